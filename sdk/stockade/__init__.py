@@ -1,0 +1,1 @@
+"""Run AI agents and their commands safely on your own Docker host."""

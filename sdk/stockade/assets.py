@@ -1,0 +1,11 @@
+"""Finds the images and dashboards that ship with Stockade, in a wheel or in a checkout."""
+
+from pathlib import Path
+
+
+def folder(name: str) -> Path:
+    package = Path(__file__).resolve().parent
+    checkout = package.parent.parent
+    if package.parent.name == "sdk" and (checkout / name).is_dir():
+        return checkout / name
+    return package / "_assets" / name

@@ -1,0 +1,67 @@
+"""Where a Stockade home keeps things, and the id that marks its Docker resources."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from stockade.errors import Unavailable
+
+
+def offline() -> bool:
+    """Whether only package mirrors may be used."""
+    return os.environ.get("STOCKADE_OFFLINE", "").lower() not in ("", "0", "false", "no")
+
+
+def tool_cache() -> Path:
+    """Downloaded tools and the base image. All homes of a user share it."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "stockade"
+
+
+class Home:
+    """One state folder, served by one supervisor. Making this object touches no file."""
+
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        chosen = path or os.environ.get("STOCKADE_HOME")
+        if not chosen:
+            chosen = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "stockade"
+        self.path = Path(chosen).expanduser().resolve()
+        self.socket = self.path / "supervisor.sock"
+        self.lock = self.path / "supervisor.lock"
+        self.log = self.path / "supervisor.log"
+        self.database = self.path / "journal.db"
+        self.config = self.path / "config.yaml"
+        self.policy = self.path / "policy.yaml"
+        self.pulumi = self.path / "pulumi"
+
+    def create(self) -> None:
+        try:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise Unavailable(
+                f"Cannot create {self.path}: {error.strerror}. Set STOCKADE_HOME to a folder of yours."
+            ) from error
+
+    @property
+    def id(self) -> str:
+        """The value of the `stockade.home` label. It is made on first use and moves with the folder."""
+        file = self.path / "id"
+        if not file.exists():
+            self.create()
+            value = os.urandom(4).hex()
+            draft = self.path / f"id.{value}"
+            draft.write_text(value + "\n")
+            # A link appears whole or not at all, and the first of several racing callers wins.
+            with contextlib.suppress(FileExistsError):
+                os.link(draft, file)
+            draft.unlink()
+        return file.read_text().strip()
+
+    @contextlib.contextmanager
+    def socket_address(self) -> Iterator[str]:
+        """A name for the socket that fits the kernel's 108 bytes, however long the home's path is."""
+        folder = os.open(self.path, os.O_PATH | os.O_DIRECTORY)
+        try:
+            yield f"/proc/self/fd/{folder}/{self.socket.name}"
+        finally:
+            os.close(folder)

@@ -1,0 +1,1 @@
+"""The daemon that admits, judges, times, mends and records."""
