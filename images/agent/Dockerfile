@@ -1,0 +1,20 @@
+# The default agent: a shell, Python, git and curl. It waits until it is given commands.
+ARG BASE=debian:bookworm-slim
+FROM ${BASE}
+
+# A base that was built from package mirrors has all of these already, and its build has no network.
+RUN set -e; \
+    packages="python3 python3-pip python3-venv python-is-python3 git curl procps ca-certificates"; \
+    if ! dpkg -s $packages >/dev/null 2>&1; then \
+        apt-get update; \
+        apt-get install -y --no-install-recommends $packages; \
+        rm -rf /var/lib/apt/lists/*; \
+    fi; \
+    git config --system user.name "Stockade agent"; \
+    git config --system user.email agent@stockade.invalid; \
+    git config --system safe.directory '*'; \
+    rm -f /usr/lib/python3*/EXTERNALLY-MANAGED; \
+    mkdir -p /data /workspace /home/agent
+
+ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/home/agent/.local/bin LANG=C.UTF-8
+CMD ["sleep", "infinity"]

@@ -1,0 +1,28 @@
+"""The frames in which a command travels between a client and the supervisor.
+
+A request's chunked body is one REQUEST frame, then the command's stdin, unframed; the end of the body is the
+end of stdin. The response is any number of STDOUT, STDERR and NOTICE frames, then one RESULT or ERROR.
+"""
+
+import enum
+import struct
+
+ENGINE_HEADER = "Stockade-Engine"
+HEAD = struct.Struct(">BI")
+MAX_REQUEST_BYTES = 16 << 20
+
+
+class Frame(enum.IntEnum):
+    REQUEST = 0
+    STDOUT = 1
+    STDERR = 2
+    NOTICE = 3
+    """Text from Stockade for the person at the terminal, such as a fallback warning."""
+    RESULT = 4
+    """JSON: the keys of a result, less the output."""
+    ERROR = 5
+    """JSON: an error of `stockade.errors`, to be raised."""
+
+
+def pack(kind: Frame, payload: bytes) -> bytes:
+    return HEAD.pack(kind, len(payload)) + payload
