@@ -1,0 +1,19 @@
+"""The gate's fixed folders, file names and ports. It imports nothing, so that the first process stays small."""
+
+GATE_UID = 65532
+
+CONTROL_DIR = "/run/stockade/control"
+SECRETS_DIR = "/run/stockade/secrets"
+SPOOL_DIR = "/run/stockade/spool"
+
+DEADLINE_FILE = "deadline"
+CONFIG_FILE = "config.json"
+SECRETS_FILE = "secrets.json"
+ACTIVITY_FILE = "activity"
+STATUS_FILE = "status.json"
+
+PROXY_PORT = 3128
+CREDENTIAL_PORT = 3129
+RELAY_BASE_PORT = 20000
+
+PLACEHOLDER = "stockade-placeholder"

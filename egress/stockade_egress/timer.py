@@ -1,0 +1,117 @@
+"""The gate's first process. Its exit at the deadline makes the kernel end every process of the agent.
+
+It also reaps the agent's orphans and keeps the proxy alive. One runs per sandbox, so it imports next to nothing.
+"""
+
+import os
+import signal
+import sys
+import time
+
+from stockade_egress.layout import CONFIG_FILE, CONTROL_DIR, DEADLINE_FILE, SECRETS_DIR, SPOOL_DIR
+from stockade_egress.status import write_status
+
+POLL = 0.4
+FAREWELL = 0.05
+FIRST_BACK_OFF = 0.1
+LONGEST_BACK_OFF = 5.0
+_STOP = {signal.SIGTERM, signal.SIGINT}
+_AWAITED = {signal.SIGCHLD, *_STOP}
+
+
+def seconds_left(control: str) -> float:
+    """A deadline that cannot be read has passed."""
+    try:
+        with open(f"{control}/{DEADLINE_FILE}", "rb", buffering=0) as file:
+            left = float(file.read(64)) - time.time()
+    except (OSError, ValueError):
+        return 0.0
+    return left if 0 < left < float("inf") else 0.0
+
+
+class Proxy:
+    """The proxy's process, which exists only while there are settings for it."""
+
+    def __init__(self, control: str, spool: str, arguments: list[str]) -> None:
+        self._config = f"{control}/{CONFIG_FILE}"
+        self._spool = spool
+        self._arguments = arguments
+        self._pid = 0
+        self._restarts = 0
+        self._started = 0.0
+        self._not_before = 0.0
+        self._back_off = FIRST_BACK_OFF
+        # An earlier start's status must not pass for this one's.
+        write_status(spool, None, 0)
+
+    def tend(self) -> float:
+        """Start the proxy if it is due, and return how long to wait before the next look."""
+        now = time.monotonic()
+        if self._pid or not os.path.exists(self._config):
+            return POLL
+        if now < self._not_before:
+            return min(POLL, self._not_before - now)
+        self._started = now
+        library = os.path.dirname(os.path.dirname(__file__))
+        flags = ["-S"] if sys.flags.no_site else []
+        argv = [sys.executable, *flags, "-P", "-m", "stockade_egress.server", str(self._restarts)]
+        try:
+            self._pid = os.posix_spawn(
+                argv[0], argv + self._arguments, {"PYTHONPATH": library}, setsigmask=()
+            )
+        except OSError as error:
+            self._failed(f"could not start ({error})")
+        return POLL
+
+    def reap(self) -> bool:
+        """Collect ended processes, and say whether more may wait. A stream of orphans must not hold the timer."""
+        for _ in range(256):
+            try:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+            except ChildProcessError:
+                return False
+            if not pid:
+                return False
+            if pid == self._pid:
+                self._pid = 0
+                if status:
+                    self._failed(f"ended with status {os.waitstatus_to_exitcode(status)}")
+        return True
+
+    def stop(self) -> None:
+        """Give the proxy a moment to record its last byte counts."""
+        if not self._pid:
+            return
+        os.kill(self._pid, signal.SIGTERM)
+        end = time.monotonic() + FAREWELL
+        while (left := end - time.monotonic()) > 0:
+            if os.waitpid(self._pid, os.WNOHANG)[0]:
+                return
+            signal.sigtimedwait({signal.SIGCHLD}, left)
+        os.kill(self._pid, signal.SIGKILL)
+
+    def _failed(self, how: str) -> None:
+        now = time.monotonic()
+        if now - self._started > 2 * LONGEST_BACK_OFF:
+            self._back_off = FIRST_BACK_OFF
+        self._not_before = now + self._back_off
+        self._back_off = min(2 * self._back_off, LONGEST_BACK_OFF)
+        self._restarts += 1
+        write_status(self._spool, None, self._restarts)
+        print(f"gate: the proxy {how}; starting it again", file=sys.stderr)
+
+
+def main(arguments: list[str]) -> None:
+    """Arguments, for use outside the image: CONTROL SECRETS SPOOL [NAMESERVER:PORT...]."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
+    arguments = arguments or [CONTROL_DIR, SECRETS_DIR, SPOOL_DIR]
+    control, _, spool = arguments[:3]
+    proxy = Proxy(control, spool, arguments)
+    while left := seconds_left(control):
+        wake = time.monotonic() + left
+        busy = proxy.reap()
+        pause = min(proxy.tend(), wake - time.monotonic())
+        arrived = signal.sigtimedwait(_AWAITED, 0 if busy else max(pause, 0))
+        if arrived and arrived.si_signo in _STOP:
+            break
+    proxy.stop()
