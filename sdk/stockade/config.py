@@ -1,0 +1,129 @@
+"""The operator's settings, from config.yaml in the home. Callers cannot exceed them."""
+
+import ipaddress
+import os
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from stockade.documents import load_document
+from stockade.fields import (
+    Count,
+    Cpus,
+    Distinct,
+    Duration,
+    Filled,
+    Memory,
+    Pids,
+    Size,
+    Space,
+    matching,
+    number,
+    whole,
+)
+from stockade.home import Home
+from stockade.model import Model
+from stockade.units import GIB
+
+_ACCOUNT = r"[^\s:,@][^\s:,]*"
+_Group = Annotated[str, BeforeValidator(matching(_ACCOUNT, "Expected one group's name or GID."))]
+_Approver = Annotated[
+    str, BeforeValidator(matching(f"@?{_ACCOUNT}", 'Expected one user name, UID or "@group" an item.'))
+]
+
+
+def _subnets(cidr: str) -> str:
+    try:
+        network = ipaddress.IPv4Network(cidr.strip(), strict=False)
+    except ValueError:
+        raise ValueError("Expected an IPv4 range, like 10.213.0.0/16.") from None
+    if network.prefixlen > 28:
+        raise ValueError("Is too small for a sandbox's networks. Give a /28 at least, like 10.213.0.0/16.")
+    if network.network_address != ipaddress.IPv4Interface(cidr.strip()).ip:
+        raise ValueError(f"Is not the start of a range. Did you mean {network}?")
+    usable = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "198.18.0.0/15")
+    if not any(network.subnet_of(ipaddress.IPv4Network(block)) for block in usable):
+        raise ValueError(f"Must lie within one of {', '.join(usable)}.")
+    return str(network)
+
+
+class Ceilings(Model):
+    """The most that a caller may ask for."""
+
+    memory: Memory | None = Field(default=None, description="Memory of one sandbox or run.")
+    cpus: Cpus | None = Field(default=None, description="Cores of one sandbox or run.")
+    pids: Pids | None = Field(default=None, description="Processes of one sandbox or run.")
+    disk: Space | None = Field(default=None, description="Disk quota of one sandbox.")
+    ttl: Duration | None = Field(default=None, description="TTL of one sandbox.")
+    timeout: Duration | None = Field(default=None, description="Timeout of one command.")
+    max_output: Size = Field(default=GIB, description="Output of one command, for each stream.")
+    sandboxes: Count = Field(default=200, description="Sandboxes in this home.")
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **values: Any) -> None: ...
+
+
+class Pool(Model):
+    """Containers started ahead of time, each waiting for its one run."""
+
+    size: Count = Field(default=4, description="Waiting containers for one kind of run. 0 turns it off.")
+    total: Count = Field(default=16, description="Waiting containers of all kinds.")
+    idle: Duration = Field(default=120.0, description="How long an unused container waits.")
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **values: Any) -> None: ...
+
+
+class Retention(Model):
+    """How much the journal keeps."""
+
+    age: Duration = Field(default=30 * 86400.0, description="Older events are deleted.")
+    events: Annotated[int, BeforeValidator(whole(1, 10**12))] = Field(
+        default=1_000_000, description="The oldest events beyond this number are deleted."
+    )
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **values: Any) -> None: ...
+
+
+class Config(Model):
+    """The operator's settings for one Stockade home. Every key is optional."""
+
+    never_blank = ("approvers", "fallbacks")
+
+    socket_group: _Group | None = Field(
+        default=None, description="A group that may use the socket, which is as powerful as Docker's."
+    )
+    approvers: Distinct[_Approver] | None = Field(
+        default=None, description='Who may approve: user names, UIDs, "@group". Default: all socket users.'
+    )
+    approval_ttl: Duration = Field(default=900.0, description="How long an approval stays valid.")
+    fallbacks: Distinct[Literal["bubblewrap", "host"]] = Field(
+        default=("bubblewrap", "host"), description="What a run may fall back to without Docker."
+    )
+    ceilings: Ceilings = Field(default_factory=Ceilings, description="The most that a caller may ask for.")
+    subnets: Annotated[Filled, AfterValidator(_subnets)] = Field(
+        default="10.213.0.0/16", description="The range that sandbox networks are taken from."
+    )
+    pool: Pool = Field(default_factory=Pool, description="Containers started ahead of time for runs.")
+    retention: Retention = Field(default_factory=Retention, description="How much the journal keeps.")
+    drift: Literal["repair", "report"] = Field(default="repair", description="What to do about drift.")
+    sweep_interval: Duration = Field(default=10.0, description="How often every sandbox is checked.")
+    memory_overcommit: Annotated[float, BeforeValidator(number(0.001, 1_000_000))] = Field(
+        default=8.0, description="The sum of memory limits may be this many times the host's memory."
+    )
+    idle_exit: Duration = Field(
+        default=600.0, description="A supervisor started on demand leaves after this long without work."
+    )
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **values: Any) -> None: ...
+
+
+def load_config(home: Home) -> Config:
+    """Only an absent file means the defaults. A dangling link or an unreadable file is an error."""
+    return load_document(home.config, Config) if os.path.lexists(home.config) else Config()

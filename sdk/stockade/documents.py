@@ -1,0 +1,63 @@
+"""Loads a YAML file into a model, and reports every mistake with its file, line and cause."""
+
+import os
+from typing import TypeVar
+
+import yaml
+
+from stockade.dotenv_file import read_dotenv
+from stockade.errors import InvalidInput
+from stockade.mistakes import Mistakes, listing
+from stockade.model import Model
+from stockade.text_file import located, read_text
+from stockade.yaml_tree import Reader, Unreadable
+
+__all__ = ["load_document", "read_dotenv"]
+
+M = TypeVar("M", bound=Model)
+
+
+def load_document(path: str | os.PathLike[str], model: type[M]) -> M:
+    """An empty file gives the model's defaults."""
+    text = read_text(path)
+    try:
+        reader = Reader(text)
+        root = reader.read()
+    except Unreadable as error:
+        raise InvalidInput(located(path, error.line, error.message)) from None
+    except yaml.YAMLError as error:
+        raise InvalidInput(located(path, *_syntax_mistake(error, text))) from None
+    mistakes = reader.mistakes
+    try:
+        document = model.parse(root.value)
+    except Mistakes as error:
+        mistakes += [(root.line_of(mistake.path), str(mistake)) for mistake in error.mistakes]
+    if mistakes:
+        raise InvalidInput(listing([located(path, *mistake) for mistake in sorted(mistakes)]))
+    return document
+
+
+def _syntax_mistake(error: yaml.YAMLError, text: str) -> tuple[int, str]:
+    """PyYAML's own message quotes the line, which may hold a secret."""
+    if not isinstance(error, yaml.MarkedYAMLError) or not error.problem_mark:
+        found = yaml.reader.Reader.NON_PRINTABLE.search(text)
+        return text.count("\n", 0, found.start() if found else 0) + 1, "Remove the control character."
+    lines = text.rstrip("\n").split("\n")
+    mark, context = error.problem_mark, error.context_mark
+    if context and (mark.line >= len(lines) or "simple key" in (error.context or "")):
+        mark, context = context, None
+    index = min(mark.line, len(lines) - 1)
+    cause = f"Not valid YAML: {error.problem}"
+    if context and context.line != index and "block" not in (error.context or ""):
+        cause += f", in the value that starts on line {context.line + 1}"
+    return index + 1, f"{cause}. {_remedy(lines[index], mark.column)}"
+
+
+def _remedy(line: str, column: int) -> str:
+    if "\t" in line[: len(line) - len(line.lstrip())]:
+        return "Indent with spaces, not tabs."
+    if line[column : column + 1] in ("@", "`", "%", "{", "*", "&"):
+        return f"Put quotes around a value with {line[column]} in it."
+    if "\\" in line and '"' in line:
+        return "Use single quotes around a value with a backslash in it."
+    return "Check the indentation, brackets and quotes; a value with ': ' in it needs quotes."

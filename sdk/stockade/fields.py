@@ -1,0 +1,151 @@
+"""The kinds of value that specs and settings are made of, read alike from YAML, JSON and Python."""
+
+import math
+import os
+import re
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Annotated, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator
+
+from stockade.mistakes import KeyPath, Mistake
+from stockade.model import Blank
+from stockade.units import MIB, NUMBER, format_size, parse_duration, parse_size
+
+T = TypeVar("T")
+H = TypeVar("H", bound=Hashable)
+
+MIN_MEMORY = 6 * MIB  # Docker refuses less.
+MIN_CPUS = 0.01  # Docker refuses less.
+MAX_PIDS = 4_194_304  # The kernel's PID_MAX_LIMIT.
+ENV_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
+
+
+def text(value: object) -> str:
+    """Text that can be handed to a process. No message shows it, since it may be a secret."""
+    if isinstance(value, os.PathLike | bytes):
+        value = os.fsdecode(value)
+    elif isinstance(value, bool):
+        value = str(value).lower()
+    elif isinstance(value, int | float):
+        # Pulumi delivers every number as a float.
+        value = str(value).removesuffix(".0")
+    if not isinstance(value, str):
+        raise ValueError('Expected text. In YAML, quote text that starts with { or [, and write "" for none.')
+    if "\0" in value:
+        raise ValueError("Holds a NUL character, which no process can be given. Send such data by stdin.")
+    try:
+        value.encode()
+    except UnicodeEncodeError:
+        raise ValueError("Holds bytes that are not UTF-8. Send such data by stdin or in a file.") from None
+    return value
+
+
+def filled(value: object) -> str:
+    if not (found := text(value)).strip():
+        raise ValueError("Is empty. Give a value, or leave it out.")
+    return found
+
+
+def matching(pattern: str, message: str) -> Callable[[object], str]:
+    def read(value: object) -> str:
+        if not re.fullmatch(pattern, found := text(value)):
+            raise ValueError(message)
+        return found
+
+    return read
+
+
+def number(low: float, high: float) -> Callable[[object], float]:
+    def read(value: object) -> float:
+        if not low <= (found := _number(value)) <= high:
+            raise ValueError(f"Expected a number from {low} to {high}, with a point for decimals.")
+        return found
+
+    return read
+
+
+def whole(low: int, high: int) -> Callable[[object], int]:
+    def read(value: object) -> int:
+        if not (low <= (found := _number(value)) <= high and found.is_integer()):
+            raise ValueError(f"Expected a whole number from {low} to {high}, in digits only.")
+        return int(found)
+
+    return read
+
+
+def size_from(least: int) -> Callable[[object], int]:
+    def read(value: object) -> int:
+        size = parse_size(value)
+        if size >= least:
+            return size
+        if size and not math.isnan(_number(value)):
+            raise ValueError(f"A bare {size} means bytes, which is too few. Add a unit: {size}m or {size}g.")
+        raise ValueError(f"Must be at least {format_size(least)}.")
+
+    return read
+
+
+def positive_duration(value: object) -> float:
+    if (seconds := parse_duration(value)) < 0.001:
+        raise ValueError("Must be at least 1ms. No value stands for 'for ever'; give a long time, like 30d.")
+    return seconds
+
+
+def repeats(values: Sequence[Hashable], message: str, *below: str) -> Iterator[Mistake]:
+    """A mistake for each list item that repeats an earlier one. `{}` in the message stands for the value."""
+    seen = set()
+    for index, value in enumerate(values):
+        if value in seen:
+            path: KeyPath = (index, *below)
+            yield Mistake(path, message.format(value))
+        seen.add(value)
+
+
+def _number(value: object) -> float:
+    """NaN, which is inside no range, for whatever is not a plain number."""
+    if isinstance(value, str | int | float) and re.fullmatch(NUMBER, written := str(value).strip()[:400]):
+        return float(written)
+    return math.nan
+
+
+def _listed(value: object) -> object:
+    if isinstance(value, Blank):
+        raise ValueError("Has no items. Write [] if you mean an empty list, or remove the key.")
+    return (value,) if isinstance(value, str) else value
+
+
+def _distinct(values: tuple[H, ...]) -> tuple[H, ...]:
+    return tuple(dict.fromkeys(values))
+
+
+env_name = matching(
+    ENV_NAME,
+    "Expected the name of a variable, not its value: letters, digits and _, not starting with a digit.",
+)
+port_number = whole(1, 65535)
+
+Text = Annotated[str, BeforeValidator(text)]
+Filled = Annotated[str, BeforeValidator(filled)]
+EnvName = Annotated[str, BeforeValidator(env_name)]
+Duration = Annotated[float, BeforeValidator(positive_duration)]
+DurationOrZero = Annotated[float, BeforeValidator(parse_duration)]
+Size = Annotated[int, BeforeValidator(size_from(1))]
+Space = Annotated[int, BeforeValidator(size_from(MIB))]
+Memory = Annotated[int, BeforeValidator(size_from(MIN_MEMORY))]
+Cpus = Annotated[float, BeforeValidator(number(MIN_CPUS, 4096))]
+Pids = Annotated[int, BeforeValidator(whole(1, MAX_PIDS))]
+Count = Annotated[int, BeforeValidator(whole(0, 10**12))]
+PortNumber = Annotated[int, BeforeValidator(port_number)]
+ImageReference = Annotated[
+    str,
+    BeforeValidator(
+        matching(
+            r"(?!.*(?://|\.\.))[A-Za-z0-9\[][A-Za-z0-9_.:/@\[\]-]{0,500}",
+            "Expected an image reference, like python:3.12-slim. A folder with a Dockerfile goes in `build`.",
+        )
+    ),
+]
+# One item may stand for a list of one.
+Listed = Annotated[tuple[T, ...], BeforeValidator(_listed)]
+Distinct = Annotated[tuple[H, ...], BeforeValidator(_listed), AfterValidator(_distinct)]

@@ -1,0 +1,109 @@
+"""The validated description of one command: a run in a fresh container, or an exec in a sandbox."""
+
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
+
+from stockade.argv import MAX_ARGUMENT_BYTES, MAX_ARGV_BYTES, Argv, Environment, check_total
+from stockade.fields import Cpus, Distinct, Duration, Filled, ImageReference, Memory, Pids, Size, Text, whole
+from stockade.mistakes import Mistake, refuse
+from stockade.model import Model
+from stockade.mount_spec import Mount, Mounts, overlap
+from stockade.network_spec import AllowList, Egress, Private, Resolvers
+from stockade.spec import DEFAULT_CPUS, DEFAULT_MEMORY, DEFAULT_PIDS, Limits
+from stockade.units import MIB
+
+__all__ = ["MAX_ARGUMENT_BYTES", "MAX_ARGV_BYTES", "CommandSpec", "ExecSpec", "RunSpec"]
+
+_Cells = Annotated[int, BeforeValidator(whole(0, 65535))]
+
+
+class CommandSpec(Model):
+    """What runs and execs have in common. Validation touches no file."""
+
+    argv: Argv
+    env: Environment = Field(default_factory=dict)
+    timeout: Duration | None = None
+    max_output: Size = 10 * MIB
+    stdin: bool = False
+    context: dict[Filled, Text] = Field(default_factory=dict)
+    approval: Filled | None = None
+    wait_approval: Duration | None = None
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **values: Any) -> None: ...
+
+    @field_validator("env")
+    @classmethod
+    def _fits_kernel(cls, env: dict[str, str], info: ValidationInfo) -> dict[str, str]:
+        if env:
+            check_total(info.data.get("argv", ()), env)
+        return env
+
+    @field_validator("wait_approval")
+    @classmethod
+    def _one_approval(cls, wait: float, info: ValidationInfo) -> float:
+        if info.data.get("approval"):
+            raise ValueError("Give either an approval's token or a time to wait for one, not both.")
+        return wait
+
+
+class RunSpec(CommandSpec):
+    """One command in a fresh container."""
+
+    timeout: Duration = 30.0
+    workspace: Filled | None = None
+    read_only: bool = False
+    unprotect: Distinct[Literal[".git", ".env"]] = ()
+    mounts: Mounts = ()
+    image: ImageReference | None = None
+    memory: Memory = DEFAULT_MEMORY
+    cpus: Cpus = DEFAULT_CPUS
+    pids: Pids = DEFAULT_PIDS
+    allow: AllowList = ()
+    private: Distinct[Private] = ()
+    resolvers: Resolvers = ()
+    runtime: Literal["runsc"] | None = None
+    fallback: Literal["none", "bubblewrap", "host"] = "bubblewrap"
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **values: Any) -> None: ...
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(memory=self.memory, cpus=self.cpus, pids=self.pids)
+
+    @property
+    def egress(self) -> Egress:
+        return Egress(allow=self.allow, private=self.private, resolvers=self.resolvers)
+
+    @field_validator("mounts")
+    @classmethod
+    def _clear_of_workspace(cls, mounts: tuple[Mount, ...]) -> tuple[Mount, ...]:
+        refuse(
+            Mistake((index, "target"), reason)
+            for index, mount in enumerate(mounts)
+            if (reason := overlap(mount.target, "/workspace"))
+        )
+        return mounts
+
+    @field_validator("runtime")
+    @classmethod
+    def _without_network(cls, runtime: str, info: ValidationInfo) -> str:
+        if info.data.get("allow") or info.data.get("private"):
+            raise ValueError("A run under gVisor has no network. Leave out the runtime or the allowed hosts.")
+        return runtime
+
+
+class ExecSpec(CommandSpec):
+    """One command in a running sandbox. `size` is the terminal's rows and columns."""
+
+    cwd: Filled | None = None
+    tty: bool = False
+    size: tuple[_Cells, _Cells] | None = None
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **values: Any) -> None: ...
