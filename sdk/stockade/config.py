@@ -4,7 +4,7 @@ import ipaddress
 import os
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from stockade.documents import load_document
 from stockade.fields import (
@@ -26,9 +26,12 @@ from stockade.model import Model
 from stockade.units import GIB
 
 _ACCOUNT = r"[^\s:,@][^\s:,]*"
-_Group = Annotated[str, BeforeValidator(matching(_ACCOUNT, "Expected one group's name or GID."))]
+_NAME_OR_ID = WithJsonSchema({"type": ["string", "integer"]})
+_Group = Annotated[str, BeforeValidator(matching(_ACCOUNT, "Expected one group's name or GID.")), _NAME_OR_ID]
 _Approver = Annotated[
-    str, BeforeValidator(matching(f"@?{_ACCOUNT}", 'Expected one user name, UID or "@group" an item.'))
+    str,
+    BeforeValidator(matching(f"@?{_ACCOUNT}", 'Expected one user name, UID or "@group" an item.')),
+    _NAME_OR_ID,
 ]
 
 

@@ -1,6 +1,7 @@
 """Loads a YAML file into a model, and reports every mistake with its file, line and cause."""
 
 import os
+import re
 from typing import TypeVar
 
 import yaml
@@ -10,11 +11,19 @@ from stockade.errors import InvalidInput
 from stockade.mistakes import Mistakes, listing
 from stockade.model import Model
 from stockade.text_file import located, read_text
-from stockade.yaml_tree import Reader, Unreadable
+from stockade.yaml_tree import TOO_DEEP, Reader, Unreadable
 
 __all__ = ["load_document", "read_dotenv"]
 
 M = TypeVar("M", bound=Model)
+
+# What copying from a web page or a chat leaves behind. YAML trips over it somewhere else, or in other words.
+_PASTED = {
+    r"(?m)^[ -]*+(?:[\w.-]+: *)?[\u00a0\u2000-\u200b\u202f\u3000]": (
+        "Holds a no-break or other special space, which YAML takes for text. Retype the line's spaces."
+    ),
+    r"(?m)^```": "Remove the ``` lines: they belong to Markdown, not to YAML.",
+}
 
 
 def load_document(path: str | os.PathLike[str], model: type[M]) -> M:
@@ -24,17 +33,27 @@ def load_document(path: str | os.PathLike[str], model: type[M]) -> M:
         reader = Reader(text)
         root = reader.read()
     except Unreadable as error:
-        raise InvalidInput(located(path, error.line, error.message)) from None
+        raise _report(path, text, [(error.line, error.message)]) from None
     except yaml.YAMLError as error:
-        raise InvalidInput(located(path, *_syntax_mistake(error, text))) from None
+        raise _report(path, text, [_syntax_mistake(error, text)]) from None
     mistakes = reader.mistakes
     try:
         document = model.parse(root.value)
     except Mistakes as error:
         mistakes += [(root.line_of(mistake.path), str(mistake)) for mistake in error.mistakes]
     if mistakes:
-        raise InvalidInput(listing([located(path, *mistake) for mistake in sorted(mistakes)]))
+        raise _report(path, text, mistakes)
     return document
+
+
+def _report(path: str | os.PathLike[str], text: str, mistakes: list[tuple[int, str]]) -> InvalidInput:
+    pasted = [
+        (text.count("\n", 0, found.start()) + 1, message)
+        for pattern, message in _PASTED.items()
+        if (found := re.search(pattern, text))
+    ]
+    by_line = sorted(pasted + mistakes, key=lambda mistake: mistake[0])
+    return InvalidInput(listing([located(path, *mistake) for mistake in by_line]))
 
 
 def _syntax_mistake(error: yaml.YAMLError, text: str) -> tuple[int, str]:
@@ -42,6 +61,9 @@ def _syntax_mistake(error: yaml.YAMLError, text: str) -> tuple[int, str]:
     if not isinstance(error, yaml.MarkedYAMLError) or not error.problem_mark:
         found = yaml.reader.Reader.NON_PRINTABLE.search(text)
         return text.count("\n", 0, found.start() if found else 0) + 1, "Remove the control character."
+    # libyaml looks ahead, so its own, higher limit can be reached first.
+    if "nesting depth" in (error.problem or ""):
+        return error.problem_mark.line + 1, TOO_DEEP
     lines = text.rstrip("\n").split("\n")
     mark, context = error.problem_mark, error.context_mark
     if context and (mark.line >= len(lines) or "simple key" in (error.context or "")):

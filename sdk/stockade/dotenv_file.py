@@ -10,13 +10,22 @@ from stockade.errors import InvalidInput
 from stockade.mistakes import listing
 from stockade.text_file import located, read_text
 
+MAX_LINES = 10_000
+
 
 def read_dotenv(path: str | os.PathLike[str]) -> dict[str, str]:
     """Values are literal: `$` expands nothing."""
     values: dict[str, str] = {}
     first: dict[str, int] = {}
     mistakes = []
-    for binding in parse_stream(io.StringIO(read_text(path))):
+    text = read_text(path)
+    if text.count("\n") > MAX_LINES:
+        raise InvalidInput(f"{os.fspath(path)} has more than {MAX_LINES:,} lines. Is it the right file?")
+    # The parser takes quadratic time over a run of blanks.
+    if gap := re.search(r"(?<!\s)[^\S\n]{200}", text):
+        line = text.count("\n", 0, gap.start()) + 1
+        raise InvalidInput(located(path, line, "Holds 200 or more blanks in a row. Remove them."))
+    for binding in parse_stream(io.StringIO(text)):
         written, name, value = binding.original.string, binding.key, binding.value
         if name is None and not binding.error:
             continue

@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Annotated, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, WithJsonSchema
 
-from stockade.mistakes import KeyPath, Mistake
+from stockade.mistakes import Mistake
 from stockade.model import Blank
 from stockade.units import MIB, NUMBER, format_size, parse_duration, parse_size
 
@@ -97,15 +97,17 @@ def repeats(values: Sequence[Hashable], message: str, *below: str) -> Iterator[M
     seen = set()
     for index, value in enumerate(values):
         if value in seen:
-            path: KeyPath = (index, *below)
-            yield Mistake(path, message.format(value))
+            yield Mistake((index, *below), message.format(value))
         seen.add(value)
 
 
 def _number(value: object) -> float:
     """NaN, which is inside no range, for whatever is not a plain number."""
-    if isinstance(value, str | int | float) and re.fullmatch(NUMBER, written := str(value).strip()[:400]):
-        return float(written)
+    if isinstance(value, str | int | float):
+        # 1_000_000 is how both Python and YAML group digits.
+        written = re.sub(r"(?<=[0-9])_(?=[0-9])", "", str(value).strip())
+        if re.fullmatch(NUMBER, written):
+            return float(written)
     return math.nan
 
 
@@ -125,14 +127,21 @@ env_name = matching(
 )
 port_number = whole(1, 65535)
 
-Text = Annotated[str, BeforeValidator(text)]
+# What editors should accept, where that is wider than the parsed value. schema.py spells out the formats.
+_SCALAR = WithJsonSchema({"type": ["string", "number", "boolean", "null"]})
+_DURATION = WithJsonSchema({"format": "duration"})
+_SIZE = WithJsonSchema({"format": "size"})
+
+Text = Annotated[str, BeforeValidator(text), _SCALAR]
 Filled = Annotated[str, BeforeValidator(filled)]
-EnvName = Annotated[str, BeforeValidator(env_name)]
-Duration = Annotated[float, BeforeValidator(positive_duration)]
-DurationOrZero = Annotated[float, BeforeValidator(parse_duration)]
-Size = Annotated[int, BeforeValidator(size_from(1))]
-Space = Annotated[int, BeforeValidator(size_from(MIB))]
-Memory = Annotated[int, BeforeValidator(size_from(MIN_MEMORY))]
+EnvName = Annotated[
+    str, BeforeValidator(env_name), WithJsonSchema({"type": "string", "pattern": f"^{ENV_NAME}$"})
+]
+Duration = Annotated[float, BeforeValidator(positive_duration), _DURATION]
+DurationOrZero = Annotated[float, BeforeValidator(parse_duration), _DURATION]
+Size = Annotated[int, BeforeValidator(size_from(1)), _SIZE]
+Space = Annotated[int, BeforeValidator(size_from(MIB)), _SIZE]
+Memory = Annotated[int, BeforeValidator(size_from(MIN_MEMORY)), _SIZE]
 Cpus = Annotated[float, BeforeValidator(number(MIN_CPUS, 4096))]
 Pids = Annotated[int, BeforeValidator(whole(1, MAX_PIDS))]
 Count = Annotated[int, BeforeValidator(whole(0, 10**12))]

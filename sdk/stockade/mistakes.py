@@ -48,8 +48,13 @@ class Mistakes(InvalidInput):
     def __str__(self) -> str:
         return listing([str(mistake) for mistake in self.mistakes])
 
+    def __repr__(self) -> str:
+        """Loggers use this, and the default would show whole keys."""
+        return f"InvalidInput({str(self)!r})"
+
     @classmethod
     def from_pydantic(cls, error: ValidationError, keys: Sequence[str]) -> Self:
+        """`keys` are those to suggest: the model's own, and its sections' as `limits.memory`."""
         details = error.errors(include_url=False, include_input=False)
         return cls(
             [
@@ -96,6 +101,11 @@ def _translate(detail: ErrorDetails, keys: Sequence[str]) -> Iterator[Mistake]:
 def _unknown(key: str, keys: Sequence[str]) -> str:
     if re.search(r":\S", key):
         return "Unknown key. Put a space after the colon."
-    if nearest := difflib.get_close_matches(key[:60].lower(), keys, n=1, cutoff=0.65):
+    key = key[:60].lower().replace("-", "_")
+    own = [known for known in keys if "." not in known]
+    if key not in own and (misplaced := [known for known in keys if known.endswith(f".{key}")]):
+        return f"Unknown key here. It belongs under {misplaced[0].partition('.')[0]}."
+    nearest = difflib.get_close_matches(key, own, n=1, cutoff=0.65) or list(filter(key.startswith, own))
+    if nearest:
         return f"Unknown key. Did you mean {nearest[0]}?"
-    return f"Unknown key. The keys here are {', '.join(keys)}." if keys else "Unknown key."
+    return f"Unknown key. The keys here are {', '.join(own)}." if own else "Unknown key."

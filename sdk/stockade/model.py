@@ -52,18 +52,23 @@ class Model(BaseModel):
     @model_validator(mode="wrap")
     @classmethod
     def _read(cls, values: object, handler: ValidatorFunctionWrapHandler) -> Any:
-        keys = [field.alias or name for name, field in cls.model_fields.items()]
         if isinstance(values, str):
             values = cls._from_text(values)
         if isinstance(values, Mapping):
-            values = {
-                key: value for key, value in values.items() if not (key in keys and cls._left_out(key, value))
-            }
+            values = {key: value for key, value in values.items() if not cls._left_out(key, value)}
         try:
             return handler(values)
         except ValidationError as error:
-            raise Mistakes.from_pydantic(error, keys) from None
+            raise Mistakes.from_pydantic(error, cls._keys()) from None
 
     @classmethod
     def _left_out(cls, key: str, value: object) -> bool:
-        return value is None or (isinstance(value, Blank) and key not in cls.never_blank)
+        blank = value is None or (isinstance(value, Blank) and key not in cls.never_blank)
+        return blank and key in cls.model_fields
+
+    @classmethod
+    def _keys(cls) -> list[str]:
+        keys = list(cls.model_fields)
+        for name, field in cls.model_fields.items():
+            keys += [f"{name}.{inner}" for inner in getattr(field.annotation, "model_fields", ())]
+        return keys

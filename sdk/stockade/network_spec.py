@@ -1,5 +1,6 @@
 """The parts of a spec that the gate carries out: ports, egress and credential routes."""
 
+import contextlib
 import ipaddress
 import re
 from typing import TYPE_CHECKING, Annotated, Any
@@ -7,7 +8,7 @@ from urllib.parse import SplitResult, urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
 
-from stockade.fields import Distinct, EnvName, Filled, PortNumber, matching, port_number, text
+from stockade.fields import Distinct, EnvName, Filled, PortNumber, matching, text
 from stockade.model import Model
 from stockade_egress.contract import check_private_range, normalise_host, parse_target
 
@@ -42,25 +43,30 @@ def _url(url: str, scheme: str, example: str, secret_key: str) -> SplitResult:
         raise ValueError(f"Expected an {scheme}:// URL, like {example}.")
     if "?" in url or "#" in url:
         raise ValueError("Take the query or fragment (from ? or # on) out of the URL.")
-    if port := re.search(r":([^:\]]*)$", parts.netloc):
-        try:
-            port_number(int(port[1]) if port[1].isdecimal() else None)
-        except ValueError:
-            raise ValueError("The URL's port must be a number from 1 to 65535.") from None
+    port = re.search(r":([^:\]]*)$", parts.netloc)
+    if port and not (re.fullmatch("[0-9]{1,5}", port[1]) and 0 < int(port[1]) < 65536):
+        raise ValueError("The URL's port must be a number from 1 to 65535.")
     return parts
+
+
+def _named(parts: SplitResult) -> str:
+    return normalise_host(parts.hostname or "") + (f":{parts.port}" if parts.port else "")
 
 
 def _proxy(url: str) -> str:
     parts = _url(url.strip(), "http", "http://proxy.corp.example:3128", "upstream_proxy_secret_env")
     if parts.path.strip("/"):
         raise ValueError("A proxy's URL has no path. Write it like http://proxy.corp.example:3128.")
-    return f"http://{parts.netloc.lower()}"
+    # The operator names the proxy, not the agent, so an address will do.
+    with contextlib.suppress(ValueError):
+        ipaddress.ip_address(parts.hostname or "")
+        return f"http://{parts.netloc}"
+    return f"http://{_named(parts)}"
 
 
 def _upstream(url: str) -> str:
     parts = _url(url.strip(), "https", "https://api.example.com/v1", "secret_env")
-    port = f":{parts.port}" if parts.port else ""
-    return f"https://{normalise_host(parts.hostname or '')}{port}{_path(parts.path or '/').rstrip('/')}"
+    return f"https://{_named(parts)}{_path(parts.path or '/').rstrip('/')}"
 
 
 def _path(path: str) -> str:

@@ -140,6 +140,9 @@ class _Caller:
                 self.mistakes.append(Mistake(key, reason))
             elif name == proxy and ":" not in value:
                 self.mistakes.append(Mistake(key, f"The secret {name} must have the form user:password."))
+            elif name != proxy and not value.isascii():
+                reason = f"The secret {name} is not ASCII, as a header must be. Look for curly quotes."
+                self.mistakes.append(Mistake(key, reason))
             elif self._usable(name, key):
                 secrets[name] = value
         return secrets

@@ -16,6 +16,7 @@ MAX_DEPTH = 32
 # Both count an alias as everything that it stands for.
 MAX_VALUES = 50_000
 MAX_CHARACTERS = 4 * MAX_FILE_BYTES
+TOO_DEEP = f"Nested more than {MAX_DEPTH} levels deep. Is it the right file?"
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAGS = {
@@ -97,7 +98,7 @@ class Reader:
         self._values += node.values
         self._characters += node.characters
         if depth + node.height > MAX_DEPTH:
-            raise Unreadable(line, f"Nested more than {MAX_DEPTH} levels deep. Is it the right file?")
+            raise Unreadable(line, TOO_DEEP)
         if self._values > MAX_VALUES or self._characters > MAX_CHARACTERS:
             raise Unreadable(
                 line,
@@ -137,5 +138,6 @@ class Reader:
             for source in [item for _, item in merged.children.values()] if listed else [merged]:
                 if not isinstance(source.value, dict):
                     raise Unreadable(line, "<< merges mappings only, like <<: *defaults.")
-                entries = source.children | entries
+                for inherited, entry in source.children.items():
+                    entries.setdefault(inherited, entry)
         return entries
