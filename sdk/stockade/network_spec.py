@@ -66,13 +66,13 @@ def _proxy(url: str) -> str:
 
 def _upstream(url: str) -> str:
     parts = _url(url.strip(), "https", "https://api.example.com/v1", "secret_env")
+    if "*" in parts.path:
+        raise ValueError("A base URL has no wildcards. Put those in `paths`.")
     return f"https://{_named(parts)}{_path(parts.path or '/').rstrip('/')}"
 
 
 def _path(path: str) -> str:
-    if "*" in path:
-        raise ValueError("Wildcards are not supported. A path also covers everything beneath it.")
-    if not re.fullmatch(r"/[\w.~!$&'()+,=:@%/-]*", path, re.ASCII) or {".", ".."} & set(path.split("/")):
+    if not re.fullmatch(r"/[\w.~!$&'()*+,=:@%/-]*", path, re.ASCII) or {".", ".."} & set(path.split("/")):
         raise ValueError("Expected a plain URL path, like /chat/completions, with no query and no dot parts.")
     return path
 

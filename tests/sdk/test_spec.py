@@ -38,7 +38,7 @@ FULL = {
         "extra_ca": "ca.pem",
         **PROXY,
     },
-    "credentials": [ROUTE | {"header": "x-api-key:{secret}", "methods": ["post"], "paths": ["/chat"]}],
+    "credentials": [ROUTE | {"header": "x-api-key:{secret}", "methods": ["post"], "paths": ["/a/*"]}],
 }
 
 
@@ -164,7 +164,8 @@ def test_values_from_stack_config_and_python():
         (route(header="Bearer {secret}"), "credentials[0].header", "header line"),
         (route(header="Host: {secret}"), "credentials[0].header", "sets Host itself"),
         (route(methods=["GET, POST"]), "credentials[0].methods[0]", "one HTTP method"),
-        (route(paths=["/chat/*"]), "credentials[0].paths[0]", "Wildcards"),
+        (route(paths=["chat"]), "credentials[0].paths[0]", "plain URL path"),
+        (route(upstream="https://api.test/*"), "credentials[0].upstream", "wildcards"),
     ],
 )
 def test_one_mistake(values, key, cause):
