@@ -1,4 +1,4 @@
-"""The gate's fixed folders, file names and ports. It imports nothing, so that the first process stays small."""
+"""The gate's fixed folders, file names and ports. It imports nothing, to keep the first process small."""
 
 GATE_UID = 65532
 

@@ -1,6 +1,6 @@
 """The gate's first process. Its exit at the deadline makes the kernel end every process of the agent.
 
-It also reaps the agent's orphans and keeps the proxy alive. One runs per sandbox, so it imports next to nothing.
+It also reaps the agent's orphans and keeps the proxy alive. One runs per sandbox, so it imports very little.
 """
 
 import os
@@ -10,13 +10,14 @@ import time
 
 from stockade_egress.layout import CONFIG_FILE, CONTROL_DIR, DEADLINE_FILE, SECRETS_DIR, SPOOL_DIR
 from stockade_egress.status import write_status
+from stockade_egress.watch import signal_changes
 
-POLL = 0.4
+POLL = 0.5
 FAREWELL = 0.05
 FIRST_BACK_OFF = 0.1
 LONGEST_BACK_OFF = 5.0
 _STOP = {signal.SIGTERM, signal.SIGINT}
-_AWAITED = {signal.SIGCHLD, *_STOP}
+_AWAITED = {signal.SIGCHLD, signal.SIGIO, *_STOP}
 
 
 def seconds_left(control: str) -> float:
@@ -64,7 +65,7 @@ class Proxy:
         return POLL
 
     def reap(self) -> bool:
-        """Collect ended processes, and say whether more may wait. A stream of orphans must not hold the timer."""
+        """Collect ended processes, and say whether more may wait. Endless orphans must not hold it up."""
         for _ in range(256):
             try:
                 pid, status = os.waitpid(-1, os.WNOHANG)
@@ -106,6 +107,7 @@ def main(arguments: list[str]) -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
     arguments = arguments or [CONTROL_DIR, SECRETS_DIR, SPOOL_DIR]
     control, _, spool = arguments[:3]
+    signal_changes(control)
     proxy = Proxy(control, spool, arguments)
     while left := seconds_left(control):
         wake = time.monotonic() + left

@@ -1,4 +1,4 @@
-"""What the gate and the rest of Stockade agree on: names, ranges, settings and records. Standard library only."""
+"""What the gate and the rest of Stockade agree on. It needs only the standard library."""
 
 from stockade_egress.contract.config import GateConfig, PrivateRule, Relay, Route
 from stockade_egress.contract.decisions import Decision, Reason

@@ -42,6 +42,7 @@ class Decision:
 
     `via` is connect, http, route or relay. An allowed request that then failed has `allowed` and a reason.
     `host` is empty when none could be read, and "*" for the sum of a flood of distinct names.
+    `detail` is the refused address or TLS server name. `open` says that a later line will follow.
     """
 
     id: str
@@ -56,6 +57,7 @@ class Decision:
     bytes_up: int = 0
     bytes_down: int = 0
     open: bool = False
+    detail: str | None = None
 
     def to_json(self) -> str:
         return json.dumps(vars(self))

@@ -75,7 +75,7 @@ def _refuse_lookalikes(text: str) -> None:
         )
     if "*" in text or text.startswith("."):
         raise ValueError(
-            f"{text!r} is a wildcard, which would let data leave in the names looked up. List each name in full."
+            f"{text!r} is a wildcard, which lets data leave in the names looked up. List each name in full."
         )
 
 

@@ -77,7 +77,7 @@ def is_public(address: Address) -> bool:
 def check_private_range(cidr: str) -> str:
     """Return the range in its normal form, or raise ValueError when no rule may open it.
 
-    A range that merely surrounds a metadata address, such as 100.64.0.0/10, passes; that address stays closed.
+    A range around a metadata address, such as 100.64.0.0/10, passes; that address stays closed.
     """
     try:
         network = ip_network(cidr)
@@ -97,6 +97,6 @@ def check_private_range(cidr: str) -> str:
         )
     if any(map(network.overlaps, _NO_HOST + _EMBEDDING)):
         raise ValueError(
-            f"{cidr} holds unspecified, multicast or IPv4-in-IPv6 addresses, which can never be opened. {remedy}"
+            f"{cidr} holds unspecified, multicast or IPv4-in-IPv6 addresses, which never open. {remedy}"
         )
     return str(network)
