@@ -1,0 +1,163 @@
+"""The offline Docker plugin, against the real Terraform provider's schema and the pulumi_docker classes."""
+
+import functools
+import inspect
+import os
+import re
+import subprocess
+import sys
+import time
+from unittest import mock
+
+import psutil
+import pulumi_docker
+import pytest
+from google.protobuf.struct_pb2 import Struct
+from pulumi.runtime import proto
+
+from stockade.errors import Unavailable
+from stockade_infra.bridge import values
+from stockade_infra.bridge.provider import Provider, Resource
+from stockade_infra.bridge.schema import RESOURCES
+from stockade_infra.bridge.terraform import ProviderError, Terraform
+from stockade_infra.tools import ensure_tools
+
+CONTAINER = "docker:index/container:Container"
+
+
+def urn(token):
+    return f"urn:pulumi:dev::project::stockade:index:Sandbox${token}::name"
+
+
+def struct(properties):
+    message = Struct()
+    message.update(properties)
+    return message
+
+
+@pytest.fixture(scope="module")
+def programs():
+    with mock.patch.dict(os.environ, STOCKADE_OFFLINE="1"):
+        try:
+            return ensure_tools(print).cli.parent
+        except Unavailable as error:
+            if os.environ.get("CI"):
+                raise
+            pytest.skip(str(error))
+
+
+@pytest.fixture(scope="module")
+def terraform(programs):
+    child = Terraform(programs.parent / "terraform-provider-docker")
+    yield child
+    child.close()
+
+
+def sdk_properties(class_name):
+    """An arguments class's properties by their names on the wire, with their written types."""
+    members = inspect.getmembers(getattr(pulumi_docker, class_name), lambda m: isinstance(m, property))
+    return {member.fget._pulumi_name or name: annotation(class_name, name) for name, member in members}
+
+
+def annotation(class_name, name):
+    return str(inspect.signature(getattr(pulumi_docker, class_name).__init__).parameters[name].annotation)
+
+
+def mismatches(fields, class_name):
+    sdk = sdk_properties(class_name)
+    for field in fields:
+        if field.pulumi_name not in sdk:
+            if not field.computed and field.name != "timeouts":
+                yield f"{class_name} lacks {field.pulumi_name}"
+            continue
+        written = sdk[field.pulumi_name]
+        if ("Sequence" in written) != (field.many and not field.lone):
+            yield f"{class_name}.{field.pulumi_name} has another shape"
+        if field.fields:
+            yield from mismatches(field.fields, re.search(r"\w+Args", written)[0])
+
+
+@pytest.mark.parametrize("token", RESOURCES)
+def test_every_field_has_the_name_and_shape_of_the_sdk(terraform, token):
+    fields = Resource(terraform, urn(token)).fields
+    assert len(fields) > 5
+    assert list(mismatches(fields, f"{token.rpartition(':')[2]}Args")) == []
+
+
+def test_values_survive_the_trip_to_terraform_and_back(terraform):
+    fields = Resource(terraform, urn(CONTAINER)).fields
+    properties = {
+        "memory": 512.0,
+        "envs": ["A=1"],
+        "tmpfs": {"/snake_case": "rw"},
+        "capabilities": {"drops": ["ALL"]},
+        "mounts": [{"target": "/data", "type": "volume", "volumeOptions": {"noCopy": True, "labels": []}}],
+    }
+    state = values.to_terraform(fields, properties)
+    assert state["capabilities"] == [{"add": None, "drop": ["ALL"]}]
+    assert repr(state["memory"]) == "512"
+    assert values.to_pulumi(fields, state).items() >= properties.items()
+
+
+@pytest.fixture(scope="module")
+def diff(terraform):
+    """Compares changed inputs with a container that the real provider has planned."""
+    inputs = {"name": "a", "image": "sha256:1", "memory": 512, "envs": ["A=1", "B=2"], "dns": ["127.0.0.1"]}
+    resource = Resource(terraform, urn(CONTAINER))
+    planned = values.unpack(resource.plan(struct(inputs))[0].state)
+    resource.state = {key: None if value is values.UNKNOWN else value for key, value in planned.items()}
+    resource.state["id"] = "1"
+    request = functools.partial(proto.DiffRequest, id="1", urn=urn(CONTAINER), olds=resource.outputs())
+    return lambda changes: Provider(terraform).Diff(request(news=struct(inputs | changes)), None)
+
+
+@pytest.mark.parametrize(
+    ("changes", "differing", "replacing"),
+    [
+        ({}, [], []),
+        ({"envs": ["B=2", "A=1"], "dnsOpts": []}, [], []),
+        ({"memory": 256}, ["memory"], []),
+        ({"envs": ["A=1"]}, ["envs"], ["envs"]),
+        ({"dns": None}, ["dns"], ["dns"]),
+        ({"image": values.PULUMI_UNKNOWN}, ["image"], ["image"]),
+        ({"envs": values.PULUMI_UNKNOWN}, ["envs"], []),
+        ({"ports": values.PULUMI_UNKNOWN}, ["ports"], ["ports"]),
+    ],
+)
+def test_differences(diff, changes, differing, replacing):
+    answer = diff(changes)
+    assert (list(answer.diffs), list(answer.replaces)) == (differing, replacing)
+    assert (answer.changes == proto.DiffResponse.DIFF_SOME) == bool(differing)
+
+
+def test_a_property_that_the_provider_lacks_is_refused_and_not_dropped(terraform):
+    news = struct({"image": "x", "pidsLimit": 5, "capabilities": {"dropAll": True}})
+    answer = Provider(terraform).Check(proto.CheckRequest(urn=urn(CONTAINER), news=news), None)
+    assert [failure.property for failure in answer.failures] == ["pidsLimit", "capabilities.dropAll"]
+
+
+def test_other_resource_types_name_the_official_plugin(terraform):
+    with pytest.raises(ProviderError, match="official Docker plugin"):
+        Resource(terraform, urn("docker:index/image:Image"))
+
+
+@pytest.mark.parametrize("victim", ["bridge", "its parent"])
+def test_no_process_outlives_its_parent(programs, victim):
+    command = ["sh", "-c", '"$0"; :', programs / "pulumi-resource-docker"]
+    env = os.environ | {"PULUMI_PYTHON_CMD": sys.executable}
+    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE) as parent:
+        assert int(parent.stdout.readline()) > 0
+        bridge, provider = psutil.Process(parent.pid).children(recursive=True)
+        (bridge if victim == "bridge" else parent).kill()
+    assert eventually(lambda: not any(map(alive, (bridge, provider))))
+
+
+def alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def eventually(condition):
+    return any(condition() or time.sleep(0.1) for _ in range(100))
