@@ -1,0 +1,50 @@
+"""`stockade down`: removes sandboxes, and their data only when asked."""
+
+import json
+
+import click
+
+from stockade.errors import StockadeError
+from stockade_cli.deployment_progress import Progress
+
+
+@click.command("down")
+@click.argument("names", nargs=-1, required=True, metavar="NAME...")
+@click.option("--purge", is_flag=True, help="Delete the data too. This also works after a plain `down`.")
+@click.option("--json", "as_json", is_flag=True, help="Print a list of `name`, `removed` and `purged`.")
+def command(names: tuple[str, ...], purge: bool, as_json: bool) -> None:
+    """Remove sandboxes. Their data is kept for the next `up` of the same name.
+
+    \b
+    Examples:
+      stockade down demo
+      stockade down demo web --purge
+    """
+    from stockade_infra import lifecycle
+
+    done, failures = [], []
+    with Progress() as progress:
+        # One bad name must not leave the others running.
+        for name in dict.fromkeys(names):
+            try:
+                removed = lifecycle.down(name, progress, purge=purge)
+            except StockadeError as error:
+                failures.append(error)
+            except KeyboardInterrupt:
+                failures.append(StockadeError(f"Interrupted. Run `stockade down {name}` again to finish."))
+                break
+            else:
+                done.append({"name": name, "removed": removed, "purged": purge})
+    if as_json:
+        click.echo(json.dumps(done))
+    else:
+        for entry in done:
+            click.echo(_report(str(entry["name"]), bool(entry["removed"]), purge))
+    if failures:
+        raise StockadeError("\n".join(dict.fromkeys(map(str, failures)))) if failures[1:] else failures[0]
+
+
+def _report(name: str, removed: bool, purged: bool) -> str:
+    if not purged:
+        return f"Removed {name}. Its data is kept; `stockade down {name} --purge` deletes it."
+    return f"Removed {name} and its data." if removed else f"Deleted the data of {name}."

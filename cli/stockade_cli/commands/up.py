@@ -1,0 +1,110 @@
+"""`stockade up`: deploys or updates one sandbox."""
+
+import json
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from stockade.errors import StockadeError
+from stockade_cli.deployment_progress import Progress
+
+if TYPE_CHECKING:
+    from stockade.spec import SandboxSpec
+
+_TOP_LEVEL = ("image", "build", "restart", "ttl", "max_ttl", "idle_timeout")
+_LIMITS = ("memory", "cpus", "pids", "disk")
+
+
+@click.command("up")
+@click.argument("name")
+@click.argument("argv", nargs=-1, metavar="[-- ARGV]")
+@click.option("-f", "--file", metavar="SPEC.yaml", help="A spec file, like agent.yaml. Flags add to it.")
+@click.option("--image", metavar="IMAGE", help="The agent's image, like my-agent:1.4.")
+@click.option("--build", metavar="DIR", help="Build the image from a folder, like ./agent.")
+@click.option("--ttl", metavar="TIME", help="How long it lives, like 30m. Default: 1h.")
+@click.option("--max-ttl", metavar="TIME", help="The most that extensions can give, like 8h.")
+@click.option("--idle-timeout", metavar="TIME", help="Expire when unused for this long, like 15m.")
+@click.option("--allow", multiple=True, metavar="HOST[:PORT]", help="A host it may reach, like pypi.org.")
+@click.option("--port", multiple=True, metavar="HOST:AGENT", help="Publish on loopback, like 15173:5173.")
+@click.option("--memory", metavar="SIZE", help="Memory limit, like 512m. Default: 1g.")
+@click.option("--cpus", metavar="N", help="CPU limit, like 0.5. Default: 1.")
+@click.option("--pids", metavar="N", help="Limit on processes and threads, like 512. Default: 256.")
+@click.option("--disk", metavar="SIZE", help="A hard quota on /data, like 5g.")
+@click.option("-e", "--env", multiple=True, metavar="K[=V]", help="A variable, like LOG_LEVEL=info.")
+@click.option(
+    "--pass-env", multiple=True, metavar="K", help="Pass on one of your variables, like MODEL_NAME."
+)
+@click.option("--mount", multiple=True, metavar="SRC:DST", help="Mount read-only, like ./skills:/opt/skills.")
+@click.option("--restart", metavar="never|on-failure", help="Start a failed agent again, like on-failure.")
+@click.option("--json", "as_json", is_flag=True, help="Print the sandbox as `stockade ls --json` would.")
+def command(name: str, file: str | None, as_json: bool, **flags: Any) -> None:
+    """Deploy a sandbox, or bring an existing one in line with these settings.
+
+    Each call describes the whole sandbox: what it leaves out goes back to its default.
+    Repeating a call changes nothing, and never extends the sandbox or starts it again.
+
+    \b
+    Examples:
+      stockade up demo --ttl 30m --allow pypi.org
+      stockade up web --build ./agent --port 15173:5173 -- node server.js
+      stockade up reviewer -f reviewer.yaml
+    """
+    from stockade.spec import check_name
+
+    check_name(name)
+    spec = build_spec(file, flags)
+    base = Path(file).absolute().parent if file and Path(file).is_file() else Path.cwd()
+
+    from stockade_infra import lifecycle
+
+    with Progress() as progress:
+        try:
+            row = lifecycle.up(name, spec, base, progress)
+        except KeyboardInterrupt:
+            raise StockadeError(
+                f"Interrupted. Run the same command to finish, or `stockade down {name}` to clear up."
+            ) from None
+    urls = [f"http://127.0.0.1:{port.host}" for port in spec.ports]
+    if as_json:
+        click.echo(json.dumps(row | {"urls": urls, "notices": progress.notices}))
+        return
+    until = f" until {row['expires_at']}" if row["state"] == "running" else ""
+    click.echo("\n  ".join([f"{name} is {row['state']}{until}.", *urls]))
+
+
+def build_spec(file: str | None, flags: dict[str, Any]) -> "SandboxSpec":
+    """The file's spec under the flags: single values replace the file's, and lists grow."""
+    from stockade.resolve import load_spec
+    from stockade.spec import SandboxSpec
+
+    values = load_spec(file).model_dump(mode="json", exclude_unset=True) if file else {}
+    given = {key: value for key, value in flags.items() if value not in (None, ())}
+    if given.keys() & {"image", "build"}:
+        values |= {"image": None, "build": None}
+    if given.get("build"):
+        given["build"] = _from_here(given["build"])
+    values |= {key: given[key] for key in _TOP_LEVEL if key in given}
+    values["limits"] = values.get("limits", {}) | {key: given[key] for key in _LIMITS if key in given}
+    if "argv" in given:
+        values["command"] = list(given["argv"])
+
+    variables = [entry.partition("=") for entry in given.get("env", ())]
+    values["env"] = values.get("env", {}) | {key: value for key, equals, value in variables if equals}
+    _extend(
+        values, "pass_env", [*given.get("pass_env", ()), *(key for key, equals, _ in variables if not equals)]
+    )
+    _extend(values, "ports", given.get("port", ()))
+    _extend(values, "mounts", map(_from_here, given.get("mount", ())))
+    _extend(values.setdefault("egress", {}), "allow", given.get("allow", ()))
+    return SandboxSpec.parse(values)
+
+
+def _extend(values: dict[str, Any], key: str, more: Any) -> None:
+    values[key] = [*values.get(key, ()), *more]
+
+
+def _from_here(path: str) -> str:
+    """A flag's path starts at the working folder, while a spec file's paths start at that file."""
+    return path if path.startswith(("~", "${", ":")) else os.path.join(os.getcwd(), path)

@@ -1,0 +1,224 @@
+"""The Sandbox component: Pulumi creates the Docker objects, and the supervisor admits and starts them."""
+
+import dataclasses
+import json
+import os
+import time
+import zlib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import pulumi
+import pulumi.dynamic
+import pulumi_docker as docker
+from pulumi import Output, ResourceOptions
+
+from stockade import plan
+from stockade.errors import StockadeError
+from stockade.home import Home
+from stockade.plan import profile
+from stockade.plan.sandbox import gate as plan_gate
+from stockade.spec import SandboxSpec
+from stockade_infra import claims, images, rendering
+from stockade_infra.docker_provider import docker_provider
+from stockade_infra.preparation import Prepared, prepare, project_folder, standing
+from stockade_infra.providers import VERSION, ClaimProvider, LeaseProvider
+
+# In the order of a plan's networks.
+_NETWORKS = ("inner", "outer")
+_ANY_CONTAINER = plan.Container(name="", image="", user="", memory=0, cpus=0, pids=0, labels={})
+
+
+class Claim(pulumi.dynamic.Resource, module="stockade", name="Claim"):
+    """Reserves the name and the subnets. Its deletion sweeps up the containers and networks."""
+
+    claim: Output[dict[str, Any]]
+
+
+class Lease(pulumi.dynamic.Resource, module="stockade", name="Lease"):
+    """The supervisor's admission of one gate and one agent."""
+
+    expires_at: Output[str]
+    notices: Output[list[str]]
+    admitted_at: Output[float]
+
+
+class Sandbox(pulumi.ComponentResource):
+    """A hardened agent container with its gate, networks and data volume.
+
+    Relative paths in the spec, and `.env`, are looked up in `base`: by default the folder with Pulumi.yaml.
+    """
+
+    container: Output[str]
+    gate: Output[str]
+    network: Output[str]
+    volume: Output[str]
+    urls: Output[list[str]]
+    expires_at: Output[str]
+    """The deadline as of the last admission or change of the spec. `stockade ls` has the current one."""
+
+    def __init__(
+        self,
+        name: str,
+        spec: SandboxSpec | Mapping[str, Any] | Prepared,
+        opts: ResourceOptions | None = None,
+        *,
+        base: str | os.PathLike[str] | None = None,
+    ) -> None:
+        self._sandbox = sandbox = spec if isinstance(spec, Prepared) else _prepared(name, spec, base)
+        super().__init__("stockade:index:Sandbox", name, None, opts)
+        self._spec = sandbox.resolved.spec
+        self._identity = {"version": VERSION, "home_id": Home().id, "name": name, "owner": sandbox.owner}
+        for notice in sandbox.notices:
+            pulumi.log.warn(notice, self)
+
+        properties = self._identity | {"disk": self._spec.limits.disk or 0, "claim": None}
+        self._reservation = Claim(ClaimProvider(), name, properties, ResourceOptions(parent=self))
+        # A claim never changes, so one that exists stays known while an update of its resource is previewed.
+        claim = Output.from_input(sandbox.held["claim"]) if sandbox.held else self._reservation.claim
+        self._claim = claim.apply(plan.Claim.from_dict)
+        self._declare()
+
+    def _declare(self) -> None:
+        sandbox, spec, name = self._sandbox, self._spec, self._sandbox.name
+        gate_image, gate_facts = images.existing(f"{name}-gate", sandbox.gate, self._options())
+        if sandbox.context:
+            agent_image, agent_facts = images.built(
+                f"{name}-agent", sandbox, sandbox.context, self._options()
+            )
+        else:
+            agent_image, agent_facts = images.existing(f"{name}-agent", sandbox.agent, self._options())
+        self._networks = [self._network(index, role) for index, role in enumerate(_NETWORKS)]
+        planned = self._claim.apply(lambda claim: rendering.volume_arguments(plan.volume(spec, claim)))
+        keys = rendering.volume_arguments(plan.Volume("", {}, {}))
+        volume = docker.Volume(
+            f"{name}-data", **_spread(planned, keys), opts=self._options(retain_on_delete=True)
+        )
+
+        # The gate is planned without the agent's image, so that a new image does not preview a new gate.
+        gate = self._container(
+            "gate",
+            _when(
+                lambda claim, image: plan_gate(claim, image, spec.egress, spec.ports), self._claim, gate_facts
+            ),
+            after=[gate_image],
+        )
+        agent = self._container(
+            "agent",
+            _when(
+                lambda claim, ours, theirs: (
+                    plan.plan(spec, claim, ours, theirs, sandbox.resolved.passed).agent
+                ),
+                self._claim,
+                gate_facts,
+                agent_facts,
+            ),
+            after=[agent_image, volume],
+            pid_mode=Output.concat("container:", gate.id),
+        )
+        lease = self._lease(gate, agent, gate_facts, agent_facts)
+
+        self.container, self.gate, self.volume = agent.name, gate.name, volume.name
+        self.network = self._networks[0].name
+        self.urls = Output.from_input(
+            [f"http://{profile.PUBLISH_ADDRESS}:{port.host}" for port in spec.ports]
+        )
+        self.expires_at = lease.expires_at
+        self.register_outputs(self.summary())
+
+    def summary(self) -> dict[str, Output[Any]]:
+        """All outputs by name, for `pulumi.export`."""
+        return {
+            key: getattr(self, key)
+            for key in ("container", "gate", "network", "volume", "urls", "expires_at")
+        }
+
+    def _options(self, after: list[pulumi.Resource] | None = None, **more: Any) -> ResourceOptions:
+        return ResourceOptions(
+            parent=self, provider=docker_provider(), depends_on=[self._reservation, *(after or ())], **more
+        )
+
+    def _swept(self, after: list[pulumi.Resource] | None = None, **more: Any) -> ResourceOptions:
+        """The claim's sweep also finds what a repair has renamed, and spares the provider's fixed waits."""
+        return self._options(after, deleted_with=self._reservation, delete_before_replace=True, **more)
+
+    def _network(self, index: int, role: str) -> docker.Network:
+        planned = self._claim.apply(lambda claim: rendering.network_arguments(plan.networks(claim)[index]))
+        keys = rendering.network_arguments(plan.Network("", "10.0.0.0/29", True, {}, {}))
+        return docker.Network(f"{self._sandbox.name}-{role}", **_spread(planned, keys), opts=self._swept())
+
+    def _container(
+        self, role: str, planned: Output[plan.Container], after: list[pulumi.Resource], **more: Any
+    ) -> docker.Container:
+        arguments = _spread(
+            planned.apply(rendering.container_arguments), rendering.container_arguments(_ANY_CONTAINER)
+        )
+        if role == "agent" and (self._sandbox.resolved.passed or self._sandbox.confidential):
+            arguments["envs"] = Output.secret(arguments["envs"])
+        network_ids = Output.all(*(network.id for network in self._networks))
+        return docker.Container(
+            f"{self._sandbox.name}-{role}",
+            **rendering.hardening(),
+            **arguments,
+            **more,
+            # A network that is made anew needs new containers. This setting is unused without `wait` and
+            # never reaches Docker, so it can carry that change.
+            wait_timeout=network_ids.apply(lambda ids: zlib.crc32("".join(ids).encode()) >> 1),
+            # A change in place would look like drift to the supervisor, which would undo it.
+            opts=self._swept(after, replace_on_changes=["*"]),
+        )
+
+    def _lease(self, gate: docker.Container, agent: docker.Container, *facts: Output[plan.Image]) -> Lease:
+        sandbox, began = self._sandbox, time.time()
+        gate_image, agent_image = (
+            image.apply(lambda i: json.dumps(dataclasses.asdict(i))) for image in facts
+        )
+        # As JSON text, since Pulumi would turn every number into a float.
+        spec = json.dumps(self._spec.model_dump(mode="json"), sort_keys=True)
+        properties = self._identity | {
+            "spec": Output.secret(spec) if sandbox.confidential else spec,
+            "passed": Output.secret(json.dumps(sandbox.resolved.passed)) if sandbox.resolved.passed else "{}",
+            "base": str(sandbox.base),
+            "secret_names": list(self._spec.secret_names),
+            "secret_digest": sandbox.secret_digest,
+            "gate_id": gate.id,
+            "agent_id": agent.id,
+            "gate_image": gate_image,
+            "agent_image": agent_image,
+        }
+        outputs = dict.fromkeys(("expires_at", "notices", "admitted_at"))
+        lease = Lease(LeaseProvider(), sandbox.name, properties | outputs, ResourceOptions(parent=self))
+
+        def announce(notices: list[str] | None, admitted_at: float) -> None:
+            for notice in (notices or ()) if admitted_at >= began else standing(sandbox.name):
+                pulumi.log.warn(notice, self)
+
+        _when(announce, lease.notices, lease.admitted_at)
+        return lease
+
+
+def _prepared(
+    name: str, spec: SandboxSpec | Mapping[str, Any], base: str | os.PathLike[str] | None
+) -> Prepared:
+    owner = claims.stack_owner(pulumi.get_project(), pulumi.get_stack())
+    try:
+        return prepare(
+            name,
+            spec if isinstance(spec, SandboxSpec) else SandboxSpec.parse(spec),
+            owner,
+            Path(base).absolute() if base else project_folder(),
+            preview=pulumi.runtime.is_dry_run(),
+        )
+    except StockadeError as error:
+        # Pulumi shows a RunError without a traceback.
+        raise pulumi.RunError(f"Sandbox {name}: {error}") from error
+
+
+def _when(function: Callable[..., Any], *inputs: Any) -> Output[Any]:
+    return Output.all(*inputs).apply(lambda values: function(*values))
+
+
+def _spread(arguments: Output[rendering.Arguments], keys: rendering.Arguments) -> dict[str, Any]:
+    """One Output for each keyword, from one Output of all of them."""
+    return {key: arguments[key] for key in keys}

@@ -1,0 +1,55 @@
+"""Declares a sandbox's images, and gives the facts that its plan needs of them."""
+
+from typing import Any
+
+import pulumi
+import pulumi_docker as docker
+from pulumi.output import UNKNOWN
+
+from stockade.errors import NotFound
+from stockade.home import Home
+from stockade.plan import HOME_LABEL, Image
+from stockade_infra.build_context import BuildContext, discard, staging_folder
+from stockade_infra.preparation import Prepared, Source, image_facts
+
+
+def existing(name: str, source: Source, opts: pulumi.ResourceOptions) -> tuple[docker.RemoteImage, Any]:
+    """The resource, and an Output of the image's facts."""
+    # A tag that has moved replaces the resource. Removing the resource never removes the image.
+    resource = docker.RemoteImage(
+        name, name=source.reference, keep_locally=True, triggers={"id": _id(source)}, opts=opts
+    )
+    return resource, pulumi.Output.from_input(source.facts or UNKNOWN)
+
+
+def built(
+    name: str, sandbox: Prepared, context: BuildContext, opts: pulumi.ResourceOptions
+) -> tuple[docker.RemoteImage, Any]:
+    home = Home()
+    staged = staging_folder(home, sandbox.name)
+    if not pulumi.runtime.is_dry_run():
+        context.stage(staged)
+    resource = docker.RemoteImage(
+        name,
+        name=f"stockade/build:{home.id}-{sandbox.name}",
+        keep_locally=True,
+        build={"context": str(staged), "label": {HOME_LABEL: home.id}, "builder": "default"},
+        triggers={
+            "context": context.digest,
+            "from": _id(sandbox.agent) if context.uses_default_image else "",
+        },
+        opts=opts,
+    )
+
+    def finish(image_id: str) -> Image:
+        if not pulumi.runtime.is_dry_run():
+            discard(staged)
+        if facts := image_facts(image_id):
+            return facts
+        raise NotFound(f"The image built for {sandbox.name} is gone. Run `pulumi up --refresh` to build it.")
+
+    return resource, resource.image_id.apply(finish)
+
+
+def _id(source: Source) -> Any:
+    return source.facts.id if source.facts else pulumi.Output.from_input(UNKNOWN)

@@ -1,0 +1,59 @@
+"""The stack program: one Sandbox for each entry of the `stockade:sandboxes` map in stack config."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterable
+
+import pulumi
+
+from stockade.errors import InvalidInput, StockadeError
+from stockade.mistakes import listing
+from stockade.spec import SandboxSpec, check_name
+from stockade_infra import claims
+from stockade_infra.component import Sandbox
+from stockade_infra.preparation import Prepared, prepare, project_folder
+
+
+def main() -> None:
+    """Every sandbox is checked before the first one is declared."""
+    try:
+        specs = read_specs(pulumi.Config("stockade").get_object("sandboxes"))
+    except InvalidInput as error:
+        raise pulumi.RunError(f"stockade:sandboxes: {error}") from error
+    declare([_prepare(name, spec) for name, spec in specs.items()])
+
+
+def declare(sandboxes: Iterable[Prepared]) -> None:
+    pulumi.export(
+        "sandboxes", {sandbox.name: Sandbox(sandbox.name, sandbox).summary() for sandbox in sandboxes}
+    )
+
+
+def read_specs(config: object) -> dict[str, SandboxSpec]:
+    if not isinstance(config, dict):
+        raise InvalidInput("Expected a mapping of sandbox names to specs, like `demo: {ttl: 1h}`.")
+    specs, mistakes = {}, []
+    for name, values in config.items():
+        try:
+            specs[check_name(name)] = SandboxSpec.parse(values)
+        except InvalidInput as error:
+            mistakes += [f"{name}: {mistake}" for mistake in getattr(error, "mistakes", [error])]
+    ports = Counter(port.host for spec in specs.values() for port in spec.ports)
+    mistakes += [
+        f"Host port {port} is published by several sandboxes. Give each its own."
+        for port, count in ports.items()
+        if count > 1
+    ]
+    if mistakes:
+        raise InvalidInput(listing(mistakes))
+    return specs
+
+
+def _prepare(name: str, spec: SandboxSpec) -> Prepared:
+    owner = claims.stack_owner(pulumi.get_project(), pulumi.get_stack())
+    try:
+        sandbox = prepare(name, spec, owner, project_folder(), preview=pulumi.runtime.is_dry_run())
+    except StockadeError as error:
+        raise pulumi.RunError(f"Sandbox {name}: {error}") from error
+    confidential = pulumi.runtime.config.is_config_secret("stockade:sandboxes")
+    return dataclasses.replace(sandbox, confidential=confidential)
