@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from stockade.connection import call
-from stockade.errors import NotFound
+from stockade.errors import InvalidInput, NotFound
 from stockade.home import Home
 from stockade.plan import Image
 from stockade.resolve import Resolved, resolve
@@ -43,6 +43,10 @@ class Prepared:
 def prepare(name: str, spec: SandboxSpec, owner: str, base: Path, *, preview: bool) -> Prepared:
     """Outside a preview, this also builds Stockade's own images and pulls the spec's."""
     check_name(name)
+    if "" in (spec.command or ()):
+        raise InvalidInput(
+            "command: Pulumi's Docker provider takes no empty argument. Pass it through `sh -c`."
+        )
     resolved = resolve(spec, base)
     spec = resolved.spec
     context = BuildContext(Path(spec.build), Home()) if spec.build else None
