@@ -13,8 +13,7 @@ from stockade_egress.limits import Limits
 from stockade_egress.link import Stream
 from stockade_egress.messages import Upstream
 from stockade_egress.refusals import Refusal
-from stockade_egress.rules import Grant, Rules, UpstreamProxy
-from stockade_egress.tls import secure
+from stockade_egress.rules import Grant, Rules
 
 Lookup = Callable[[str], Awaitable[tuple[Address, ...]]]
 Dial = Callable[[str, int], Awaitable[Stream]]
@@ -32,21 +31,25 @@ class Connector:
         """With `plain_http` and an upstream proxy, the stream leads to that proxy and not through it."""
         try:
             async with asyncio.timeout(self._limits.connect_time):
-                host = grant.target.host
-                grant.addresses = await (
-                    self._lookup_if_possible(host) if grant.proxy else self._lookup(host)
-                )
-                rules.check_addresses(grant.target, grant.addresses)
-                if grant.proxy is None:
-                    # Dial the addresses: a second lookup of the name could answer differently.
-                    stream = await self._dial_any(grant.target, grant.addresses)
-                else:
-                    stream = await self._dial_proxy(rules, grant.proxy)
-                    if not plain_http:
+                stream = await self._first_hop(rules, grant)
+                try:
+                    if grant.proxy and not plain_http:
                         await _ask_for_tunnel(stream, rules, grant.target)
-                return await secure(stream, rules.tls, host) if grant.route else stream
+                    return await rules.secure(stream, grant)
+                except BaseException:
+                    stream.close()
+                    raise
         except TimeoutError:
             raise Refusal(Reason.TIMEOUT, f"{grant.target} did not answer in time.") from None
+
+    async def _first_hop(self, rules: Rules, grant: Grant) -> Stream:
+        lookup = self._lookup_if_possible if grant.proxy else self._lookup
+        grant.addresses = await lookup(grant.target.host)
+        rules.check_addresses(grant.target, grant.addresses)
+        if grant.proxy:
+            return await self._dial_proxy(rules, grant.proxy)
+        # Dial the addresses: a second lookup of the name could answer differently.
+        return await self._dial_any(grant.target, grant.addresses)
 
     async def _lookup_if_possible(self, host: str) -> tuple[Address, ...]:
         """Behind a company's proxy, often only that proxy can resolve outside names."""
@@ -73,17 +76,16 @@ class Connector:
                 continue
         raise failure
 
-    async def _dial_proxy(self, rules: Rules, proxy: UpstreamProxy) -> Stream:
+    async def _dial_proxy(self, rules: Rules, proxy: Target) -> Stream:
         """The operator named the proxy, so it may be private without a rule."""
         try:
             try:
-                addresses: tuple[Address, ...] = (ip_address(proxy.target.host),)
+                addresses: tuple[Address, ...] = (ip_address(proxy.host),)
             except ValueError:
-                addresses = await self._lookup(proxy.target.host)
+                addresses = await self._lookup(proxy.host)
             if any(map(rules.is_forbidden, addresses)):
                 raise Refusal(Reason.FORBIDDEN_ADDRESS, "Its address is loopback, link-local or the like.")
-            stream = await self._dial_any(proxy.target, addresses)
-            return await secure(stream, rules.tls, proxy.target.host) if proxy.tls else stream
+            return await self._dial_any(proxy, addresses)
         except Refusal as refusal:
             message = f"The upstream proxy cannot be used. {refusal}"
             raise Refusal(Reason.UPSTREAM_PROXY, message, refusal.reason) from None
@@ -95,18 +97,15 @@ def refused_by_proxy(status: int) -> Refusal:
 
 
 async def _ask_for_tunnel(stream: Stream, rules: Rules, target: Target) -> None:
+    proxy = Upstream(stream)
+    headers = [(b"Host", str(target).encode()), *rules.proxy_headers()]
     try:
-        proxy = Upstream(stream)
-        headers = [(b"Host", str(target).encode()), *rules.proxy_headers()]
         await proxy.send(h11.Request(method="CONNECT", target=str(target), headers=headers))
         await proxy.send(h11.EndOfMessage())
         # Byte by byte: whatever follows the head belongs to the tunnel.
         while not isinstance(reply := await proxy.next_event(size=1), h11.Response):
             pass
-        if not 200 <= reply.status_code < 300:
-            raise refused_by_proxy(reply.status_code)
-    except BaseException as error:
-        stream.close()
-        if isinstance(error, OSError) or (isinstance(error, Refusal) and error.reason is Reason.BAD_RESPONSE):
-            raise Refusal(Reason.UPSTREAM_PROXY, "The upstream proxy gave no proper answer.") from None
-        raise
+    except (OSError, Refusal):
+        raise Refusal(Reason.UPSTREAM_PROXY, "The upstream proxy gave no proper answer.") from None
+    if not 200 <= reply.status_code < 300:
+        raise refused_by_proxy(reply.status_code)

@@ -17,6 +17,9 @@ CHUNK = 32 * 1024
 _READABLE = select.EPOLLIN | select.EPOLLERR | select.EPOLLHUP
 _WRITABLE = select.EPOLLOUT | select.EPOLLERR | select.EPOLLHUP
 _READS_PER_TURN = 16
+_UNSENT = 128 * 1024
+_UNREAD = 64 * 1024
+_ROOMY_LINKS = 48
 
 
 class Stream(Protocol):
@@ -37,6 +40,9 @@ class Poller:
     def add(self, link: "Link") -> None:
         self._epoll.register(link.fd, select.EPOLLIN | select.EPOLLOUT | select.EPOLLET)
         self.links[link.fd] = link
+        if len(self.links) > _ROOMY_LINKS:
+            # The kernel grows each receive buffer to megabytes, which a gate can afford only for a few.
+            link.sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _UNREAD)
 
     def close(self) -> None:
         self.loop.remove_reader(self._epoll.fileno())
@@ -56,6 +62,8 @@ class Poller:
 def tune(sock: socket.SocketType) -> None:
     """Accepted sockets inherit these from their listener."""
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    # Or an agent that stops reading would park megabytes of kernel memory in each of its tunnels.
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _UNSENT)
     # Without probes, address translation on the way forgets a connection whose reply is minutes away.
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 60)

@@ -1,11 +1,9 @@
 """One revision of the settings, ready to judge names and addresses. Nothing here touches the network."""
 
 import binascii
-import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass
 from ipaddress import ip_address, ip_network
-from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from stockade_egress.contract import GateConfig, Reason, Route, Target, normalise_host, parse_target
@@ -18,14 +16,9 @@ from stockade_egress.contract.ranges import (
     is_public,
     within,
 )
+from stockade_egress.link import Stream
 from stockade_egress.refusals import Refusal
 from stockade_egress.routes import CredentialRoute
-from stockade_egress.tls import client_context
-
-
-class UpstreamProxy(NamedTuple):
-    target: Target
-    tls: bool
 
 
 @dataclass
@@ -35,7 +28,7 @@ class Grant:
     target: Target
     rule: str
     route: Route | None = None
-    proxy: UpstreamProxy | None = None
+    proxy: Target | None = None
     addresses: tuple[Address, ...] = ()
 
 
@@ -60,12 +53,15 @@ class Rules:
         self._gate = {ip_address(config.inner_address), ip_address(config.outer_address)}
         self._proxy = _parse_proxy(config.upstream_proxy) if config.upstream_proxy else None
         self._passed: dict[Target, tuple[Address, ...]] = {}
-        self._tls = client_context(config.extra_ca) if config.routes else None
+        if config.routes:
+            # OpenSSL takes megabytes, so only a gate with routes loads it.
+            from stockade_egress.tls import Trust
 
-    @property
-    def tls(self) -> ssl.SSLContext:
-        self._tls = self._tls or client_context(self.config.extra_ca)
-        return self._tls
+            self._trust = Trust(config.extra_ca)
+
+    async def secure(self, plain: Stream, grant: Grant) -> Stream:
+        """The gate speaks TLS itself only on a credential route."""
+        return await self._trust.secure(plain, grant.target.host) if grant.route else plain
 
     def grant(self, target: Target) -> Grant:
         """Decide by the name alone: a lookup of a refused name would itself carry data out."""
@@ -133,13 +129,12 @@ class Rules:
         return bool(opened) or is_public(address)
 
 
-def _parse_proxy(url: str) -> UpstreamProxy:
+def _parse_proxy(url: str) -> Target:
     parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc:
-        raise ValueError("the upstream proxy must be http://HOST:PORT or https://HOST:PORT, without a login")
+    if parts.scheme != "http" or not parts.hostname or "@" in parts.netloc:
+        raise ValueError("the upstream proxy must be http://HOST:PORT, without a login")
     try:
         host = str(ip_address(parts.hostname))
     except ValueError:
         host = normalise_host(parts.hostname)
-    tls = parts.scheme == "https"
-    return UpstreamProxy(Target(host, parts.port or (443 if tls else 80)), tls)
+    return Target(host, parts.port or 80)

@@ -1,10 +1,9 @@
-"""The proxy's process. The timer starts it as: RESTARTS CONTROL SECRETS SPOOL [NAMESERVER:PORT...]."""
+"""The proxy's process, which the timer forks: a gate that follows its folders until it is told to stop."""
 
 import asyncio
 import gc
 import resource
 import signal
-import sys
 from contextlib import suppress
 
 from stockade_egress.gate import Gate
@@ -14,31 +13,31 @@ from stockade_egress.resolver import Resolver, system_nameservers
 from stockade_egress.watch import signal_changes
 
 _POLL = 0.2
-_POLL_WHEN_SIGNALLED = 2.0
+_POLL_WHEN_SIGNALLED = 5.0
 
 
-async def serve(restarts: str, control: str, secrets: str, spool: str, *nameservers: str) -> None:
+async def _serve(restarts: int, control: str, secrets: str, spool: str, *nameservers: str) -> None:
     limits = Limits()
     servers = [(host, int(port)) for host, _, port in (text.rpartition(":") for text in nameservers)]
     gate = Gate(spool, limits, Resolver(servers or system_nameservers(), limits.lookup_time).lookup)
-    reloader = Reloader(gate, control, secrets, spool, int(restarts))
+    reloader = Reloader(gate, control, secrets, spool, restarts)
     signals: asyncio.Queue[int] = asyncio.Queue()
     for number in (signal.SIGIO, signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
     signalled = signal_changes(control) and signal_changes(secrets)
     try:
         while reloader.refresh():
+            pause = _POLL_WHEN_SIGNALLED if signalled and reloader.is_sound else _POLL
             with suppress(TimeoutError):
-                async with asyncio.timeout(
-                    _POLL_WHEN_SIGNALLED if signalled and reloader.is_sound else _POLL
-                ):
+                async with asyncio.timeout(pause):
                     if await signals.get() != signal.SIGIO:
                         break
     finally:
         await gate.close()
 
 
-def _prepare_process() -> None:
+def run(restarts: int, *arguments: str) -> None:
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     # A core dump would put the keys on the host's disk.
@@ -47,8 +46,4 @@ def _prepare_process() -> None:
     with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
         score.write("500")
     gc.freeze()
-
-
-if __name__ == "__main__":
-    _prepare_process()
-    asyncio.run(serve(*sys.argv[1:]))
+    asyncio.run(_serve(restarts, *arguments))

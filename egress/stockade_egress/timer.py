@@ -13,6 +13,7 @@ from stockade_egress.status import write_status
 from stockade_egress.watch import signal_changes
 
 POLL = 0.5
+POLL_WHEN_SIGNALLED = 2.0
 FAREWELL = 0.05
 FIRST_BACK_OFF = 0.1
 LONGEST_BACK_OFF = 5.0
@@ -46,23 +47,17 @@ class Proxy:
         write_status(spool, None, 0)
 
     def tend(self) -> float:
-        """Start the proxy if it is due, and return how long to wait before the next look."""
+        """Start the proxy if it is due, and return how long it can be left alone."""
         now = time.monotonic()
         if self._pid or not os.path.exists(self._config):
-            return POLL
-        if now < self._not_before:
-            return min(POLL, self._not_before - now)
-        self._started = now
-        library = os.path.dirname(os.path.dirname(__file__))
-        flags = ["-S"] if sys.flags.no_site else []
-        argv = [sys.executable, *flags, "-P", "-m", "stockade_egress.server", str(self._restarts)]
-        try:
-            self._pid = os.posix_spawn(
-                argv[0], argv + self._arguments, {"PYTHONPATH": library}, setsigmask=()
-            )
-        except OSError as error:
-            self._failed(f"could not start ({error})")
-        return POLL
+            return float("inf")
+        if now >= self._not_before:
+            self._started = now
+            try:
+                self._pid = os.fork() or self._become_proxy()
+            except OSError as error:
+                self._failed(f"could not start ({error})")
+        return float("inf") if self._pid else self._not_before - now
 
     def reap(self) -> bool:
         """Collect ended processes, and say whether more may wait. Endless orphans must not hold it up."""
@@ -91,6 +86,20 @@ class Proxy:
             signal.sigtimedwait({signal.SIGCHLD}, left)
         os.kill(self._pid, signal.SIGKILL)
 
+    def _become_proxy(self) -> int:
+        """Runs in the child and never returns. A fork shares the memory that a new interpreter would not."""
+        try:
+            # asyncio loads OpenSSL if it can, which would cost megabytes in gates that never need it.
+            sys.modules["ssl"] = None  # type: ignore[assignment]
+            from stockade_egress.server import run
+
+            del sys.modules["ssl"]
+            run(self._restarts, *self._arguments)
+        except BaseException:
+            sys.excepthook(*sys.exc_info())
+            os._exit(1)
+        os._exit(0)
+
     def _failed(self, how: str) -> None:
         now = time.monotonic()
         if now - self._started > 2 * LONGEST_BACK_OFF:
@@ -107,12 +116,12 @@ def main(arguments: list[str]) -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
     arguments = arguments or [CONTROL_DIR, SECRETS_DIR, SPOOL_DIR]
     control, _, spool = arguments[:3]
-    signal_changes(control)
+    poll = POLL_WHEN_SIGNALLED if signal_changes(control) else POLL
     proxy = Proxy(control, spool, arguments)
     while left := seconds_left(control):
         wake = time.monotonic() + left
         busy = proxy.reap()
-        pause = min(proxy.tend(), wake - time.monotonic())
+        pause = min(poll, proxy.tend(), wake - time.monotonic())
         arrived = signal.sigtimedwait(_AWAITED, 0 if busy else max(pause, 0))
         if arrived and arrived.si_signo in _STOP:
             break

@@ -8,32 +8,31 @@ from stockade_egress.link import CHUNK, Stream
 from stockade_egress.refusals import Refusal
 
 
-def client_context(extra_ca: str | None) -> ssl.SSLContext:
-    context = ssl.create_default_context()
-    context.set_alpn_protocols(["http/1.1"])
-    if extra_ca:
-        # Bundles often carry comments in other scripts, which the loader would refuse.
-        context.load_verify_locations(cadata=extra_ca.encode("ascii", "ignore").decode())
-    return context
+class Trust:
+    """The system's authorities, and the sandbox's extra one."""
 
+    def __init__(self, extra_ca: str | None) -> None:
+        # Authorities in the hashed folder are read as needed. Loading the whole bundle costs megabytes.
+        self._context = ssl.create_default_context(capath=ssl.get_default_verify_paths().capath)
+        self._context.set_alpn_protocols(["http/1.1"])
+        if extra_ca:
+            # Bundles often carry comments in other scripts, which the loader would refuse.
+            self._context.load_verify_locations(cadata=extra_ca.encode("ascii", "ignore").decode())
 
-async def secure(plain: Stream, context: ssl.SSLContext, host: str) -> Stream:
-    """Shake hands, or close `plain` and raise."""
-    try:
-        stream = _TlsStream(plain, context, host)
-        await stream.shake_hands()
-    except BaseException as error:
-        plain.close()
-        if isinstance(error, ssl.SSLCertVerificationError):
+    async def secure(self, plain: Stream, host: str) -> Stream:
+        """Shake hands, or raise Refusal. The caller still has to close `plain`."""
+        stream = _TlsStream(plain, self._context, host)
+        try:
+            await stream.shake_hands()
+        except ssl.SSLCertVerificationError as error:
             message = (
                 f"The certificate of {host} was refused ({error.verify_message}). "
                 "If your own authority signed it, set egress.extra_ca."
             )
             raise Refusal(Reason.UPSTREAM_TLS, message, error.verify_message) from None
-        if isinstance(error, OSError):
+        except OSError:
             raise Refusal(Reason.UPSTREAM_TLS, f"{host} did not complete a TLS handshake.") from None
-        raise
-    return stream
+        return stream
 
 
 class _TlsStream:

@@ -20,4 +20,4 @@ RUN python3 -m compileall -q "$(python3 -c 'import os; print(os.path.dirname(os.
 
 ENV PYTHONPATH=/opt/stockade
 USER 65532:65532
-ENTRYPOINT ["/usr/bin/python3", "-S", "-P", "-m", "stockade_egress"]
+ENTRYPOINT ["/usr/bin/python3", "-S", "-P", "/opt/stockade/stockade_egress/__main__.py"]

@@ -52,6 +52,13 @@ def test_the_deadline_can_move_both_ways(process_gate):
     assert time.time() >= deadline
 
 
+def test_it_reaps_children_that_it_did_not_start(process_gate):
+    process_gate.start("sh", "-c", 'for i in $(seq 20); do sleep 0.3 & done; exec "$@"', "sh")
+    eventually(process_gate.status)
+    eventually(lambda: not psutil.Process(process_gate.process.pid).children())
+    assert process_gate.process.poll() is None
+
+
 def test_the_timer_imports_nothing_heavy():
     code = "import sys, stockade_egress.timer; print(*sys.modules)"
     library = Path(stockade_egress.__file__).parents[1]
@@ -121,6 +128,16 @@ def test_a_taken_port_is_tried_again(process_gate):
         process_gate.start()
         assert "cannot listen" in eventually(lambda: process_gate.status().get("problem"))
     eventually(lambda: process_gate.status()["revision"] == "1")
+
+
+def test_only_a_gate_with_routes_loads_openssl(running):
+    def loaded():
+        return any("/_ssl." in region.path for region in proxy_of(running).memory_maps())
+
+    assert running.verdict(running.echo) == (200, None)
+    assert not loaded()
+    running.configure(routes=(Route("r", "https://api.test", "K: {secret}", "S"),))
+    assert loaded() or "_ssl" in sys.builtin_module_names
 
 
 def test_without_settings_the_proxy_leaves(running):

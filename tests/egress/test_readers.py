@@ -1,4 +1,4 @@
-"""Seeded property tests: the readers of requests, TLS hellos and DNS answers, on whole, split and mangled input."""
+"""Seeded property tests: requests, TLS hellos and DNS answers, read whole, split and mangled."""
 
 import random
 import ssl
@@ -15,7 +15,8 @@ from stockade_egress.refusals import Refusal
 REQUESTS = [
     b"CONNECT a.test:443 HTTP/1.1\r\nHost: a.test:443\r\nUser-Agent: x\r\n\r\n",
     b"POST http://web.test/p?q=1 HTTP/1.1\r\nHost: web.test\r\nContent-Length: 5\r\n\r\nhello",
-    b"PUT http://web.test/ HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\nT: 1\r\n\r\n",
+    b"PUT http://web.test/ HTTP/1.1\r\nHost: a\r\n"
+    b"Transfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\nT: 1\r\n\r\n",
 ]
 
 

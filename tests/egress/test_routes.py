@@ -58,8 +58,9 @@ def test_the_openai_client_streams_through_a_route(routed, tls_origin):
 def test_only_the_gates_copy_of_the_header_arrives(routed, tls_origin):
     routed.configure(routes=(replace(ROUTE, header="X-Api-Key: {secret}"),))
     sent = (
-        f"x-api-key: mine\r\nX_API_KEY: mine\r\nAuthorization: Bearer {PLACEHOLDER}\r\nConnection: X-Api-Key\r\n"
-        "X-HTTP-Method-Override: DELETE\r\nX-Original-URL: /admin\r\nX-Forwarded-Host: other.test\r\nAccept: a\r\n"
+        f"x-api-key: mine\r\nX_API_KEY: mine\r\nAuthorization: Bearer {PLACEHOLDER}\r\n"
+        "Connection: X-Api-Key\r\nX-HTTP-Method-Override: DELETE\r\nX-Original-URL: /admin\r\n"
+        "X-Forwarded-Host: other.test\r\nAccept: a\r\n"
     )
     call(routed, f"/llm/m?key={PLACEHOLDER}&page=2", sent)
     (request,) = tls_origin.requests
@@ -170,10 +171,12 @@ def rewritten(path, method="GET", **changes):
 
 @pytest.mark.parametrize(
     "path",
-    r"""/.. /../admin /a/../../admin /./a /%2e%2e/admin /.%2E/admin /..%2fadmin /a%2f..%2f..%2fadmin /%252e%252e/x
-    /%25252e%25252e/x /%2525252525252e /..\admin /a\b /a%5cb /a%255cb /..;/admin /..;x=1/admin /..%20/admin /...
-    /..%00/admin /..%09/admin /%c0%ae%c0%ae/admin /%ef%bc%8e%ef%bc%8e/admin /%e2%80%a5/admin /%u002e%u002e/admin
-    /..%3f /..?x /a%0d%0aX:y //other.test/""".split(),
+    r"""
+    /.. /../admin /a/../../admin /./a /%2e%2e/admin /.%2E/admin /..%2fadmin /a%2f..%2f..%2fadmin
+    /%252e%252e/x /%25252e%25252e/x /%2525252525252e /..\admin /a\b /a%5cb /a%255cb /..;/admin
+    /..;x=1/admin /..%20/admin /... /..%00/admin /..%09/admin /%c0%ae%c0%ae/admin
+    /%ef%bc%8e%ef%bc%8e/admin /%e2%80%a5/admin /%u002e%u002e/admin /..%3f /..?x /a%0d%0aX:y //other.test/
+    """.split(),  # noqa: SIM905
 )
 def test_no_spelling_leaves_the_base_path(path):
     assert rewritten(path) == "path_not_allowed"

@@ -169,9 +169,9 @@ class ProcessGate(_Rig):
         self.process = None
         self.set_deadline(time.time() + 600)
 
-    def start(self, *flags):
+    def start(self, *wrapper):
         with self.log.open("a") as log:
-            argv = [sys.executable, *flags, "-m", "stockade_egress", *self._arguments]
+            argv = [*wrapper, sys.executable, "-m", "stockade_egress", *self._arguments]
             self.process = subprocess.Popen(argv, stderr=log)
         return self
 

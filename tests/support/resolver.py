@@ -14,8 +14,8 @@ _KINDS = {4: 1, 6: 28}
 class RecordingResolver:
     """`records` maps names to lists of addresses, and may change at any time.
 
-    `queries` lists the names asked for, and `askers` the addresses that asked. Names in `silent` get no answer.
-    An answer of over 512 bytes is served over TCP only. Docker's `--dns` needs port 53.
+    `queries` lists the names asked for, and `askers` the addresses that asked. Names in `silent` get no
+    answer. One of over 512 bytes is served over TCP only. Docker's `--dns` needs port 53.
     """
 
     def __init__(self, records=None, address="127.0.0.1", port=0, ttl=0):
