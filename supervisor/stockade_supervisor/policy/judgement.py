@@ -1,0 +1,58 @@
+"""Judges one command: follows it to all that it may run, and lets the strictest ruling win."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
+
+from .limits import MAX_ARGV
+from .marks import show
+from .paths import resolve
+from .rules import destructive, publishing
+from .rules.catalogue import BuiltIn
+from .rules.operator_rules import OperatorRules
+from .ruling import Ruling, Verdict
+from .trace import Findings, trace
+
+
+def judge(
+    rules: OperatorRules,
+    argv: Sequence[str],
+    context: Mapping[str, str],
+    env: Mapping[str, str],
+    stdin: bool,
+    cwd: str,
+) -> Ruling:
+    if len(argv) + sum(map(len, argv)) > MAX_ARGV:
+        return BuiltIn.TOO_COMPLEX.ruling(f"is longer than {MAX_ARGV:,} characters")
+    findings = trace(argv or [""], env, stdin, resolve(cwd, "/workspace"))
+    if findings.limit:
+        return BuiltIn.TOO_COMPLEX.ruling(findings.limit)
+    homes = frozenset([resolve(env["HOME"], "/")] if env.get("HOME") else [])
+    rulings = chain(_built_in(findings, homes), rules.rulings(findings.commands, context), _unseen(findings))
+    # Of equally strict rulings the first wins, so the more telling ones come first.
+    strictest = next(rulings)
+    for ruling in rulings:
+        if strictest.verdict is Verdict.block:
+            break
+        if ruling.verdict.strictness > strictest.verdict.strictness:
+            strictest = ruling
+    return strictest
+
+
+def _built_in(findings: Findings, homes: frozenset[str]) -> Iterator[Ruling]:
+    for name in findings.fork_bombs[:1]:
+        yield BuiltIn.FORK_BOMB.ruling(show(name))
+    for path in filter(destructive.is_device, findings.written):
+        yield BuiltIn.OVERWRITE_DEVICE.ruling(f"> {show(path)}")
+    for what in findings.downloads[:1]:
+        yield BuiltIn.DOWNLOADED_CODE.ruling(what)
+    for command in findings.commands:
+        if rule := destructive.check(command, homes) or publishing.check(command):
+            shown = show(" ".join(command.argv[:20]))
+            yield rule.ruling(f"the subcommand in `{shown}`" if rule is BuiltIn.UNKNOWN_CODE else shown)
+
+
+def _unseen(findings: Findings) -> Iterator[Ruling]:
+    for what in findings.doubts[:1]:
+        yield BuiltIn.UNKNOWN_CODE.ruling(what)
+    for mistake in findings.mistakes[:1]:
+        yield BuiltIn.UNPARSED.ruling(mistake)

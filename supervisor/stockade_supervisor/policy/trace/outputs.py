@@ -1,0 +1,90 @@
+"""What a program may print or save, as far as that is needed to judge code built from it."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+from ..marks import DOWNLOAD, NAME, STAR, UNKNOWN, WORDS, derived_from, is_arbitrary
+from ..options import Options
+from ..paths import program_name
+from ..shell import escapes
+from ..shell.scope import CWD
+
+if TYPE_CHECKING:
+    from .walker import Walker
+
+_DOWNLOADERS = frozenset(
+    ["curl", "wget", "wget2", "fetch", "aria2c", "http", "https", "xh", "nc", "ncat", "netcat", "socat"]
+)
+_PRINT_ONE_WORD = frozenset({"mktemp", "nproc", "whoami", "hostname", "uuidgen", "arch"})
+_PRINT_A_PATH = frozenset({"dirname", "basename", "realpath", "readlink"})
+_SAVE_AS = re.compile(r"-[A-Za-z]*?[oO]|--output(?:-document)?(?:=|\Z)")
+_ECHO_OPTION = re.compile("-[neE]+")
+_FLAGS = Options()
+
+
+def output(walker: Walker, argv: list[str]) -> str:
+    name, arguments = program_name(argv[0]), argv[1:]
+    if name in ("echo", "printf"):
+        return _echo(arguments) if name == "echo" else _printf(arguments)
+    if name in _DOWNLOADERS:
+        _save_download(walker, arguments)
+        return DOWNLOAD
+    if name == "pwd":
+        folders = walker.scope.texts(CWD)
+        return folders[0] if len(folders) == 1 else UNKNOWN
+    if name == "which" and len(arguments) == 1:
+        return f"{NAME}/{arguments[0]}"
+    if name in _PRINT_ONE_WORD | _PRINT_A_PATH and not re.search(rf"[\s;&|{WORDS}]", "".join(arguments)):
+        return derived_from(*arguments) if is_arbitrary("".join(arguments)) else NAME
+    if name in ("cat", "tee", "cp", "mv", "install") and len(argv) < 100:
+        return _copy(walker, name, argv)
+    return derived_from(walker.streams.stdin.text, *arguments)
+
+
+def _echo(arguments: list[str]) -> str:
+    at = next((at for at, word in enumerate(arguments) if not _ECHO_OPTION.fullmatch(word)), len(arguments))
+    text = " ".join(arguments[at:])
+    # Shells differ on echo's options and escapes.
+    if "\\" in text or arguments[:at] not in ([], ["-n"]) or STAR in text:
+        return f"{escapes.decode(text)}\n{UNKNOWN}"
+    return text if at else text + "\n"
+
+
+def _printf(arguments: list[str]) -> str:
+    form, *items = arguments or [""]
+    if form in ("%s", "%s\\n", "%s\n"):
+        return "".join(item + escapes.decode(form[2:]) for item in items)
+    is_exact = not re.search(r"^-|%|\\[^nt]", form)
+    return escapes.decode(form) + ("" if is_exact else "\n" + derived_from(*items))
+
+
+def _copy(walker: Walker, name: str, argv: list[str]) -> str:
+    streams = walker.streams
+    options, at = _FLAGS.read(argv)
+    paths = argv[at:]
+    if name == "tee":
+        for path in paths:
+            streams.write(path, streams.input().text, appends=bool(options))
+        return streams.input().text
+    texts = [streams.read("/dev/stdin" if path == "-" else path).text for path in paths or ["-"]]
+    if name == "cat":
+        walker.budget.spend(characters=sum(map(len, texts)))
+        # Another command may have read a part of the input already.
+        is_exact = not options and (paths or streams.stdin.shared() is not streams.stdin)
+        return "".join(texts) + ("" if is_exact else "\n" + UNKNOWN)
+    if DOWNLOAD in "".join(texts[:-1]):
+        streams.write(paths[-1], DOWNLOAD)
+    return UNKNOWN
+
+
+def _save_download(walker: Walker, arguments: list[str]) -> None:
+    for word, following in zip(arguments, [*arguments[1:], ""], strict=False):
+        if option := _SAVE_AS.match(word):
+            path = word[option.end() :] or following
+        else:
+            # Without an option, wget and curl -O name the file after the URL.
+            path = re.split(f"[?#{NAME}]", word)[0].rpartition("/")[2] if not word.startswith("-") else ""
+        if path and path != "-" and not is_arbitrary(path[:1]):
+            walker.streams.write(path, DOWNLOAD)

@@ -1,0 +1,199 @@
+"""Walks a script's syntax tree along every path, keeping track of variables and of what is piped where.
+
+Each step returns the text that the node may print, since a substitution or a shell may run that text.
+"""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+
+from ..limits import Budget, TooComplex
+from ..marks import DOWNLOAD, NAME, STAR, UNKNOWN, WORDS, derived_from, is_arbitrary
+from ..shell import syntax
+from ..shell.expansion import Expander
+from ..shell.parser import parse
+from ..shell.scope import HOME, Scope, union
+from . import programs, simple
+from .findings import Findings
+from .functions import Functions
+from .streams import Origin, Stream, Streams
+
+# What dash reads differently from bash, such as ((a)): two subshells there, arithmetic here.
+_BASHISM = re.compile(r"\$['\[]|(?<!\$)\(\(|\[\[|&>|\$\{[^}]{0,200}'|\w\[")
+# No shell expands these in a plain argv, but whoever wrote ["rm", "-rf", "~"] meant the home.
+_AS_MEANT = {"/*": f"/{STAR}"} | {
+    home + ending: HOME + ending.replace("*", STAR) for home in ("~", "$HOME", "${HOME}") for ending in ("", "/", "/*")
+}
+
+
+def trace(argv: Sequence[str], env: Mapping[str, str], stdin: bool, cwd: str) -> Findings:
+    walker = Walker(Scope(env, cwd), Stream(Origin.OUTSIDE, UNKNOWN if stdin else ""))
+    try:
+        programs.execute(walker, [_AS_MEANT.get(word, word) for word in argv])
+    except TooComplex as limit:
+        walker.findings.limit = str(limit)
+    return walker.findings
+
+
+class Walker:
+    def __init__(self, scope: Scope, stdin: Stream) -> None:
+        self.scope = scope
+        self.budget = Budget()
+        self.findings = Findings()
+        self.expander = Expander(self)
+        self.streams = Streams(self, stdin)
+        self.functions = Functions(self)
+        self.may_be_dash = False
+        self.forks = 0  # pipelines and background jobs around this point
+        self.guards = 0  # conditions around this point
+
+    def doubt(self, what: str, text: str = "") -> None:
+        """Note code that cannot be known before it runs."""
+        (self.findings.downloads if DOWNLOAD in text else self.findings.doubts).append(what)
+
+    def source(self, text: str, reader: str) -> str:
+        """Walk text that `reader` runs as shell code, in the current shell."""
+        if is_arbitrary(text):
+            self.doubt(f"the code given to {reader}", text)
+        # Parsing goes on regardless: a known part may be worse than unknown.
+        script, mistake = parse(text, self.budget)
+        if mistake:
+            self.findings.mistakes.append(mistake)
+        if not (self.may_be_dash and _BASHISM.search(text)):
+            return self.walk(script)
+        as_dash = parse(text, self.budget, posix=True)[0]
+        return self.choose([lambda: self.walk(script), lambda: self.walk(as_dash)])
+
+    def capture(self, body: syntax.Node) -> str:
+        with self.scope.child():
+            return self.walk(body)
+
+    def open_pipe(self, part: syntax.ProcessSubstitution) -> str:
+        if not part.reads_pipe:
+            return self.streams.pipe(self.capture(part.body))
+        return self.streams.pipe(self._forked(part.body, Stream(Origin.PIPE)))
+
+    def walk(self, node: syntax.Node) -> str:
+        self.budget.spend()
+        match node:
+            case syntax.Simple():
+                return simple.run(self, node)
+            case syntax.Block(items):
+                with self.budget:
+                    return "".join([self.walk(item) for item in items])
+            case syntax.Subshell(body, background):
+                return self._forked(body, self.streams.stdin) + UNKNOWN if background else self.capture(body)
+            case syntax.Expansions(words):
+                for word in words:
+                    simple.check_subscripts(self, self.expander.texts(word))
+                return ""
+            case syntax.Function():
+                self.functions.define(node)
+                return ""
+        return self._compound(node)
+
+    def _compound(self, node: syntax.Pipeline | syntax.Chain | syntax.Choice | syntax.Loop | syntax.Redirected) -> str:
+        match node:
+            case syntax.Pipeline(stages):
+                return self._pipeline(stages)
+            case syntax.Chain():
+                return self._chain(node)
+            case syntax.Choice():
+                return self._choice(node)
+            case syntax.Loop():
+                return self._loop(node)
+            case syntax.Redirected(body, redirects):
+                outer = self.streams.stdin
+                outputs = self.streams.open(redirects)
+                self.streams.stdin = self.streams.stdin.shared()
+                text = self.walk(body)
+                self.streams.stdin = outer
+                return self.streams.close(redirects, outputs, text)
+
+    def _forked(self, body: syntax.Node, stdin: Stream, in_child: bool = True) -> str:
+        outer, self.streams.stdin = self.streams.stdin, stdin
+        self.forks += 1
+        with self.scope.child() if in_child else self.scope.maybe():
+            text = self.walk(body)
+        self.forks -= 1
+        self.streams.stdin = outer
+        return text
+
+    def _pipeline(self, stages: list[syntax.Node]) -> str:
+        stream = self.streams.stdin
+        for stage in stages:
+            # zsh, and bash with lastpipe, run the last stage in the shell itself.
+            stream = Stream(Origin.PIPE, self._forked(stage, stream, in_child=stage is not stages[-1]))
+        return stream.text
+
+    def _chain(self, chain: syntax.Chain) -> str:
+        texts = [self.walk(chain.first)]
+        runs: list[list[syntax.Node]] = []
+        previous = ""
+        for operator, node in chain.rest:
+            if operator != previous:
+                runs.append([])
+            runs[-1].append(node)
+            previous = operator
+        self.guards += 1
+        # Within a run of one operator, a command runs only after those before it.
+        for run in runs:
+            with self.scope.maybe():
+                texts += [self.walk(node) for node in run]
+        self.guards -= 1
+        return derived_from(*texts)
+
+    def _choice(self, choice: syntax.Choice) -> str:
+        texts, outcomes = [], []
+        for index, (test, body) in enumerate([*choice.arms, (syntax.Expansions([]), choice.otherwise)]):
+            # Only the first test is sure to run.
+            with self.scope.maybe() if index else nullcontext():
+                texts.append(self.walk(test))
+            self.guards += 1
+            with self.scope.branch() as changes:
+                texts.append(self.walk(body))
+            self.guards -= 1
+            outcomes.append(changes)
+        self.scope.merge(outcomes)
+        return derived_from(*texts)
+
+    def choose(self, ways: Sequence[Callable[[], str]]) -> str:
+        """Follow each of several ways, of which exactly one is taken."""
+        if len(ways) == 1:
+            return ways[0]()
+        texts, outcomes = [], []
+        for way in ways:
+            with self.scope.branch() as changes:
+                texts.append(way())
+            outcomes.append(changes)
+        self.scope.merge(outcomes)
+        return texts[0] if len(set(texts)) == 1 else derived_from(*texts)
+
+    def _loop(self, loop: syntax.Loop) -> str:
+        items = union(item.replace(WORDS, UNKNOWN) for argv in self.expander.argvs(loop.words) for item in argv)
+
+        def once() -> str:
+            if loop.variable:
+                self.scope.set(loop.variable, items or [NAME])
+            return self.walk(loop.body)
+
+        self.guards += 1
+        text = self.repeat(once)
+        self.guards -= 1
+        return text
+
+    def repeat(self, step: Callable[[], str]) -> str:
+        """Follow code that runs any number of times, until another round could show nothing new."""
+        texts = []
+        while True:
+            definitions = self.functions.count, self.streams.replaced, self.scope.aliased
+            with self.scope.branch() as changes, self.scope.maybe():
+                texts.append(step())
+            self.budget.spend(len(changes))
+            growing = [name for name, variable in changes.items() if not self.scope.covers(name, variable)]
+            self.scope.merge([changes])
+            if not growing and definitions == (self.functions.count, self.streams.replaced, self.scope.aliased):
+                return derived_from(*texts)
+            if len(texts) > 2:
+                for name in growing:
+                    self.scope.set(name, [*self.scope.get(name), UNKNOWN])
