@@ -68,7 +68,7 @@ class Scope:
         self.aliased = False  # any assignment may have changed any variable
 
     def get(self, name: str) -> Values:
-        if self.aliased and name != CWD:
+        if self.aliased and name.isidentifier():
             return union(self._find(name).values, [UNKNOWN])
         return self._find(name).values
 

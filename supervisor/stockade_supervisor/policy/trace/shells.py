@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ..marks import DOWNLOAD, UNKNOWN, WORDS, is_arbitrary, is_known
+from ..marks import DOWNLOAD, UNKNOWN, WORDS, is_known
 from ..shell.parser import Parser
 from ..shell.scope import AMBIENT, ARGUMENTS, DEFAULT_IFS
 from ..shell.syntax import Unparsed
@@ -102,7 +102,7 @@ def read_script(walker: Walker, script: Stream, reader: str) -> str:
 
 def follow_hook(walker: Walker, name: str) -> None:
     for text in walker.scope.texts(name):
-        if text == AMBIENT or (is_arbitrary(text) and DOWNLOAD not in text and name != "PROMPT_COMMAND"):
+        if not text.strip(UNKNOWN):
             continue
         with walker.budget, walker.scope.child():
             walker.scope.set(name, [AMBIENT])
