@@ -14,7 +14,7 @@ RUN set -e; \
     git config --system user.email agent@stockade.invalid; \
     git config --system safe.directory '*'; \
     rm -f /usr/lib/python3*/EXTERNALLY-MANAGED; \
-    mkdir -p /data /workspace /home/agent
+    install -d -o 1000 -g 1000 /data /workspace /home/agent
 
 ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/home/agent/.local/bin LANG=C.UTF-8
 CMD ["sleep", "infinity"]

@@ -61,9 +61,7 @@ def lost_contact(home: Home) -> Iterator[None]:
     try:
         yield
     except (ConnectionError, http.client.HTTPException) as error:
-        raise errors.Unavailable(
-            f"Lost contact with the supervisor. Try again; {home.log} may say why."
-        ) from error
+        raise errors.Unavailable(f"Lost contact with the supervisor. Try again; {home.log} may say why.") from error
 
 
 def _connect(home: Home, start: bool) -> socket.socket:

@@ -24,7 +24,7 @@ def launch(home: Home) -> None:
     try:
         with open(home.log, "ab") as log:
             report = subprocess.run(
-                [sys.executable, "-P", "-m", "stockade_supervisor", "--detach"],
+                [sys.executable, "-P", "-m", "stockade_supervisor"],
                 env=env | {"STOCKADE_HOME": str(home.path)},
                 cwd="/",
                 stdin=subprocess.DEVNULL,

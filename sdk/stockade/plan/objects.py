@@ -99,7 +99,6 @@ class Mount:
     target: str
     read_only: bool = True
     kind: Literal["bind", "volume"] = "bind"
-    no_copy: bool = False
 
 
 @dataclass(frozen=True)
@@ -129,6 +128,8 @@ class Container:
     """The container whose PID namespace this one joins."""
     network_namespace_of: str | None = None
     runtime: str | None = None
+    cap_add: tuple[str, ...] = ()
+    """Only for the helper that hands a new volume to the agent."""
     init: bool = False
     keeps_logs: bool = True
 

@@ -12,6 +12,7 @@ from stockade_egress import contract
 CAP_DROP = ("ALL",)
 SECURITY_OPTIONS = ("no-new-privileges:true",)
 IPC_MODE = "private"
+CGROUPNS_MODE = "private"
 SYSCTLS = {
     "net.ipv6.conf.all.disable_ipv6": "1",
     "net.ipv6.conf.default.disable_ipv6": "1",

@@ -14,8 +14,8 @@ class Workplace:
     uid: int = profile.AGENT_UID
     gid: int = profile.AGENT_UID
     mounts: tuple[Mount, ...] = ()
-    inodes: tuple[tuple[int, int], ...] = ()
-    """Device and inode of each mount's source. A container holds those, whatever the paths name later."""
+    inodes: tuple[tuple[int, ...], ...] = ()
+    """Identifies each mounted or masked file. A container holds those, whatever the paths name later."""
 
 
 def plan_run(

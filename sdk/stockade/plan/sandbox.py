@@ -12,15 +12,13 @@ GATE_CPUS = 1.0
 GATE_PIDS = 128
 
 
-def plan(
-    spec: SandboxSpec, claim: Claim, gate_image: Image, agent_image: Image, passed: Mapping[str, str]
-) -> Plan:
+def plan(spec: SandboxSpec, claim: Claim, gate_image: Image, agent_image: Image, passed: Mapping[str, str]) -> Plan:
     """`passed` holds the values of `spec.pass_env`."""
     nets = networks(claim)
     data = volume(spec, claim)
     sidecar = gate(claim, gate_image, spec.egress, spec.ports)
     mounts = (
-        Mount(data.name, profile.DATA, read_only=False, kind="volume", no_copy=True),
+        Mount(data.name, profile.DATA, read_only=False, kind="volume"),
         *profile.identity_mounts(f"{claim.folder}/identity"),
         *(Mount(mount.source, mount.target) for mount in spec.mounts),
     )
@@ -29,7 +27,8 @@ def plan(
         name=claim.docker_name("agent"),
         image=agent_image.id,
         user=f"{uid}:{uid}",
-        memory=spec.limits.memory,
+        # Pulumi's Docker provider counts in whole MiB.
+        memory=spec.limits.memory >> 20 << 20,
         cpus=spec.limits.cpus,
         pids=spec.limits.pids,
         labels={**spec.labels, **claim.labels("agent")},

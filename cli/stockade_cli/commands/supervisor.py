@@ -1,0 +1,76 @@
+"""`stockade supervisor`: runs, stops and reports on the home's daemon."""
+
+import contextlib
+import json
+import os
+import select
+
+import click
+
+from stockade.connection import NotRunning, call
+from stockade.errors import Unavailable
+from stockade.home import Home
+from stockade_cli.text import plain
+
+_STOP_SECONDS = 60
+
+
+@click.group("supervisor")
+def command() -> None:
+    """Run, stop or ask the supervisor. Other commands start it on demand.
+
+    \b
+    Example:
+      stockade supervisor status
+    """
+
+
+@command.command("run")
+def run() -> None:
+    """Serve in the foreground, with JSON logs on stderr, as the systemd unit does.
+
+    \b
+    Example:
+      STOCKADE_HOME=/var/lib/stockade stockade supervisor run
+    """
+    from stockade_supervisor import daemon
+
+    daemon.run(Home())
+
+
+@command.command("stop")
+def stop() -> None:
+    """Stop it. Sandboxes run on and keep their deadlines; commands under way end.
+
+    \b
+    Example:
+      stockade supervisor stop
+    """
+    try:
+        pid = call("POST", "/v1/stop", start=False)["pid"]
+    except NotRunning:
+        click.echo("No supervisor is running.")
+        return
+    with contextlib.suppress(ProcessLookupError), os.fdopen(os.pidfd_open(pid)) as process:
+        if not select.select([process], [], [], _STOP_SECONDS)[0]:
+            raise Unavailable(f"The supervisor has not stopped. End it with `kill -9 {pid}`.")
+    click.echo("Stopped the supervisor.")
+
+
+@command.command("status")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def status(as_json: bool) -> None:
+    """Say whether it runs, and where. Exits 1 if it does not.
+
+    \b
+    Example:
+      stockade supervisor status --json
+    """
+    facts = call("GET", "/v1/status", start=False)
+    if as_json:
+        click.echo(json.dumps(facts))
+    problems = facts.pop("problems")
+    for key, value in () if as_json else facts.items():
+        click.echo(f"{key:<12} {plain(value)}")
+    for problem in problems:
+        click.echo(f"stockade: warning: {plain(problem, lines=True)}", err=True)

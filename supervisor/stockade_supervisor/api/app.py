@@ -1,0 +1,59 @@
+"""Puts the routes together, and turns errors into answers."""
+
+import time
+from urllib.parse import unquote
+
+import structlog
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from stockade import errors, wire
+from stockade_supervisor.api import commands, deployment, reports, sandboxes
+from stockade_supervisor.api.requests import PARTS, SERVING, Serving, services_of
+from stockade_supervisor.parts import Parts
+
+log = structlog.get_logger()
+_STATUS = {"InvalidInput": 400, "Refused": 403, "NotFound": 404, "Conflict": 409}
+_FOR_ANY_ENGINE = ("/v1/status", "/v1/stop", "/v1/events", "/v1/check", "/v1/approvals")
+
+
+def application(parts: Parts, serving: Serving) -> web.Application:
+    app = web.Application(middlewares=[_answer], client_max_size=wire.MAX_REQUEST_BYTES)
+    app[PARTS], app[SERVING] = parts, serving
+    for module in (commands, deployment, reports, sandboxes):
+        app.add_routes(module.routes)
+    return app
+
+
+@web.middleware
+async def _answer(request: web.Request, handler: Handler) -> web.StreamResponse:
+    serving = request.app[SERVING]
+    serving.requests += 1
+    try:
+        _check_engine(request)
+        return await handler(request)
+    except web.HTTPException:
+        raise
+    except errors.StockadeError as error:
+        return _error(error)
+    except Exception:
+        log.exception("request failed", path=request.path)
+        where = services_of(request).home.log
+        return _error(errors.Unavailable(f"Stockade failed. Please report this, with the end of {where}."))
+    finally:
+        serving.requests -= 1
+        serving.last_request = time.monotonic()
+
+
+def _check_engine(request: web.Request) -> None:
+    named, served = unquote(request.headers.get(wire.ENGINE_HEADER, "")), services_of(request).engine.url
+    if named and named != served and not request.path.startswith(_FOR_ANY_ENGINE):
+        raise errors.Conflict(
+            f"This home serves the Docker engine at {served}, not {named}. Use another STOCKADE_HOME; or, if it "
+            "has no sandboxes, run `stockade supervisor stop` and try again."
+        )
+
+
+def _error(error: errors.StockadeError) -> web.Response:
+    body = errors.to_wire(error)
+    return web.json_response({"error": body}, status=_STATUS.get(body["kind"], 503))

@@ -1,0 +1,87 @@
+"""What handlers need from a request: the supervisor's parts, the caller and a checked body."""
+
+import asyncio
+import json
+import time
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from aiohttp import web
+
+from stockade.errors import InvalidInput, Unavailable
+from stockade.spec import check_name
+from stockade_supervisor.actors import Actor
+from stockade_supervisor.commands.process import Channel
+from stockade_supervisor.parts import Parts
+from stockade_supervisor.services import Services
+
+T = TypeVar("T")
+
+
+@dataclass
+class Serving:
+    """The state of the server itself."""
+
+    metrics_url: str | None = None
+    metrics_problem: str | None = None
+    requests: int = 0
+    last_request: float = field(default_factory=time.monotonic)
+    channels: dict[str, Channel] = field(default_factory=dict)
+    """Commands under way, by the handle that their callers chose."""
+    stopping: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+PARTS = web.AppKey("parts", Parts)
+SERVING = web.AppKey("serving", Serving)
+
+
+def services_of(request: web.Request) -> Services:
+    return request.app[PARTS].services
+
+
+def actor_of(request: web.Request) -> Actor:
+    if request.transport is None:
+        raise Unavailable("The caller has left.")
+    return Actor.of_peer(request.transport.get_extra_info("socket"))
+
+
+def name_of(request: web.Request) -> str:
+    return check_name(request.match_info["name"])
+
+
+def is_gone(request: web.Request) -> bool:
+    return request.transport is None or request.transport.is_closing()
+
+
+class Body(dict[str, Any]):
+    def __missing__(self, key: str) -> Any:
+        raise InvalidInput(f"The request lacks `{key}`.")
+
+    def typed(self, key: str, kind: type[T]) -> T:
+        if not isinstance(value := self[key], kind):
+            raise InvalidInput(f"In the request, `{key}` must be of type {kind.__name__}.")
+        return value
+
+    def strings(self, key: str) -> dict[str, str]:
+        found = self.get(key) or {}
+        if not (isinstance(found, dict) and all(isinstance(value, str) for value in found.values())):
+            raise InvalidInput(f"In the request, `{key}` must map names to text.")
+        return found
+
+
+def parse_body(data: bytes) -> Body:
+    try:
+        return Body(json.loads(data or b"null") or {})
+    except (ValueError, TypeError, RecursionError):
+        raise InvalidInput("The request is not a JSON object.") from None
+
+
+async def body_of(request: web.Request) -> Body:
+    return parse_body(await request.read())
+
+
+def number_of(request: web.Request, key: str) -> float | None:
+    try:
+        return float(request.query[key]) if key in request.query else None
+    except ValueError:
+        raise InvalidInput(f"`{key}` must be a number.") from None

@@ -1,0 +1,91 @@
+"""Routes for sandboxes: listing, creating on demand, their lifetime and their logs."""
+
+import asyncio
+from typing import Any
+
+from aiohttp import web
+
+from stockade.errors import Conflict
+from stockade.units import parse_duration
+from stockade_supervisor.api.channel import HttpChannel
+from stockade_supervisor.api.deployment import admission_request
+from stockade_supervisor.api.requests import Body, actor_of, body_of, is_gone, name_of, services_of
+from stockade_supervisor.commands.process import cancel_when_gone, until_done_or_cancelled
+from stockade_supervisor.sandboxes import lifetime, on_demand
+from stockade_supervisor.sandboxes.admission import shown_spec
+from stockade_supervisor.sandboxes.rows import row
+from stockade_supervisor.tasks import cancel
+
+routes = web.RouteTableDef()
+
+
+@routes.get("/v1/sandboxes")
+async def listing(request: web.Request) -> web.Response:
+    return web.json_response([row(record) for record in services_of(request).records.all()])
+
+
+@routes.post("/v1/sandboxes")
+async def create(request: web.Request) -> web.Response:
+    body = await body_of(request)
+    wait = parse_duration(body["wait"]) if body.get("wait") else 0
+    record = await on_demand.create(
+        services_of(request),
+        body.get("name"),
+        admission_request(body),
+        actor_of(request),
+        wait,
+        lambda: is_gone(request),
+    )
+    return web.json_response(row(record))
+
+
+@routes.get("/v1/sandboxes/{name}")
+async def read(request: web.Request) -> web.Response:
+    record = services_of(request).records.require(name_of(request))
+    return web.json_response(row(record) | {"spec": shown_spec(record.spec) if record.admitted else None})
+
+
+@routes.post("/v1/sandboxes/{name}/extend")
+async def extend(request: web.Request) -> web.Response:
+    body = await body_of(request)
+    reason = body.typed("reason", str)[:1000] if body.get("reason") else None
+    seconds, actor = parse_duration(body["by"]), actor_of(request).name
+    return web.json_response(row(await lifetime.extend(services_of(request), name_of(request), seconds, reason, actor)))
+
+
+@routes.post("/v1/sandboxes/{name}/stop")
+async def stop(request: web.Request) -> web.Response:
+    return web.json_response(row(await lifetime.stop(services_of(request), name_of(request), actor_of(request).name)))
+
+
+@routes.post("/v1/sandboxes/{name}/start")
+async def start(request: web.Request) -> web.Response:
+    values, actor = (await body_of(request)).strings("values"), actor_of(request).name
+    return web.json_response(row(await lifetime.start(services_of(request), name_of(request), values, actor)))
+
+
+@routes.post("/v1/sandboxes/{name}/logs")
+async def logs(request: web.Request) -> web.StreamResponse:
+    """Framed like a command. The request has `follow`, `gate` and `tail`."""
+    services, channel = services_of(request), HttpChannel(request)
+
+    async def copy(ref: str, body: Body) -> None:
+        tail = body.typed("tail", int) if body.get("tail") is not None else None
+        async for source, data in services.engine.containers.logs(ref, follow=bool(body.get("follow")), tail=tail):
+            await channel.output(source, data)
+
+    async def work(body: Body) -> dict[str, Any]:
+        record = services.records.require(name_of(request))
+        ref = record.gate_id if body.get("gate") else record.agent_id
+        if ref is None:
+            raise Conflict(f"{record.name} has no containers yet.")
+        tasks = asyncio.create_task(copy(ref, body)), asyncio.create_task(cancel_when_gone(channel))
+        try:
+            await until_done_or_cancelled(tasks[0], channel)
+            if tasks[0].done():
+                tasks[0].result()
+        finally:
+            await cancel(*tasks)
+        return {}
+
+    return await channel.serve(work)

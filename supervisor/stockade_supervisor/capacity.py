@@ -1,0 +1,74 @@
+"""Whether the operator allows a request, and whether the host can hold it."""
+
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+import psutil
+
+from stockade.config import Config
+from stockade.errors import NoCapacity, Refused
+from stockade.spec import SandboxSpec
+from stockade.units import format_duration, format_size
+from stockade_supervisor.engine.seen import Host
+
+SPARE_MEMORY = 256 << 20
+SPARE_DISK = 256 << 20
+_SIZES = ("memory", "disk", "max_output")
+_TIMES = ("ttl", "timeout")
+
+
+def check_ceilings(config: Config, **asked: float | None) -> None:
+    """A value of None asks for no limit at all."""
+    for name, value in asked.items():
+        ceiling = getattr(config.ceilings, name)
+        if ceiling is not None and (value is None or value > ceiling):
+            raise Refused(
+                f"{name} {_shown(name, value)} is over this host's ceiling of {_shown(name, ceiling)}. "
+                f"Ask for less, or have the operator raise ceilings.{name} in config.yaml."
+            )
+
+
+def _shown(name: str, value: float | None) -> str:
+    if value is None:
+        return "without a limit"
+    if name in _SIZES:
+        return format_size(int(value))
+    return format_duration(value) if name in _TIMES else f"{value:g}"
+
+
+def check_host(host: Host, memory: int, cpus: float) -> None:
+    """What this host could never give, however long the caller waited."""
+    if host.lacks:
+        raise Refused(
+            f"This Docker engine cannot enforce {' or '.join(host.lacks)}, so nothing is started on it. "
+            "`docker info` lists what the kernel or the cgroup set-up lacks."
+        )
+    if memory > host.memory:
+        raise Refused(
+            f"Too little capacity: {format_size(memory)} of memory is more than this host has "
+            f"({host.memory >> 20}m). Lower the memory limit."
+        )
+    if cpus > host.cpus:
+        raise Refused(f"Too little capacity: this host has {host.cpus} CPUs, not {cpus:g}. Lower the CPU limit.")
+
+
+def check_room(config: Config, spec: SandboxSpec, running: Iterable[SandboxSpec], folders: Iterable[Path]) -> None:
+    """Whether one more sandbox fits now."""
+    limits = [other.limits.memory for other in running]
+    memory = psutil.virtual_memory()
+    remedy = "Remove a sandbox with `stockade down`"
+    if len(limits) >= config.ceilings.sandboxes:
+        raise NoCapacity(
+            f"No capacity: {len(limits)} sandboxes are running. {remedy}, or raise ceilings.sandboxes in config.yaml."
+        )
+    if sum(limits) + spec.limits.memory > memory.total * config.memory_overcommit:
+        raise NoCapacity(
+            f"No capacity: memory limits would add up to more than {config.memory_overcommit:g} times the host's "
+            f"memory. {remedy}, lower limits.memory, or raise memory_overcommit in config.yaml."
+        )
+    if memory.available < SPARE_MEMORY:
+        raise NoCapacity(f"No capacity: only {memory.available >> 20}m of memory is free. {remedy}.")
+    for folder in folders:
+        if folder.exists() and shutil.disk_usage(folder).free < SPARE_DISK:
+            raise NoCapacity(f"No capacity: the disk of {folder} is nearly full. Free some space on it.")

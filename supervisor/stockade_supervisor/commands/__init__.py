@@ -1,0 +1,1 @@
+"""The one road that every command takes: policy, approval, backend, journal."""

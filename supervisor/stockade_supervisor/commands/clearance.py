@@ -1,0 +1,110 @@
+"""Decides whether a command may run: the policy's verdict, then any approval that it asks for."""
+
+import asyncio
+import contextlib
+import posixpath
+import time
+from collections.abc import Mapping, Sequence
+
+import structlog
+
+from stockade.outcomes import EXIT_REFUSED, Outcome
+from stockade.plan import profile
+from stockade.run_spec import ExecSpec
+from stockade_supervisor.commands.approvals import Approval, Approvals
+from stockade_supervisor.commands.command import Command
+from stockade_supervisor.commands.process import Channel, Ending
+from stockade_supervisor.journal import JournalUnavailable
+from stockade_supervisor.policy import Gateway, Ruling, Verdict
+from stockade_supervisor.services import Services
+
+log = structlog.get_logger()
+_INLINE_BYTES = 4096
+_WAIT_STEP = 0.25
+
+
+class Clearance:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self.approvals = Approvals(services)
+        self.gateway = Gateway(services.home.policy, self._reloaded)
+
+    async def judge(
+        self, argv: Sequence[str], context: Mapping[str, str], env: Mapping[str, str], stdin: bool, cwd: str
+    ) -> Ruling:
+        self.gateway.refresh()
+        if sum(map(len, (*argv, *env.values()))) <= _INLINE_BYTES:
+            return self.gateway.judge(argv, context, env=env, stdin=stdin, cwd=cwd)
+        # A long script must not hold up other commands' timeouts.
+        return await asyncio.to_thread(self.gateway.judge, argv, context, env=env, stdin=stdin, cwd=cwd)
+
+    async def clear(self, command: Command, channel: Channel, command_id: str) -> Ending | Approval | None:
+        """Return the refusal, or else the approval that was used, if one was needed."""
+        spec = command.spec
+        ruling = await self.judge(spec.argv, spec.context, spec.env, spec.stdin, self._folder(command))
+        if ruling.verdict is Verdict.allow:
+            return None
+        if ruling.verdict is Verdict.approve:
+            return await self._approved(command, channel, ruling)
+        self._services.journal.record(
+            "policy.blocked",
+            sandbox=command.sandbox,
+            actor=channel.actor.name,
+            run=command_id,
+            rule=ruling.rule,
+            reason=ruling.reason,
+            **command.recorded(self._services.vault.known()),
+        )
+        return Ending(Outcome.BLOCKED, EXIT_REFUSED, reason=f"Blocked by rule {ruling.rule}: {ruling.reason}")
+
+    async def _approved(self, command: Command, channel: Channel, ruling: Ruling) -> Ending | Approval:
+        spec, vault = command.spec, self._services.vault
+        digest, problem = vault.digest({"request": command.identity()}), ""
+        if spec.approval:
+            redeemed = self.approvals.redeem(spec.approval, digest, channel.actor)
+            if isinstance(redeemed, Approval):
+                return redeemed
+            problem = f"{redeemed} "
+        give_up = time.monotonic() + (spec.wait_approval or 0)
+        while True:
+            asked = self.approvals.ask(digest, command.shown(vault.known()), ruling.rule, ruling.reason, channel.actor)
+            needs = f"Rule {ruling.rule} asks for approval: {ruling.reason}"
+            how = f"A person can run `stockade approve {asked.id}`"
+            if spec.wait_approval:
+                channel.notice(f"{needs} Waiting. {how}.")
+            found = await self._decision(asked, channel, give_up)
+            if found is None:
+                # It expired, or another caller of the same request has used it.
+                continue
+            if found.status == "denied":
+                reason = f"{found.decided_by} denied this command (rule {ruling.rule}). Do not try it again."
+                return Ending(Outcome.BLOCKED, EXIT_REFUSED, reason=reason, approval_id=asked.id)
+            if found.status == "granted" and not (channel.gone or channel.cancelled.done()):
+                self.approvals.use(found, channel.actor)
+                return found
+            reason = f"{problem}{needs} {how}; then repeat the same request with that token."
+            return Ending(Outcome.APPROVAL_REQUIRED, EXIT_REFUSED, reason=reason, approval_id=asked.id)
+
+    async def _decision(self, asked: Approval, channel: Channel, give_up: float) -> Approval | None:
+        found: Approval | None = asked
+        while found and found.status == "pending" and (left := give_up - time.monotonic()) > 0:
+            if channel.gone or channel.cancelled.done():
+                break
+            await self.approvals.any_decision(min(left, _WAIT_STEP))
+            found = self.approvals.get(asked.id)
+        return found
+
+    def _folder(self, command: Command) -> str:
+        if not isinstance(command.spec, ExecSpec):
+            return profile.WORKSPACE
+        record = self._services.records.get(command.sandbox or "")
+        start = record and record.admitted and record.terms.agent_image.workdir
+        return posixpath.normpath(posixpath.join(start or profile.DATA, command.spec.cwd or "."))
+
+    def _reloaded(self, problem: str | None) -> None:
+        with contextlib.suppress(JournalUnavailable):
+            if problem:
+                log.warning("invalid policy", problem=problem)
+                self._services.journal.record("policy.invalid", reason=problem)
+            else:
+                self._services.journal.record("policy.reloaded")

@@ -1,0 +1,60 @@
+"""One request to run something, and the forms in which it is compared, shown and recorded."""
+
+import json
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from stockade.run_spec import ExecSpec, RunSpec
+from stockade_supervisor.journal.masking import masked, secret_values
+
+RECORDED_ARGV_BYTES = 4096
+_NOT_THE_REQUEST = {"approval", "wait_approval", "size"}
+
+
+@dataclass(frozen=True)
+class Command:
+    spec: RunSpec | ExecSpec
+    sandbox: str | None = None
+
+    @property
+    def kind(self) -> str:
+        return "exec" if self.sandbox else "run"
+
+    def identity(self) -> str:
+        """All that an approval is bound to. Paths are real ones, so that a link cannot be turned afterwards."""
+        return json.dumps(self._request(), sort_keys=True)
+
+    def shown(self, secrets: Iterable[str]) -> dict[str, Any]:
+        """The whole request, for whoever approves it: the keys that are not defaults."""
+        request = self._request(exclude_defaults=True)
+        return dict(masked(request, (*secrets, *secret_values(self.spec.env))))
+
+    def recorded(self, secrets: Iterable[str]) -> dict[str, Any]:
+        """For the journal. The environment's values are left out."""
+        spec, secrets = self.spec, (*secrets, *secret_values(self.spec.env))
+        facts: dict[str, Any] = {"kind": self.kind, "argv": shortened(masked(spec.argv, secrets))}
+        if isinstance(spec, RunSpec):
+            facts |= {"workspace": spec.workspace, "image": spec.image, "unprotect": spec.unprotect}
+        facts |= {"env": sorted(spec.env), "context": masked(spec.context, secrets)}
+        return {key: value for key, value in facts.items() if value}
+
+    def _request(self, **options: Any) -> dict[str, Any]:
+        request = self.spec.model_dump(mode="json", exclude=_NOT_THE_REQUEST, **options)
+        if request.get("workspace"):
+            request["workspace"] = os.path.realpath(request["workspace"])
+        for mount in request.get("mounts", ()):
+            mount["source"] = os.path.realpath(mount["source"])
+        return request | {"sandbox": self.sandbox}
+
+
+def shortened(argv: Sequence[str]) -> list[str]:
+    kept: list[str] = []
+    room = RECORDED_ARGV_BYTES
+    for word in argv:
+        if len(word) > room:
+            return [*kept, f"{word[: max(room, 0)]}[cut: {sum(map(len, argv))} characters in all]"]
+        kept.append(word)
+        room -= len(word) + 1
+    return kept

@@ -1,0 +1,122 @@
+"""A child process of the supervisor, for runs without Docker."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import psutil
+
+from stockade.errors import Unavailable
+from stockade.outcomes import Outcome
+from stockade.wire import Frame
+from stockade_supervisor.commands.process import Channel, Ending, mark
+from stockade_supervisor.tasks import cancel
+
+_CHUNK = 1 << 16
+_DRAIN_SECONDS = 1
+_KILL_ROUNDS = 100
+
+
+def marked(command_id: str, argv: Sequence[str]) -> list[str]:
+    """The command under a shell that marks it, and that reports a missing program as 127."""
+    return ["/bin/sh", "-c", f'ulimit -m {mark(command_id)} && exec "$@"', "sh", *argv]
+
+
+def kill_marked(command_id: str) -> None:
+    """End a command's whole tree, also what has left its session or lost its parent."""
+    wanted = mark(command_id) << 10
+    for _ in range(_KILL_ROUNDS):
+        found = False
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error):
+                if process.rlimit(psutil.RLIMIT_RSS)[1] == wanted and process.status() != psutil.STATUS_ZOMBIE:
+                    process.kill()
+                    found = True
+        if not found:
+            return
+
+
+class LocalProcess:
+    def __init__(
+        self, command_id: str, argv: Sequence[str], env: Mapping[str, str], *, stdin: bool, **options: Any
+    ) -> None:
+        self._command_id = command_id
+        pipe = subprocess.PIPE
+        try:
+            self._child = subprocess.Popen(
+                argv,
+                env=env,
+                stdin=pipe if stdin else subprocess.DEVNULL,
+                stdout=pipe,
+                stderr=pipe,
+                start_new_session=True,
+                **options,
+            )
+        except OSError as error:
+            raise Unavailable(f"Cannot start {argv[0]}: {error}") from error
+        self._pipes = [pipe for pipe in (self._child.stdout, self._child.stderr, self._child.stdin) if pipe]
+        for each in self._pipes:
+            os.set_blocking(each.fileno(), False)
+
+    async def pump(self, channel: Channel) -> Ending:
+        sources = zip((Frame.STDOUT, Frame.STDERR), self._pipes, strict=False)
+        copies = [asyncio.create_task(_copy(pipe.fileno(), source, channel)) for source, pipe in sources]
+        handle = os.pidfd_open(self._child.pid)
+        try:
+            await _ready(handle)
+            code = self._child.wait()
+            # As in a container, nothing outlives the command.
+            await self.kill()
+            await asyncio.wait(copies, timeout=_DRAIN_SECONDS)
+        finally:
+            os.close(handle)
+            await cancel(*copies)
+        if code < 0:
+            return Ending(Outcome.EXITED, 128 - code, signal.Signals(-code).name if -code < signal.SIGRTMIN else None)
+        return Ending(Outcome.EXITED, code)
+
+    async def write(self, data: bytes) -> bool:
+        descriptor = self._pipes[2].fileno()
+        while data:
+            try:
+                data = data[os.write(descriptor, data) :]
+            except BlockingIOError:
+                await _ready(descriptor, writing=True)
+            except OSError:
+                return False
+        return True
+
+    def end_input(self) -> None:
+        self._pipes[2].close()
+
+    async def kill(self) -> None:
+        self._child.kill()
+        await asyncio.to_thread(kill_marked, self._command_id)
+
+    def close(self) -> None:
+        self._child.kill()
+        self._child.poll()
+        for pipe in self._pipes:
+            pipe.close()
+
+
+async def _copy(descriptor: int, source: Frame, channel: Channel) -> None:
+    while True:
+        await _ready(descriptor)
+        with contextlib.suppress(BlockingIOError):
+            if not (data := os.read(descriptor, _CHUNK)):
+                return
+            await channel.output(source, data)
+
+
+async def _ready(descriptor: int, *, writing: bool = False) -> None:
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    (loop.add_writer if writing else loop.add_reader)(descriptor, ready.set)
+    try:
+        await ready.wait()
+    finally:
+        (loop.remove_writer if writing else loop.remove_reader)(descriptor)

@@ -1,0 +1,157 @@
+"""What every backend has in common: a process, the caller's channel, and the timeout that stands between them."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from stockade.errors import StockadeError
+from stockade.outcomes import EXIT_FAILURE, EXIT_TIMED_OUT, Outcome
+from stockade.units import format_duration
+from stockade.wire import Frame
+from stockade_supervisor.actors import Actor
+from stockade_supervisor.journal import Journal
+from stockade_supervisor.tasks import cancel
+
+UNDER_WAY = "command"
+KILLED = 137
+EXIT_CANCELLED = 130
+_KILL_SECONDS = 20
+_DRAIN_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Ending:
+    outcome: Outcome
+    exit_code: int
+    signal: str | None = None
+    """Only when it is known. A shell reports a signal and an exit with 128 plus its number alike."""
+    reason: str | None = None
+    warning: str | None = None
+    approval_id: str | None = None
+
+
+def failure(reason: str) -> Ending:
+    return Ending(Outcome.ERROR, EXIT_FAILURE, reason=reason)
+
+
+def exited(code: int, memory_kills: bool) -> Ending:
+    """The exit code alone proves nothing: the kernel must have counted a kill, too."""
+    if memory_kills and code == KILLED:
+        reason = "The command was killed for passing its memory limit. Use less, or raise the limit."
+        return Ending(Outcome.OUT_OF_MEMORY, code, "SIGKILL", reason)
+    warning = "A process was killed for passing the memory limit." if memory_kills else None
+    return Ending(Outcome.EXITED, code, warning=warning)
+
+
+class Channel(Protocol):
+    """The caller's side of a command."""
+
+    actor: Actor
+    cancelled: asyncio.Future[str]
+    """Resolves to the reason, when the command is to end early."""
+    on_resize: Callable[[int, int], None] | None
+
+    @property
+    def gone(self) -> bool:
+        """Whether the caller has disconnected."""
+
+    def stdin(self) -> AsyncIterator[bytes]: ...
+
+    async def output(self, source: Frame, data: bytes) -> None: ...
+
+    def notice(self, text: str) -> None: ...
+
+
+class Process(Protocol):
+    async def pump(self, channel: Channel) -> Ending:
+        """Pass output on until the command exits, even if something that it started still holds the pipes."""
+
+    async def write(self, data: bytes) -> bool:
+        """To stdin. False when that is closed."""
+
+    def end_input(self) -> None: ...
+
+    async def kill(self) -> None:
+        """End the command's whole tree."""
+
+
+def new_id() -> str:
+    return os.urandom(8).hex()
+
+
+def mark(command_id: str) -> int:
+    """A value in KiB for `ulimit -m`, which Linux ignores. Every descendant inherits it, whatever its session or
+    environment, so it tells a command's processes from all others."""
+    return (1 << 32) + int(command_id[:8], 16)
+
+
+@dataclass
+class Progress:
+    """What a backend has to say about a command, beside its ending."""
+
+    id: str = field(default_factory=new_id)
+    isolation: str = "docker"
+    warnings: list[str] = field(default_factory=list)
+    pool: str | None = None
+    """`hit` or `miss`."""
+    facts: dict[str, Any] = field(default_factory=dict)
+    """Who asked for what, as the journal will have it."""
+
+    def note_under_way(self, journal: Journal) -> None:
+        """Before the command starts, so that a supervisor that is killed can still account for it."""
+        journal.put(UNDER_WAY, self.id, self.facts | {"isolation": self.isolation})
+
+
+async def supervise(process: Process, channel: Channel, timeout: float | None, *, stdin: bool) -> Ending:
+    """The timeout is kept here, so it holds whatever becomes of the caller."""
+    pump = asyncio.create_task(process.pump(channel), name="pump")
+    helpers = [asyncio.create_task(_feed(process, channel), name="feed")] if stdin else []
+    if timeout is None:
+        helpers.append(asyncio.create_task(cancel_when_gone(channel), name="watch the caller"))
+    try:
+        await until_done_or_cancelled(pump, channel, timeout)
+        if pump.done():
+            return pump.result()
+        reason = channel.cancelled.result() if channel.cancelled.done() else None
+        warning = await _kill(process)
+        await asyncio.wait([pump], timeout=_DRAIN_SECONDS)
+        if reason:
+            return Ending(Outcome.ERROR, EXIT_CANCELLED, "SIGKILL", reason, warning)
+        reason = f"The command was ended at its timeout of {format_duration(timeout or 0)}."
+        return Ending(Outcome.TIMED_OUT, EXIT_TIMED_OUT, "SIGKILL", reason, warning)
+    finally:
+        await cancel(pump, *helpers)
+
+
+async def until_done_or_cancelled(job: asyncio.Task[Any], channel: Channel, timeout: float | None = None) -> None:
+    either: list[asyncio.Future[Any]] = [job, channel.cancelled]
+    await asyncio.wait(either, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+
+
+def call_off(channel: Channel, reason: str) -> None:
+    if not channel.cancelled.done():
+        channel.cancelled.set_result(reason)
+
+
+async def _kill(process: Process) -> str | None:
+    try:
+        async with asyncio.timeout(_KILL_SECONDS):
+            await process.kill()
+    except (StockadeError, TimeoutError) as error:
+        return f"The command may still be running, as it could not be killed: {error or 'Docker hangs.'}"
+    return None
+
+
+async def _feed(process: Process, channel: Channel) -> None:
+    async for data in channel.stdin():
+        if not await process.write(data):
+            return
+    process.end_input()
+
+
+async def cancel_when_gone(channel: Channel) -> None:
+    while not channel.gone:
+        await asyncio.sleep(0.25)
+    call_off(channel, "The caller left, and the command had no timeout.")

@@ -1,0 +1,107 @@
+"""Takes a command from request to result. Nothing runs that the journal has not been told of."""
+
+import contextlib
+import time
+from typing import Any
+
+import structlog
+
+from stockade.errors import StockadeError
+from stockade.outcomes import EXIT_FAILURE, Isolation, Outcome
+from stockade.run_spec import RunSpec
+from stockade_supervisor import capacity
+from stockade_supervisor.commands import workplace
+from stockade_supervisor.commands.clearance import Clearance
+from stockade_supervisor.commands.command import Command
+from stockade_supervisor.commands.execs import Execs, kill_tree
+from stockade_supervisor.commands.local_process import kill_marked
+from stockade_supervisor.commands.process import UNDER_WAY, Channel, Ending, Progress, failure
+from stockade_supervisor.commands.runs import Runs
+from stockade_supervisor.journal import JournalUnavailable
+from stockade_supervisor.services import Services
+
+log = structlog.get_logger()
+
+
+class Road:
+    def __init__(self, services: Services, busy: dict[str, int]) -> None:
+        self._services = services
+        self.clearance = Clearance(services)
+        self.runs = Runs(services)
+        self.execs = Execs(services, busy)
+        self._interrupted = services.journal.documents(UNDER_WAY)
+
+    async def take(self, command: Command, channel: Channel) -> dict[str, Any]:
+        """Return the result, less its output. Only a caller's mistake raises."""
+        services, progress = self._services, Progress()
+        self._check(command, channel, progress)
+        progress.facts = {"actor": channel.actor.name, "sandbox": command.sandbox, "run": progress.id}
+        progress.facts |= command.recorded(services.vault.known())
+        began = None
+        try:
+            cleared = await self.clearance.clear(command, channel, progress.id)
+            if isinstance(cleared, Ending):
+                ending = cleared
+            else:
+                progress.facts |= {"approval_id": cleared.id} if cleared else {}
+                progress.note_under_way(services.journal)
+                began = time.monotonic()
+                ending = await self._execute(command, channel, progress)
+        except StockadeError as error:
+            ending = failure(str(error))
+        except Exception:
+            log.exception("command failed", run=progress.id)
+            ending = failure(f"Stockade failed. Please report this, with the end of {services.home.log}.")
+        duration_ms = round((time.monotonic() - began) * 1000, 1) if began else 0.0
+        return self._finish(ending, progress, duration_ms)
+
+    async def recover(self) -> None:
+        """Account for commands that a killed supervisor left. The sweep removes the containers of runs."""
+        services = self._services
+        while self._interrupted:
+            command_id, facts = self._interrupted.popitem()
+            record = services.records.get(facts["sandbox"] or "")
+            with contextlib.suppress(StockadeError):
+                if record and record.running:
+                    await kill_tree(services, record, command_id)
+                elif facts["sandbox"] is None:
+                    kill_marked(command_id)
+            reason = "The supervisor ended while this command ran."
+            self._finish(failure(reason), Progress(command_id, facts["isolation"], facts=facts), 0.0)
+
+    def _check(self, command: Command, channel: Channel, progress: Progress) -> None:
+        spec, config = command.spec, self._services.config
+        capacity.check_ceilings(config, timeout=spec.timeout, max_output=spec.max_output)
+        if isinstance(spec, RunSpec):
+            capacity.check_ceilings(config, memory=spec.memory, cpus=spec.cpus, pids=spec.pids)
+            progress.warnings += workplace.survey(self._services, spec, channel.actor.homes)[1]
+        else:
+            self._services.records.require(str(command.sandbox))
+
+    async def _execute(self, command: Command, channel: Channel, progress: Progress) -> Ending:
+        for warning in progress.warnings:
+            channel.notice(warning)
+        if isinstance(command.spec, RunSpec):
+            return await self.runs.execute(command.spec, channel, progress)
+        return await self.execs.execute(str(command.sandbox), command.spec, channel, progress)
+
+    def _finish(self, ending: Ending, progress: Progress, duration_ms: float) -> dict[str, Any]:
+        facts = progress.facts
+        warnings = [*progress.warnings, *filter(None, [ending.warning])]
+        result = vars(ending) | {"duration_ms": duration_ms, "isolation": progress.isolation}
+        result |= {
+            "approval_id": ending.approval_id or facts.get("approval_id"),
+            "warning": " ".join(warnings) or None,
+        }
+        details: dict[str, Any] = {
+            key: value for key, value in (result | {"pool": progress.pool}).items() if value is not None
+        }
+        try:
+            with self._services.journal.transaction():
+                self._services.journal.delete(UNDER_WAY, progress.id)
+                self._services.journal.record("run.finished", **facts | details)
+        except JournalUnavailable as error:
+            if ending.exit_code != EXIT_FAILURE:
+                result["warning"] = " ".join([*warnings, f"The result was not recorded. {error}"])
+        timed_out, sandboxed = ending.outcome is Outcome.TIMED_OUT, progress.isolation != Isolation.NONE
+        return result | {"timed_out": timed_out, "sandboxed": sandboxed}

@@ -1,0 +1,98 @@
+"""Renders planned objects as Engine API requests."""
+
+from typing import Any
+
+from stockade.plan import Container, Mount, Network, Volume, profile
+
+
+def limits(planned: Container) -> dict[str, Any]:
+    """The settings that can be changed on a live container."""
+    return {
+        "Memory": planned.memory,
+        "MemorySwap": planned.memory,
+        "NanoCpus": round(planned.cpus * 1e9),
+        "PidsLimit": planned.pids,
+        "RestartPolicy": {"Name": "no"},
+    }
+
+
+def container(planned: Container, *, attached: bool = False) -> dict[str, Any]:
+    """An attached container serves one connection: its stdin ends with it, and it is removed on exit."""
+    host = limits(planned) | {
+        "ReadonlyRootfs": True,
+        "CapDrop": list(profile.CAP_DROP),
+        "CapAdd": list(planned.cap_add),
+        "SecurityOpt": list(profile.SECURITY_OPTIONS),
+        "IpcMode": profile.IPC_MODE,
+        "CgroupnsMode": profile.CGROUPNS_MODE,
+        "PidMode": f"container:{planned.pid_namespace_of}" if planned.pid_namespace_of else "",
+        "NetworkMode": planned.network_mode,
+        "Tmpfs": dict(planned.tmpfs),
+        "Mounts": [_mount(mount) for mount in planned.mounts],
+        "PortBindings": {
+            f"{inside}/tcp": [{"HostIp": profile.PUBLISH_ADDRESS, "HostPort": str(outside)}]
+            for inside, outside in planned.ports.items()
+        },
+        "LogConfig": {"Type": profile.LOG_DRIVER, "Config": profile.LOG_OPTIONS}
+        if planned.keeps_logs
+        else {"Type": "none"},
+        "Runtime": planned.runtime or "",
+        "Init": planned.init,
+        "AutoRemove": attached,
+    }
+    body = {
+        "Image": planned.image,
+        "User": planned.user,
+        "Entrypoint": list(planned.entrypoint),
+        "Cmd": list(planned.command),
+        "Env": [f"{name}={value}" for name, value in planned.env.items()],
+        "WorkingDir": planned.workdir,
+        "Labels": dict(planned.labels),
+        "ExposedPorts": {f"{port}/tcp": {} for port in planned.ports},
+        "OpenStdin": attached,
+        "StdinOnce": attached,
+        "AttachStdin": attached,
+        # Skips the engine's network set-up, which is half of the time that a start takes.
+        "NetworkDisabled": planned.network_mode == "none",
+        "HostConfig": host,
+    }
+    if attached:
+        # An image's health check would be a second, unjudged command.
+        body["Healthcheck"] = {"Test": ["NONE"]}
+    if not planned.network_namespace_of:
+        body["Hostname"] = planned.hostname
+        host |= {"Sysctls": profile.SYSCTLS, "Dns": list(planned.dns), "DnsSearch": list(profile.DNS_SEARCH)}
+    if planned.networks:
+        first = planned.network_mode
+        body["NetworkingConfig"] = {"EndpointsConfig": {first: endpoint(planned.networks[first])}}
+    return body
+
+
+def endpoint(address: str) -> dict[str, Any]:
+    return {"IPAMConfig": {"IPv4Address": address}}
+
+
+def network(planned: Network) -> dict[str, Any]:
+    return {
+        "Name": planned.name,
+        "CheckDuplicate": True,
+        "Driver": "bridge",
+        "Internal": planned.internal,
+        "EnableIPv6": False,
+        "IPAM": {"Config": [{"Subnet": planned.subnet, "Gateway": planned.gateway}]},
+        "Options": dict(planned.options),
+        "Labels": dict(planned.labels),
+    }
+
+
+def volume(planned: Volume) -> dict[str, Any]:
+    return {
+        "Name": planned.name,
+        "Driver": "local",
+        "DriverOpts": dict(planned.options),
+        "Labels": dict(planned.labels),
+    }
+
+
+def _mount(mount: Mount) -> dict[str, Any]:
+    return {"Type": mount.kind, "Source": mount.source, "Target": mount.target, "ReadOnly": mount.read_only}

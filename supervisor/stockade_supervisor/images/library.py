@@ -1,0 +1,98 @@
+"""Finds images, and builds Stockade's own when they are missing. Homes on one engine share them."""
+
+import asyncio
+import contextlib
+import fcntl
+from collections.abc import AsyncIterator, Callable
+
+from stockade.errors import NotFound
+from stockade.home import offline, tool_cache
+from stockade.plan import Image
+from stockade_supervisor.engine import Engine, EngineRefused
+from stockade_supervisor.images import base
+from stockade_supervisor.images.contexts import context
+
+Notify = Callable[[str], None]
+
+
+def _unheard(_: str) -> None:
+    pass
+
+
+class Library:
+    def __init__(self, engine: Engine) -> None:
+        self._images = engine.images
+
+    @staticmethod
+    def reference(name: str) -> str:
+        """The tag of Stockade's own `agent` or `gate` image."""
+        return context(name).reference
+
+    async def gate(self, notify: Notify = _unheard) -> Image:
+        return await self._own("gate", notify)
+
+    async def agent(self, reference: str | None, notify: Notify = _unheard) -> Image:
+        """The named image, pulled if need be, or Stockade's own."""
+        if reference is None:
+            return await self._own("agent", notify)
+        if image := await self._images.inspect(reference):
+            return image
+        why = "STOCKADE_OFFLINE forbids pulling it"
+        if not offline():
+            notify(f"Pulling {reference}.")
+            try:
+                await self._images.pull(reference)
+                return await self._present(reference)
+            except EngineRefused as error:
+                why = f"pulling it failed ({error.detail})"
+        raise NotFound(
+            f"The image {reference} is not on this engine, and {why}. Check its name, or use "
+            "`docker pull`, `docker build` or `docker load`."
+        )
+
+    async def prepare(self, notify: Notify = _unheard) -> None:
+        """Have both of Stockade's images, and let users' Dockerfiles say `FROM stockade/agent`."""
+        await self.gate(notify)
+        await self._images.tag((await self.agent(None, notify)).id, "stockade/agent", "latest")
+
+    async def _own(self, name: str, notify: Notify) -> Image:
+        reference, archive = context(name)
+        if image := await self._images.inspect(reference):
+            return image
+        notify(f"Building Stockade's {name} image. This happens once.")
+        async with _build_lock():
+            if not await self._images.inspect(reference):
+                await self._build(reference, archive, notify)
+                await self._images.tag(reference, f"stockade/{name}", "latest")
+        return await self._present(reference)
+
+    async def _build(self, reference: str, archive: bytes, notify: Notify) -> None:
+        if not offline():
+            try:
+                return await self._images.build(archive, reference, {"BASE": base.PUBLIC_BASE}, network=True)
+            except EngineRefused:
+                notify(f"Could not build on {base.PUBLIC_BASE}; using this host's package mirrors instead.")
+        if not await self._images.inspect(base.REFERENCE):
+            notify("Preparing the base image from this host's package mirrors. This can take a minute.")
+            with (await base.root_archive()).open("rb") as root:
+                await self._images.import_root(root, base.REFERENCE)
+        return await self._images.build(archive, reference, {"BASE": base.REFERENCE}, network=False)
+
+    async def _present(self, reference: str) -> Image:
+        if image := await self._images.inspect(reference):
+            return image
+        raise NotFound(f"The image {reference} was removed as soon as it arrived. Try again.")
+
+
+@contextlib.asynccontextmanager
+async def _build_lock() -> AsyncIterator[None]:
+    """One build at a time among a user's supervisors: a second would move the tag to another image id."""
+    tool_cache().mkdir(parents=True, exist_ok=True)
+    with (tool_cache() / "images.lock").open("w") as file:
+        while True:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                await asyncio.sleep(0.2)
+        yield

@@ -1,0 +1,1 @@
+"""Long-lived sandboxes: claims, admission, deadlines, drift and repairs."""

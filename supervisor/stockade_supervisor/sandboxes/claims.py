@@ -1,0 +1,133 @@
+"""Reserves a sandbox's name and subnets, and sweeps what is left when the claim ends."""
+
+import asyncio
+
+from stockade.errors import Conflict
+from stockade.plan import HOME_LABEL, SANDBOX_LABEL, Claim, docker_name
+from stockade.spec import check_name
+from stockade_supervisor.engine import EngineRefused
+from stockade_supervisor.sandboxes import gate_files, quota, subnets
+from stockade_supervisor.sandboxes.converge import halt
+from stockade_supervisor.sandboxes.records import ON_DEMAND, Note, Record
+from stockade_supervisor.services import Services
+
+RUN_PREFIX = "run."
+"""Begins the claim of a run with a gate. No sandbox has a dot in its name."""
+
+
+def owned(services: Services, name: str, owner: str) -> Record | None:
+    """The record under this name, unless it is somebody else's."""
+    record = services.records.get(check_name(name))
+    if record and record.claim.owner != owner:
+        holder = "an on-demand sandbox" if record.on_demand else f"the stack {record.claim.owner}"
+        raise Conflict(f"The name {name} is taken by {holder}. Remove that sandbox, or choose another name.")
+    return record
+
+
+async def check_free_of_other_homes(services: Services, name: str) -> None:
+    for listed in await services.engine.containers.labelled({SANDBOX_LABEL: name}):
+        if (other := listed.labels.get(HOME_LABEL, services.home_id)) != services.home_id:
+            raise Conflict(
+                f"The name {name} is taken on this engine by another Stockade home ({other}). "
+                "Use that STOCKADE_HOME, or choose another name."
+            )
+
+
+async def used_subnets(services: Services) -> list[str]:
+    """Those of Docker and of the host. `new_claim` adds this home's claims."""
+    networks = await services.engine.networks.labelled({})
+    return [subnet for network in networks for subnet in network.subnets] + subnets.host_routes()
+
+
+def new_claim(services: Services, name: str, owner: str, used: list[str] | None) -> Claim:
+    """With networks, unless `used` is None. Store it before the next `await`, or another may get its subnets."""
+    pair: tuple[str, ...] = ()
+    if used is not None:
+        held = [record.claim for record in services.records.all()] + list(services.run_claims.values())
+        ours = [subnet for claim in held for subnet in (claim.inner_subnet, claim.outer_subnet) if subnet]
+        pair = subnets.choose_pair(services.config.subnets, used + ours)
+    secrets = services.vault.gate_folder(name)
+    folders = (services.gates_folder / name, secrets, secrets.with_name("quota"))
+    return Claim(name, owner, services.home_id, *map(str, folders), *pair)
+
+
+async def claim(services: Services, name: str, owner: str) -> Claim:
+    """For a Pulumi stack. It always has networks, so that its allow-list can change while the agent runs."""
+    if owner == ON_DEMAND:
+        raise Conflict(f"The owner name {owner!r} is reserved.")
+    async with services.records.lock(name):
+        record = owned(services, name, owner)
+        if record is None:
+            await check_free_of_other_homes(services, name)
+            old_volume = await services.engine.volumes.inspect(docker_name(services.home_id, name, "data"))
+            used = await used_subnets(services)
+            record = services.records.save(Record(new_claim(services, name, owner, used), bool(old_volume)))
+        gate_files.prepare(services, record.claim)
+        return record.claim
+
+
+async def prepare_volume(services: Services, name: str, disk: int | None) -> None:
+    """Before Pulumi creates a volume with a quota, or a container that mounts one."""
+    async with services.records.lock(name):
+        record = services.records.require(name)
+        if not disk:
+            return
+        quota.check(services.home, name, disk)
+        # A volume without its file has lost its data, which admission reports.
+        if not await services.engine.volumes.inspect(record.claim.docker_name("data")):
+            await quota.create(services.home, name, disk)
+        if quota.backing_file(services.home, name).exists():
+            await quota.hold(services.tasks, services.home, record.claim, disk)
+
+
+async def release(services: Services, name: str, owner: str, actor: str) -> None:
+    async with services.records.lock(name):
+        if record := owned(services, name, owner):
+            await sweep(services, record, actor)
+
+
+async def sweep(services: Services, record: Record, actor: str) -> None:
+    """Remove the sandbox. Only an on-demand one takes its data along. The caller holds the lock."""
+    if record.leased:
+        record = services.records.update(record.name, leased=False)
+    if record.claim.inner_subnet:
+        # A gate that is asked to stop still writes the byte counts of its open tunnels.
+        await halt(services, record)
+    await remove_objects(services, {SANDBOX_LABEL: record.name})
+    await quota.let_go(record.name)
+    if record.on_demand:
+        await _remove_data(services, record.name)
+    gate_files.discard(services, record.name)
+    notes = [Note("sandbox.removed", {"data_kept": not record.on_demand}, actor)] if record.admitted else []
+    services.records.delete(record.name, *notes)
+
+
+async def remove_objects(services: Services, labels: dict[str, str]) -> None:
+    """This home's containers and networks with these labels."""
+    engine = services.engine
+    listed = await engine.containers.labelled(services.labels | labels)
+    await asyncio.gather(*(engine.containers.remove(container.id) for container in listed))
+    for network in await engine.networks.labelled(services.labels | labels):
+        await engine.networks.remove(network.id)
+
+
+async def purge(services: Services, name: str, actor: str) -> bool:
+    """Delete the data of a sandbox that is gone. Return whether there was any."""
+    async with services.records.lock(check_name(name)):
+        if services.records.get(name):
+            raise Conflict(f"{name} still exists. Remove it first, with `stockade down {name} --purge`.")
+        if removed := await _remove_data(services, name):
+            services.records.note(name, Note("volume.purged", {}, actor))
+        return removed
+
+
+async def _remove_data(services: Services, name: str) -> bool:
+    volume = docker_name(services.home_id, name, "data")
+    try:
+        removed = await services.engine.volumes.remove(volume)
+    except EngineRefused as error:
+        if error.status != 409:
+            raise
+        raise Conflict(f"The volume {volume} is in use by another container. Remove that one first.") from error
+    quota.backing_file(services.home, name).unlink(missing_ok=True)
+    return removed

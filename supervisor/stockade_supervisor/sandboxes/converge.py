@@ -1,0 +1,178 @@
+"""Brings a sandbox's Docker objects into line with its plan, or stops them.
+
+Creating on demand, starting and every repair take this one way. Callers hold the sandbox's lock.
+"""
+
+import asyncio
+import contextlib
+import dataclasses
+import os
+from pathlib import Path
+
+from stockade.errors import Conflict, Refused
+from stockade.plan import HOME_LABEL, Container, Mount, Network, profile
+from stockade.spec import SandboxSpec
+from stockade_supervisor.engine import SeenContainer, SeenNetwork
+from stockade_supervisor.helpers import helper, run_helper
+from stockade_supervisor.mount_rules import require_read_only
+from stockade_supervisor.sandboxes import gate_files, quota
+from stockade_supervisor.sandboxes.drift import fixed_differences, lost_volume
+from stockade_supervisor.sandboxes.observation import container, observe
+from stockade_supervisor.sandboxes.records import Record
+from stockade_supervisor.services import Services
+
+_GATE_STOP_SECONDS = 2
+_CHOWN_SECONDS = 300
+
+
+async def converge(services: Services, record: Record) -> Record:
+    """Afterwards the gate and the agent run as planned."""
+    seen = await observe(services, record)
+    plan = record.plan()
+    if any(lost_volume(plan, seen)):
+        raise Conflict(
+            f"The data volume of {record.name} is gone, and is not made again unasked. "
+            f"To go on with an empty one, run `stockade down {record.name} --purge`, then `up`."
+        )
+    gate_files.prepare(services, record.claim)
+    for network in plan.networks:
+        record = await _align_network(services, record, network, seen.networks[network.name])
+    record, gate = await _align_container(services, record, "gate", plan.gate)
+    gate_files.set_deadline(record.claim, record.deadline)
+    revision = gate_files.configure(services, record.claim, record.spec, record.terms.extra_ca)
+    if not (gate and gate.alive):
+        _require_secrets(services, record)
+        gate_files.clear_status(services, record.claim)
+        await services.engine.containers.start(str(record.gate_id))
+    async with quota.mountable(services.home, record.claim, record.spec.limits.disk):
+        record, agent = await _align_container(services, record, "agent", _agent_plan(services, record))
+        if not (agent and agent.alive):
+            if not (agent and agent.started_at):
+                await _hand_volume_to_agent(services, record)
+            await gate_files.until_ready(record.claim, revision)
+            check_mounts(services, record.spec)
+            await services.engine.containers.start(str(record.agent_id))
+    return record
+
+
+async def halt(services: Services, record: Record, grace: float = 0) -> SeenContainer | None:
+    """End the agent and the gate, and return the agent as it then is."""
+    containers = services.engine.containers
+    gate, agent = await asyncio.gather(container(services, record.gate_id), container(services, record.agent_id))
+    for seen in (gate, agent):
+        # A frozen process cannot die.
+        if seen and seen.status == "paused":
+            await containers.unpause(seen.id)
+    if agent and agent.alive and grace:
+        await containers.stop(agent.id, max(1, round(grace)))
+    gate_files.revoke_deadline(record.claim)
+    if gate and gate.alive:
+        await containers.stop(gate.id, _GATE_STOP_SECONDS)
+    if agent and agent.alive:
+        await containers.signal(agent.id, "KILL")
+        return await container(services, agent.id)
+    return agent
+
+
+async def _hand_volume_to_agent(services: Services, record: Record) -> None:
+    """Creating a container fills an empty volume from the image's /data, owner and all, which is mostly root."""
+    if record.terms.agent_image.reference == services.library.reference("agent"):
+        return
+    mount = Mount(record.claim.docker_name("data"), profile.DATA, read_only=False, kind="volume")
+    owner = f"{profile.AGENT_UID}:{profile.AGENT_UID}"
+    script = f'[ "$(stat -c %u:%g "$0")" = {owner} ] || chown -hR {owner} "$0" && echo done'
+    argv = ("/bin/sh", "-c", script, profile.DATA)
+    planned = helper(services, record.terms.gate_image, argv, mounts=(mount,), user="0:0", cap_add=("CHOWN",))
+    await run_helper(services, planned, _CHOWN_SECONDS)
+
+
+def check_mounts(services: Services, spec: SandboxSpec, homes: tuple[str, ...] = ()) -> None:
+    """Before every start, since Docker follows the links in a mount's path anew each time."""
+    paths = [services.mount_rules.check(mount.source, "mount", homes) for mount in spec.mounts]
+    require_read_only(paths)
+
+
+def shut_out_broadcasts(bridge: str) -> None:
+    """Without this, broadcast UDP from an internal network reaches the host. `verify` warns if it failed."""
+    with contextlib.suppress(OSError):
+        Path("/proc/sys/net/ipv4/conf", bridge, "rp_filter").write_text("1")
+
+
+def _agent_plan(services: Services, record: Record) -> Container:
+    return record.plan(services.vault.passed(record.name)).agent
+
+
+def _require_secrets(services: Services, record: Record) -> None:
+    if missing := set(record.spec.secret_names) - services.vault.secrets(record.name).keys():
+        raise Conflict(
+            f"The keys of {record.name} were held in memory, and are gone. "
+            f"Set {', '.join(sorted(missing))}, and run `stockade start {record.name}`."
+        )
+
+
+async def _align_network(services: Services, record: Record, planned: Network, seen: SeenNetwork | None) -> Record:
+    engine = services.engine
+    if seen and seen.differences(planned):
+        if seen.labels.get(HOME_LABEL) != services.home_id:
+            raise Refused(f"The network {planned.name} is not Stockade's. Remove it with `docker network rm`.")
+        await engine.networks.remove(seen.id)
+        seen = None
+    if seen is None:
+        made = await engine.networks.create(planned)
+        if record.gate_id:
+            remade = {**record.remade_networks, planned.name: made}
+            record = services.records.update(record.name, remade_networks=remade)
+        seen = await engine.networks.inspect(made)
+    if seen and planned.internal:
+        shut_out_broadcasts(seen.bridge)
+        for member in seen.members.keys() - {record.gate_id, record.agent_id}:
+            await engine.containers.disconnect(member, seen.id)
+    return record
+
+
+async def _align_container(
+    services: Services, record: Record, role: str, planned: Container
+) -> tuple[Record, SeenContainer | None]:
+    """Mend in place what can be. Otherwise make a new container, and return None for what was seen."""
+    containers = services.engine.containers
+    ref = getattr(record, f"{role}_id")
+    seen = await container(services, ref)
+    if seen and seen.status == "paused":
+        await containers.unpause(seen.id)
+    if seen and not fixed_differences(planned, seen):
+        await _mend_in_place(services, record, planned, seen)
+        if seen.name != planned.name:
+            if await containers.inspect(planned.name):
+                record = _with_stand_in(services, record, role)
+            await containers.rename(seen.id, record.container_name(role))
+        return record, seen
+    if role == "agent" and record.spec.pass_env and services.vault.passed(record.name) is None:
+        raise Conflict(
+            f"The pass_env values of {record.name} were held in memory, and are gone. "
+            f"Set them, and run `stockade start {record.name}`."
+        )
+    if ref:
+        await containers.remove(ref)
+        planned = dataclasses.replace(planned, name=_with_stand_in(services, record, role).container_name(role))
+    return services.records.update(record.name, **{f"{role}_id": await containers.create(planned)}), None
+
+
+def _with_stand_in(services: Services, record: Record, role: str) -> Record:
+    """The planned name stays free, so that Pulumi can create its own container again."""
+    name = f"{record.claim.docker_name(role)}.{os.urandom(3).hex()}"
+    return services.records.update(record.name, stand_ins={**record.stand_ins, role: name})
+
+
+async def _mend_in_place(services: Services, record: Record, planned: Container, seen: SeenContainer) -> None:
+    containers = services.engine.containers
+    # A stopped container would look for a remade network by its old id.
+    stale = () if seen.alive else record.remade_networks
+    sound = {name for name, address in planned.networks.items() if seen.networks.get(name) == address}
+    sound.difference_update(stale)
+    for name in seen.networks.keys() - sound:
+        await containers.disconnect(seen.id, name)
+    for name, address in planned.networks.items():
+        if name not in sound:
+            await containers.connect(seen.id, name, address)
+    if seen.differences(planned):
+        await containers.set_limits(seen.id, planned)

@@ -1,0 +1,65 @@
+"""How a sandbox's life ends without being asked to: by its deadline, by idleness, or by its agent's exit."""
+
+import contextlib
+import signal
+import time
+
+from stockade.errors import EngineUnavailable
+from stockade.outcomes import State
+from stockade_supervisor.engine import SeenContainer
+from stockade_supervisor.journal.queries import iso
+from stockade_supervisor.sandboxes import gate_files
+from stockade_supervisor.sandboxes.converge import halt
+from stockade_supervisor.sandboxes.records import Note, Record
+from stockade_supervisor.sandboxes.steps import LONGEST_BACK_OFF, back_off, grace
+from stockade_supervisor.services import Services
+
+TTL, IDLE = "ttl", "idle"
+
+
+def warn(services: Services, record: Record) -> None:
+    details = {"expires_at": iso(record.deadline), "seconds_left": round(record.deadline - time.time(), 1)}
+    services.records.update(record.name, Note("ttl.warning", details), warned=True)
+
+
+async def terminate(services: Services, record: Record) -> None:
+    services.records.update(record.name, Note("ttl.terminating", {"expires_at": iso(record.deadline)}), ending=True)
+    await services.engine.containers.signal(str(record.agent_id), "TERM")
+
+
+async def end_idle(services: Services, record: Record) -> None:
+    """Bring the deadline forward, so that the sandbox ends as any other does."""
+    deadline = min(record.deadline, time.time() + grace(record.spec))
+    record = services.records.update(record.name, deadline=deadline, cause=IDLE, ending=True)
+    gate_files.set_deadline(record.claim, deadline)
+    await terminate(services, record)
+
+
+async def expire(services: Services, record: Record) -> None:
+    """The gate has normally ended the agent already. This sees to a paused one, and records the expiry."""
+    agent = None
+    with contextlib.suppress(EngineUnavailable):
+        agent = await halt(services, record)
+    gate_files.revoke_deadline(record.claim)
+    ended = agent.finished_at if agent and not agent.alive else time.time()
+    cause = IDLE if record.cause == IDLE else TTL
+    lateness = max(ended - record.deadline, 0) if record.running else 0
+    details = {"cause": cause, "deadline": iso(record.deadline), "lateness": round(lateness, 3)}
+    services.records.update(record.name, Note("ttl.expired", details), state=State.EXPIRED, cause=cause)
+
+
+async def exited(services: Services, record: Record, agent: SeenContainer) -> None:
+    cause = exit_cause(agent)
+    again = record.spec.restart == "on-failure" and agent.exit_code != 0
+    note = Note("sandbox.exited", {"exit_code": agent.exit_code, "cause": cause, "restarting": again})
+    if again:
+        failures = 0 if agent.finished_at - agent.started_at > LONGEST_BACK_OFF else record.restarts
+        services.records.update(record.name, note, restarts=failures + 1, restart_at=time.time() + back_off(failures))
+    else:
+        await halt(services, services.records.update(record.name, note, state=State.STOPPED, cause=cause))
+
+
+def exit_cause(agent: SeenContainer) -> str:
+    if agent.oom_killed and agent.exit_code == 128 + signal.SIGKILL:
+        return "out_of_memory"
+    return "completed" if agent.exit_code == 0 else "failed"

@@ -1,0 +1,117 @@
+"""What people do to a sandbox's life: extend, stop and start."""
+
+import time
+from collections.abc import Mapping
+
+from stockade.errors import Conflict, Refused
+from stockade.outcomes import State
+from stockade.units import format_duration
+from stockade_supervisor.journal.queries import iso
+from stockade_supervisor.sandboxes import gate_files, preflight
+from stockade_supervisor.sandboxes.admission import STOPPED_BY_HAND, started
+from stockade_supervisor.sandboxes.converge import converge, halt
+from stockade_supervisor.sandboxes.records import Note, Record
+from stockade_supervisor.sandboxes.steps import grace
+from stockade_supervisor.services import Services
+
+EXTENSION_MARGIN = 0.25
+"""The gate may read its deadline at any moment this close to it, so a later extension loses."""
+
+
+async def extend(services: Services, name: str, seconds: float, reason: str | None, actor: str) -> Record:
+    async with services.records.lock(name):
+        record = _leased(services, name)
+        if record.state is State.QUARANTINED:
+            raise Conflict(f"{name} is quarantined. `stockade inspect {name}` says why.")
+        _check_in_time(record)
+        deadline = record.deadline + seconds
+        _check_allowed(services, record, deadline)
+        details = {"seconds": seconds, "reason": reason, "expires_at": iso(deadline)}
+        try:
+            if record.running:
+                gate_files.set_deadline(record.claim, deadline)
+                # Only if the new deadline stood in the file before the old one came has the extension won.
+                _check_in_time(record)
+            gate_files.mark_used(record.claim)
+            note = Note("ttl.extended", details, actor)
+            extended = record.extended + seconds
+            return services.records.update(name, note, deadline=deadline, extended=extended, warned=False)
+        except Exception:
+            if record.running:
+                gate_files.set_deadline(record.claim, record.deadline)
+            raise
+
+
+async def stop(services: Services, name: str, actor: str) -> Record:
+    """The TTL runs on."""
+    async with services.records.lock(name):
+        record = _leased(services, name)
+        if record.running:
+            note = Note("sandbox.stopped", {}, actor)
+            record = services.records.update(name, note, state=State.STOPPED, cause=STOPPED_BY_HAND, restart_at=None)
+            await halt(services, record, grace(record.spec))
+        return record
+
+
+async def start(services: Services, name: str, values: Mapping[str, str], actor: str) -> Record:
+    """After expiry this begins a new TTL. `values` stand in for keys and `pass_env` that a reboot has taken."""
+    async with services.records.lock(name):
+        old = _leased(services, name)
+        now = time.time()
+        over = old.state is State.EXPIRED or old.ending or old.deadline <= now
+        if old.running and not over:
+            return old
+        if old.running:
+            raise Conflict(f"{name} is expiring right now. Try again in a moment.")
+        _restore_values(services, old, values)
+        preflight.check_ports(services, name, old.spec)
+        await preflight.check_room(services, name, old.spec)
+        fresh = {"started_at": now, "deadline": now + old.spec.ttl, "extended": 0.0, "warned": False}
+        changes = {"state": State.RUNNING, "cause": None, "ending": False, "restarts": 0, "restart_at": None}
+        record = services.records.update(name, **changes, **(fresh if over else {}))
+        gate_files.mark_used(record.claim)
+        try:
+            record = await converge(services, record)
+        except Exception:
+            undone = {key: getattr(old, key) for key in (*changes, *fresh)}
+            await halt(services, services.records.update(name, **undone))
+            raise
+        services.records.note(name, started(record, actor))
+        return record
+
+
+def _leased(services: Services, name: str) -> Record:
+    record = services.records.require(name)
+    if not record.leased:
+        raise Conflict(f"{name} is being deployed or removed. Finish its `up`, or run `stockade down {name}`.")
+    return record
+
+
+def _check_in_time(record: Record) -> None:
+    if record.state is State.EXPIRED or record.ending or time.time() > record.deadline - EXTENSION_MARGIN:
+        raise Conflict(
+            f"Too late: {record.name} has expired, or is being ended. `stockade start {record.name}` begins a new TTL."
+        )
+
+
+def _check_allowed(services: Services, record: Record, deadline: float) -> None:
+    bounds = {
+        "its max_ttl": record.spec.max_ttl,
+        "this host's ceiling (ceilings.ttl)": services.config.ceilings.ttl,
+    }
+    for what, bound in bounds.items():
+        # A millisecond of slack, for the rounding of seconds since 1970.
+        if bound is not None and deadline > (latest := (record.started_at or 0) + bound) + 0.001:
+            left = format_duration(max(round(latest - record.deadline, 3), 0))
+            raise Refused(
+                f"That would take {record.name} past {what} of {format_duration(bound)}. At most {left} more."
+            )
+
+
+def _restore_values(services: Services, record: Record, values: Mapping[str, str]) -> None:
+    vault, spec = services.vault, record.spec
+    secrets = {name: values[name] for name in spec.secret_names if name in values} | vault.secrets(record.name)
+    passed = vault.passed(record.name)
+    if passed is None and values.keys() >= set(spec.pass_env):
+        passed = {name: values[name] for name in spec.pass_env}
+    vault.store(record.name, secrets, passed)

@@ -1,0 +1,171 @@
+"""What the supervisor knows of each sandbox, kept in memory and written through to the journal."""
+
+import asyncio
+import dataclasses
+import weakref
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+from stockade.errors import Conflict, NotFound
+from stockade.outcomes import State
+from stockade.plan import Claim, Image, Plan, plan
+from stockade.spec import SandboxSpec
+from stockade_supervisor.journal import Journal
+from stockade_supervisor.journal.events import SUPERVISOR
+
+ON_DEMAND = "sdk"
+"""The owner of sandboxes that no Pulumi stack declares. They go, with their data, when they expire."""
+_KIND = "sandbox"
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What was admitted."""
+
+    spec: SandboxSpec
+    gate_image: Image
+    agent_image: Image
+    extra_ca: str | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        images = {name: dataclasses.asdict(getattr(self, name)) for name in ("gate_image", "agent_image")}
+        return {"spec": self.spec.model_dump(mode="json"), "extra_ca": self.extra_ca, **images}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        images = (Image.from_dict(data["gate_image"]), Image.from_dict(data["agent_image"]))
+        return cls(SandboxSpec.parse(data["spec"]), *images, data["extra_ca"])
+
+
+@dataclass(frozen=True)
+class Record:
+    claim: Claim
+    old_volume: bool = False
+    """The data volume was there before the claim."""
+    admitted: Terms | None = None
+    leased: bool = False
+    """False while Pulumi is creating or replacing the containers. Nothing is mended then."""
+    state: State = State.RUNNING
+    cause: str | None = None
+    """Why it is not running, or why its deadline was brought forward."""
+    declared_ids: tuple[str, ...] = ()
+    gate_id: str | None = None
+    agent_id: str | None = None
+    stand_ins: Mapping[str, str] = field(default_factory=dict)
+    """By role, the names of containers that a repair has put in the place of the planned ones."""
+    remade_networks: Mapping[str, str] = field(default_factory=dict)
+    started_at: float | None = None
+    """When the present TTL began."""
+    deadline: float = 0.0
+    extended: float = 0.0
+    warned: bool = False
+    ending: bool = False
+    """TERM has been sent. From here on the expiry wins over any extension."""
+    restarts: int = 0
+    restart_at: float | None = None
+
+    @property
+    def name(self) -> str:
+        return self.claim.name
+
+    @property
+    def on_demand(self) -> bool:
+        return self.claim.owner == ON_DEMAND
+
+    @property
+    def terms(self) -> Terms:
+        if self.admitted is None:
+            raise Conflict(f"{self.name} is not deployed yet. Finish its `up`, or run `stockade down {self.name}`.")
+        return self.admitted
+
+    @property
+    def spec(self) -> SandboxSpec:
+        return self.terms.spec
+
+    @property
+    def running(self) -> bool:
+        return self.leased and self.state is State.RUNNING
+
+    def container_name(self, role: str) -> str:
+        return self.stand_ins.get(role) or self.claim.docker_name(role)
+
+    def plan(self, passed: Mapping[str, str] | None = None) -> Plan:
+        """With the names of any stand-ins, and with the gate's id, which Docker stores for a joined namespace."""
+        made = plan(self.spec, self.claim, self.terms.gate_image, self.terms.agent_image, passed or {})
+        gate = dataclasses.replace(made.gate, name=self.container_name("gate"))
+        joined = self.gate_id or gate.name
+        agent = dataclasses.replace(made.agent, name=self.container_name("agent"), pid_namespace_of=joined)
+        return dataclasses.replace(made, gate=gate, agent=agent)
+
+    def to_json(self) -> dict[str, Any]:
+        terms = self.admitted.to_json() if self.admitted else None
+        return vars(self) | {"claim": dataclasses.asdict(self.claim), "admitted": terms}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        typed = {
+            "claim": Claim.from_dict(data["claim"]),
+            "admitted": Terms.from_json(data["admitted"]) if data["admitted"] else None,
+            "state": State(data["state"]),
+            "declared_ids": tuple(data["declared_ids"]),
+        }
+        return cls(**{**data, **typed})
+
+
+class Note(NamedTuple):
+    """An event that is recorded with a change to a record, or not at all."""
+
+    type: str
+    details: Mapping[str, Any] = {}
+    actor: str = SUPERVISOR
+
+
+class Records:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._records = {name: Record.from_json(body) for name, body in journal.documents(_KIND).items()}
+        self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+        self.on_change: list[Callable[[str], None]] = []
+
+    def all(self) -> list[Record]:
+        return sorted(self._records.values(), key=lambda record: record.name)
+
+    def get(self, name: str) -> Record | None:
+        return self._records.get(name)
+
+    def require(self, name: str) -> Record:
+        if record := self.get(name):
+            return record
+        raise NotFound(f"There is no sandbox named {name}. `stockade ls` lists them.")
+
+    def lock(self, name: str) -> asyncio.Lock:
+        """Held by whoever changes the record or its Docker objects."""
+        return self._locks.setdefault(name, asyncio.Lock())
+
+    def save(self, record: Record, *notes: Note) -> Record:
+        with self._journal.transaction():
+            self._journal.put(_KIND, record.name, record.to_json())
+            self.note(record.name, *notes)
+        self._records[record.name] = record
+        self._changed(record.name)
+        return record
+
+    def update(self, name: str, *notes: Note, **changes: Any) -> Record:
+        return self.save(dataclasses.replace(self._records[name], **changes), *notes)
+
+    def note(self, name: str, *notes: Note) -> None:
+        for note in notes:
+            self._journal.record(note.type, sandbox=name, actor=note.actor, **note.details)
+
+    def delete(self, name: str, *notes: Note) -> None:
+        with self._journal.transaction():
+            self._journal.delete(_KIND, name)
+            self._journal.drop_counters(name)
+            self.note(name, *notes)
+        del self._records[name]
+        self._changed(name)
+
+    def _changed(self, name: str) -> None:
+        for listener in self.on_change:
+            listener(name)

@@ -1,0 +1,106 @@
+"""Records drift once, mends it with back-off, and quarantines what cannot be mended."""
+
+import time
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from stockade.errors import EngineUnavailable, StockadeError
+from stockade.outcomes import State
+from stockade_supervisor.journal import JournalUnavailable
+from stockade_supervisor.sandboxes.converge import converge, halt
+from stockade_supervisor.sandboxes.drift import Drift, compare
+from stockade_supervisor.sandboxes.observation import observe
+from stockade_supervisor.sandboxes.records import Note, Record
+from stockade_supervisor.services import Services
+
+ATTEMPTS = 4
+"""Failed repairs in a row, 1, 2 and 4 seconds apart, before the sandbox is quarantined."""
+FREE_REPAIRS = 5
+"""Repairs of one field in a minute. Beyond that something is undoing them, and they slow down."""
+LONGEST_PAUSE = 16.0
+
+
+def drift_notes(action: str, drifts: Sequence[Drift]) -> list[Note]:
+    return [Note(f"drift.{action}", drift._asdict()) for drift in drifts]
+
+
+@dataclass
+class _Case:
+    reported: list[Drift] = field(default_factory=list)
+    failures: int = 0
+    not_before: float = 0.0
+    repairs: deque[tuple[float, str]] = field(default_factory=lambda: deque(maxlen=100))
+
+
+class Repairs:
+    """Callers hold the sandbox's lock."""
+
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._cases: defaultdict[str, _Case] = defaultdict(_Case)
+
+    def in_order(self, name: str) -> None:
+        if case := self._cases.get(name):
+            case.reported, case.failures = [], 0
+
+    def forget(self, name: str) -> None:
+        self._cases.pop(name, None)
+
+    async def mend(self, record: Record, drifts: Sequence[Drift]) -> float | None:
+        """Return when to look again, if the drift is still there."""
+        case = self._cases[record.name]
+        new = [drift for drift in drifts if drift not in case.reported]
+        try:
+            with self._services.journal.transaction():
+                self._services.records.note(record.name, *drift_notes("detected", new))
+            case.reported = list(drifts)
+        except JournalUnavailable:
+            # A full disk is no reason to leave a sandbox weaker than declared.
+            pass
+        if self._services.config.drift == "report":
+            return None
+        if time.time() < case.not_before:
+            return case.not_before
+        try:
+            record = await converge(self._services, record)
+            left = compare(record, await observe(self._services, record))
+        except (EngineUnavailable, JournalUnavailable):
+            raise
+        except StockadeError as error:
+            return await self._failed(self._services.records.require(record.name), case, drifts, str(error))
+        # An agent that has exited again since is the next pass's business.
+        stubborn = [drift for drift in left if drift in drifts and drift.field != "agent.state"]
+        self._repaired(record, case, [drift for drift in drifts if drift not in stubborn])
+        if stubborn:
+            return await self._failed(record, case, stubborn, f"{stubborn[0].field} did not change.")
+        self.in_order(record.name)
+        return None
+
+    async def quarantine(self, record: Record, drifts: Sequence[Drift], why: str) -> None:
+        try:
+            await halt(self._services, record)
+        finally:
+            new = [drift for drift in drifts if drift not in self._cases[record.name].reported]
+            notes = (*drift_notes("detected", new), *drift_notes("quarantined", drifts))
+            note = Note("sandbox.quarantined", {"reason": why})
+            self._services.records.update(record.name, *notes, note, state=State.QUARANTINED, cause=why)
+            self.forget(record.name)
+
+    def _repaired(self, record: Record, case: _Case, drifts: Sequence[Drift]) -> None:
+        now = time.time()
+        case.repairs.extend((now, drift.field) for drift in drifts)
+        recent = [name for when, name in case.repairs if when > now - 60]
+        excess = max(map(recent.count, recent), default=0) - FREE_REPAIRS
+        case.not_before = now + min(2.0 ** (excess - 1), LONGEST_PAUSE) if excess > 0 else 0.0
+        with self._services.journal.transaction():
+            self._services.records.note(record.name, *drift_notes("repaired", drifts))
+
+    async def _failed(self, record: Record, case: _Case, drifts: Sequence[Drift], why: str) -> float | None:
+        case.failures += 1
+        if case.failures >= ATTEMPTS:
+            await self.quarantine(record, drifts, f"Could not be mended: {why}")
+            return None
+        self._services.records.note(record.name, Note("drift.repair_failed", {"reason": why}))
+        case.not_before = time.time() + 2.0 ** (case.failures - 1)
+        return case.not_before

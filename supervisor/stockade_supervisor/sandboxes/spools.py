@@ -1,0 +1,144 @@
+"""Moves each gate's decisions from its spool into the journal, exactly once."""
+
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import structlog
+
+from stockade.plan import Claim
+from stockade_egress import contract
+from stockade_supervisor.journal import Journal
+
+log = structlog.get_logger()
+_KIND = "spool"
+_GATE = "gate"
+_BATCH_BYTES = 1 << 20
+_STATUS_BYTES = 1 << 16
+
+
+@dataclass
+class _Followed:
+    folder: str
+    sandbox: str | None
+    segment: str = ""
+    offset: int = 0
+    restarts: int = 0
+    glimpse: tuple[int, int] | None = None
+
+
+def spool_folder(claim: Claim) -> Path:
+    return Path(claim.folder, "spool")
+
+
+def gate_status(folder: str | Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(_read(f"{folder}/{contract.STATUS_FILE}", 0, _STATUS_BYTES)))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+class Spools:
+    """The place reached in each spool is stored in the transaction that stores its events."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._stored = journal.documents(_KIND)
+        self._followed: dict[str, _Followed] = {}
+
+    def follow(self, name: str, folder: Path, sandbox: str | None) -> None:
+        if name not in self._followed:
+            self._followed[name] = _Followed(str(folder), sandbox, *self._stored.pop(name, ()))
+
+    def forget(self, name: str) -> None:
+        """For a gate that has ended: take the rest of its spool."""
+        while self.drain(name):
+            pass
+        self._journal.delete(_KIND, name)
+        self._followed.pop(name, None)
+
+    def poll(self, *, thorough: bool = False) -> None:
+        """Drain the spools that look changed. That costs two stats each, so it can be done often."""
+        for name, spool in self._followed.items():
+            glimpse = _glimpse(spool)
+            if thorough or glimpse != spool.glimpse:
+                spool.glimpse = None if self.drain(name) else glimpse
+
+    def drain(self, name: str) -> bool:
+        """Take one batch, and return whether there may be more."""
+        spool = self._followed.get(name)
+        if spool is None or not os.path.isdir(spool.folder):
+            return False
+        self._notice_restarts(name, spool)
+        segments = sorted(entry for entry in os.listdir(spool.folder) if entry.endswith(".jsonl"))
+        for segment in segments:
+            path = f"{spool.folder}/{segment}"
+            offset = spool.offset if segment == spool.segment else 0
+            data = _read(path, offset, _BATCH_BYTES)
+            full = len(data) == _BATCH_BYTES
+            # A line without its end is still being written, unless it fills the batch.
+            if used := data.rfind(b"\n") + 1 or full * len(data):
+                with self._journal.transaction():
+                    for decision in _decisions(data[:used]):
+                        self._record(name, spool, decision)
+                    self._journal.put(_KIND, name, [segment, offset + used, spool.restarts])
+                spool.segment, spool.offset = segment, offset + used
+            if full:
+                return True
+            if segment != segments[-1]:
+                os.unlink(path)
+            else:
+                spool.segment, spool.offset = segment, offset + used
+        return False
+
+    def _record(self, name: str, spool: _Followed, decision: contract.Decision) -> None:
+        details = {key: value for key, value in vars(decision).items() if key not in ("id", "time", "allowed")}
+        details["bytes"] = decision.bytes_up + decision.bytes_down
+        if spool.sandbox is None:
+            details["run"] = name.partition(".")[2]
+        kind = "egress.allowed" if decision.allowed else "egress.denied"
+        self._journal.revise(f"{name}/{decision.id}", kind, decision.time, spool.sandbox, _GATE, details)
+
+    def _notice_restarts(self, name: str, spool: _Followed) -> None:
+        restarts = gate_status(spool.folder).get("restarts", 0)
+        if restarts == spool.restarts:
+            return
+        with self._journal.transaction():
+            # The gate's first process has restarted the proxy already.
+            drift = {"kind": "proxy", "field": "gate.proxy", "expected": "running", "found": "crashed"}
+            for action in ("detected", "repaired") if restarts > spool.restarts else ():
+                self._journal.record(f"drift.{action}", sandbox=spool.sandbox, actor=_GATE, **drift)
+            self._journal.put(_KIND, name, [spool.segment, spool.offset, restarts])
+        spool.restarts = restarts
+
+
+def _glimpse(spool: _Followed) -> tuple[int, int] | None:
+    try:
+        return os.stat(spool.folder).st_mtime_ns, os.stat(f"{spool.folder}/{spool.segment}").st_size
+    except OSError:
+        return None
+
+
+def _read(path: str, offset: int, size: int) -> bytes:
+    # The gate faces the agent, so a link or a pipe in its spool must not lead the supervisor anywhere.
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    except OSError:
+        return b""
+    try:
+        return os.pread(descriptor, size, offset)
+    except OSError:
+        return b""
+    finally:
+        os.close(descriptor)
+
+
+def _decisions(data: bytes) -> Iterator[contract.Decision]:
+    for line in data.splitlines():
+        try:
+            yield contract.Decision.from_json(line)
+        except ValueError:
+            log.warning("skipped a broken line of a gate's spool", size=len(line))

@@ -1,0 +1,131 @@
+"""Decides what a sandbox needs next, from its record, what was seen and the time. Pure."""
+
+from dataclasses import dataclass
+
+from stockade.outcomes import State
+from stockade.spec import SandboxSpec
+from stockade_supervisor.engine import SeenContainer
+from stockade_supervisor.sandboxes.drift import Drift, Kind, compare, lost_volume
+from stockade_supervisor.sandboxes.observation import Observation
+from stockade_supervisor.sandboxes.records import Record
+
+SETTLE_SECONDS = 0.4
+"""An agent also ends when it or its gate is removed. Docker needs a moment to tell that from an exit."""
+LONGEST_WARNING = 300.0
+LONGEST_GRACE = 10.0
+LONGEST_BACK_OFF = 60.0
+
+
+@dataclass(frozen=True)
+class Expire:
+    pass
+
+
+@dataclass(frozen=True)
+class Warn:
+    pass
+
+
+@dataclass(frozen=True)
+class Terminate:
+    pass
+
+
+@dataclass(frozen=True)
+class EndIdle:
+    pass
+
+
+@dataclass(frozen=True)
+class Restart:
+    pass
+
+
+@dataclass(frozen=True)
+class Exited:
+    agent: SeenContainer
+
+
+@dataclass(frozen=True)
+class Mend:
+    drifts: tuple[Drift, ...]
+
+
+@dataclass(frozen=True)
+class Halt:
+    drift: Drift
+
+
+@dataclass(frozen=True)
+class Quarantine:
+    drift: Drift
+
+
+@dataclass(frozen=True)
+class Wait:
+    until: float
+
+
+Step = Expire | Warn | Terminate | EndIdle | Restart | Exited | Mend | Halt | Quarantine | Wait
+
+
+def grace(spec: SandboxSpec) -> float:
+    """How long before the deadline TERM is sent. Stockade's own image only waits, and has nothing to save."""
+    if not (spec.command or spec.image or spec.build):
+        return 0.0
+    if spec.grace is not None:
+        return min(spec.grace, spec.ttl / 2)
+    return min(LONGEST_GRACE, max(1.0, spec.ttl / 10), spec.ttl / 4)
+
+
+def back_off(failures: int) -> float:
+    return min(2.0 ** min(failures, 16), LONGEST_BACK_OFF)
+
+
+def timed_steps(record: Record, last_activity: float) -> list[tuple[float, Step]]:
+    """What the clock alone will ask for, and when. Of steps that are due together, the first is taken."""
+    if record.started_at is None or record.state in (State.EXPIRED, State.QUARANTINED):
+        return []
+    steps: list[tuple[float, Step]] = [(record.deadline, Expire())]
+    if not record.running or record.ending:
+        return steps
+    spec = record.spec
+    if not record.warned:
+        steps.append((record.deadline - grace(spec) - min(LONGEST_WARNING, spec.ttl / 5), Warn()))
+    if grace(spec):
+        steps.append((record.deadline - grace(spec), Terminate()))
+    if spec.idle_timeout:
+        steps.append((max(last_activity, record.started_at) + spec.idle_timeout, EndIdle()))
+    if record.restart_at is not None:
+        steps.append((record.restart_at, Restart()))
+    return steps
+
+
+def due_step(record: Record, last_activity: float, now: float) -> Step | None:
+    return next((step for when, step in timed_steps(record, last_activity) if when <= now), None)
+
+
+def step_for(record: Record, seen: Observation, now: float) -> Step | None:
+    """What the state of a leased sandbox asks for."""
+    if record.state in (State.RUNNING, State.STOPPED):
+        for drift in lost_volume(record.plan(), seen):
+            return Quarantine(drift)
+    if record.state is not State.RUNNING:
+        alive = any(container and container.alive for container in (seen.gate, seen.agent))
+        return Halt(Drift(Kind.REVIVED, "state", record.state.value, "running")) if alive else None
+    if record.ending and not (seen.agent and seen.agent.alive):
+        return Expire()
+    if agent := _ended_by_itself(seen):
+        if record.restart_at is not None:
+            return None
+        settled = agent.finished_at + SETTLE_SECONDS
+        return Exited(agent) if now >= settled else Wait(settled)
+    drifts = compare(record, seen)
+    return Mend(tuple(drifts)) if drifts else None
+
+
+def _ended_by_itself(seen: Observation) -> SeenContainer | None:
+    gate, agent = seen.gate, seen.agent
+    if gate and agent and gate.alive and agent.status == "exited" and agent.started_at >= gate.started_at:
+        return agent
+    return None

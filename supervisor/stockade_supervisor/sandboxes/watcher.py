@@ -1,0 +1,117 @@
+"""The loops that say where to look: Docker's events, the gates' spools, and a sweep for what those miss."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+import structlog
+
+from stockade.errors import EngineUnavailable, StockadeError
+from stockade.plan import HOME_LABEL, ROLE_LABEL, SANDBOX_LABEL
+from stockade_supervisor.engine import Change
+from stockade_supervisor.sandboxes.reconciler import Reconciler
+from stockade_supervisor.services import Services
+
+log = structlog.get_logger()
+_ACTIONS = ("start", "die", "destroy", "update", "pause", "rename", "connect", "disconnect")
+_SPAN_SECONDS = 15.0
+_RECONNECT_SECONDS = 1.0
+_SPOOL_SECONDS = 0.5
+_SWEEP_WIDTH = 4
+
+
+class Watcher:
+    def __init__(self, services: Services, reconciler: Reconciler, tampered: Callable[[str], None]) -> None:
+        """`tampered` hears the id of each container that is changed from outside."""
+        self._services = services
+        self._reconciler = reconciler
+        self._tampered = tampered
+        self._strays_wanted = asyncio.Event()
+        self._sweep_wanted = asyncio.Event()
+        self.last_sweep = 0.0
+        """When every sandbox had last been looked at."""
+        self.sweep_seconds = 0.0
+
+    async def follow_engine(self) -> None:
+        """Each call covers a span of time and the next takes up where it ended, so a stall loses nothing."""
+        since, was_down = time.time(), False
+        while True:
+            until = time.time() + _SPAN_SECONDS
+            try:
+                await self._services.engine.probe()
+                if was_down:
+                    self._sweep_wanted.set()
+                was_down = False
+                async for change in self._services.engine.changes(since, until, _ACTIONS):
+                    self._heard(change)
+            except (StockadeError, ValueError, LookupError) as error:
+                if not was_down:
+                    log.warning("lost Docker's events", error=str(error))
+                was_down = True
+            if was_down or time.time() < until:
+                was_down = True
+                await asyncio.sleep(_RECONNECT_SECONDS)
+            else:
+                since = until
+
+    async def follow_spools(self) -> None:
+        while True:
+            await asyncio.sleep(_SPOOL_SECONDS)
+            try:
+                self._services.spools.poll()
+            except (StockadeError, OSError) as error:
+                log.warning("cannot take the gates' events", error=str(error))
+                await asyncio.sleep(_SPAN_SECONDS)
+
+    async def clear_strays(self) -> None:
+        while True:
+            await self._strays_wanted.wait()
+            self._strays_wanted.clear()
+            try:
+                await self._reconciler.strays.clear()
+            except EngineUnavailable:
+                pass
+            except StockadeError as error:
+                log.warning("cannot clear strays", error=str(error))
+
+    async def sweep(self) -> None:
+        while True:
+            self._sweep_wanted.clear()
+            self._strays_wanted.set()
+            began = time.time()
+            names = [record.name for record in self._services.records.all()]
+            async with asyncio.TaskGroup() as group:
+                for _ in range(_SWEEP_WIDTH):
+                    group.create_task(self._sweep_some(names), name="sweep")
+            self.last_sweep = time.time()
+            self.sweep_seconds = self.last_sweep - began
+            try:
+                async with asyncio.timeout(self._services.config.sweep_interval):
+                    await self._sweep_wanted.wait()
+            except TimeoutError:
+                pass
+
+    async def _sweep_some(self, names: list[str]) -> None:
+        while names:
+            name = names.pop()
+            if self._services.records.lock(name).locked():
+                self._reconciler.wake(name)
+            else:
+                await self._reconciler.reconcile(name)
+
+    def _heard(self, change: Change) -> None:
+        services, facts = self._services, change.attributes
+        if change.action in ("update", "pause", "connect"):
+            self._tampered(facts.get("container", change.id))
+        if change.kind != "container":
+            prefix = f"stockade-{services.home_id}-"
+            named = facts.get("name", change.id).removeprefix(prefix).rpartition("-")[0]
+            for record in services.records.all():
+                if record.name == named or facts.get("container", "") in (record.gate_id, record.agent_id):
+                    self._reconciler.wake(record.name)
+        elif facts.get(HOME_LABEL) == services.home_id and facts.get("name") not in services.transients:
+            found = services.records.get(facts.get(SANDBOX_LABEL, ""))
+            if found and change.id in (found.gate_id, found.agent_id):
+                self._reconciler.wake(found.name)
+            elif change.action == "start" and facts.get(ROLE_LABEL) not in ("run", "helper"):
+                self._strays_wanted.set()

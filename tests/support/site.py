@@ -1,0 +1,149 @@
+"""A throwaway Stockade home with its own supervisor, and the ways in which tests talk to it."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
+from urllib.parse import urlencode
+
+import psutil
+import yaml
+
+from stockade import connection
+from stockade.errors import Unavailable
+from stockade.exchange import Exchange
+from stockade.home import Home
+from stockade.wire import Frame
+
+STOCKADE = str(Path(sys.executable).with_name("stockade"))
+
+
+def eventually(check, seconds=30, what=None):
+    """Return the first true value of `check()`."""
+    give_up = time.monotonic() + seconds
+    while not (value := check()):
+        assert time.monotonic() < give_up, f"not within {seconds} s: {what or check.__code__}"
+        time.sleep(0.1)
+    return value
+
+
+def docker(*args, check=True, **options):
+    done = subprocess.run(["docker", *map(str, args)], capture_output=True, text=True, **options)
+    assert not (check and done.returncode), done.stderr
+    return done.stdout.strip()
+
+
+def inspect(name, kind="container"):
+    """None if there is no such object."""
+    return next(iter(json.loads(docker(kind, "inspect", name, check=False) or "[]")), None)
+
+
+def unique(prefix="t"):
+    """A sandbox's name belongs to one home on an engine, and tests run side by side."""
+    return f"{prefix}-{os.urandom(4).hex()}"
+
+
+class Site:
+    """Within `with`, this process and its children use the home. Afterwards nothing of it is left."""
+
+    def __init__(self, path, config=None, **env):
+        self.home = Home(path)
+        self.home.create()
+        self.variables = {"STOCKADE_HOME": str(self.home.path), "STOCKADE_METRICS": "127.0.0.1:0", **env}
+        self._patch = mock.patch.dict(os.environ, self.variables)
+        if config:
+            self.home.config.write_text(yaml.safe_dump(config))
+
+    def __enter__(self):
+        self._patch.start()
+        return self
+
+    def __exit__(self, *_):
+        try:
+            self.stop()
+            self._remove_objects()
+            shutil.rmtree(f"/dev/shm/stockade-{self.home.id}", ignore_errors=True)
+        finally:
+            self._patch.stop()
+        log = self.home.log.read_text() if self.home.log.exists() else ""
+        assert "Traceback" not in log, log[-4000:]
+
+    def configure(self, **config):
+        """The supervisor reads its settings when it starts."""
+        self.stop()
+        self.home.config.write_text(yaml.safe_dump(config))
+
+    def cli(self, *args, check=False, **options):
+        options = {"text": True, "timeout": 240, **options}
+        if "input" not in options:
+            options.setdefault("stdin", subprocess.DEVNULL)
+        done = subprocess.run([STOCKADE, *map(str, args)], capture_output=True, **options)
+        assert not (check and done.returncode), done.stderr
+        return done
+
+    def call(self, method, path, body=None):
+        return connection.call(method, f"/v1/{path}", body, home=self.home)
+
+    def events(self, type=None, **filters):
+        query = {key: value for key, value in {"type": type, "limit": 10_000, **filters}.items() if value}
+        return self.call("GET", f"events?{urlencode(query)}")
+
+    def create(self, *, passed=None, secrets=None, **spec):
+        """An on-demand sandbox, as a row of `ls`."""
+        return self.call("POST", "sandboxes", {"spec": spec, "passed": passed, "secrets": secrets})
+
+    def row(self, name):
+        return self.call("GET", f"sandboxes/{name}")
+
+    def run(self, *argv, stdin=None, **spec):
+        return self._command("/v1/runs", argv, stdin, spec)
+
+    def exec(self, name, *argv, stdin=None, **spec):
+        return self._command(f"/v1/sandboxes/{name}/exec", argv, stdin, spec)
+
+    def supervisor(self):
+        """The running supervisor's process, or None."""
+        with contextlib.suppress(Unavailable, psutil.NoSuchProcess):
+            return psutil.Process(connection.call("GET", "/v1/status", home=self.home, start=False)["pid"])
+
+    def stop(self, signal=15):
+        if process := self.supervisor():
+            process.send_signal(signal)
+            eventually(lambda: _has_ended(process), 60)
+
+    def kill(self):
+        self.stop(9)
+
+    def objects(self, kind="container", **labels):
+        """Names of this home's Docker objects. `role="run"` filters by the label stockade.role."""
+        filters = [f"--filter=label=stockade.{key}={value}" for key, value in {"home": self.home.id, **labels}.items()]
+        columns = ["-a", "--format={{.Names}}"] if kind == "container" else ["--format={{.Name}}"]
+        return docker(kind, "ls", *columns, *filters, check=False).split()
+
+    def _command(self, path, argv, stdin, spec):
+        request = {"argv": argv, "stdin": stdin is not None, **json.loads(json.dumps(spec, default=str))}
+        exchange = Exchange(path, request, None if stdin is None else [stdin], home=self.home)
+        pieces = list(exchange)
+        text = {
+            kind.name.lower(): b"".join(data for source, data in pieces if source is kind).decode(errors="replace")
+            for kind in (Frame.STDOUT, Frame.STDERR, Frame.NOTICE)
+        }
+        return SimpleNamespace(**exchange.result, **text)
+
+    def _remove_objects(self):
+        for kind in ("container", "network", "volume") if shutil.which("docker") else ():
+            if names := self.objects(kind):
+                docker(kind, "rm", *(["-fv"] if kind == "container" else []), *names, check=False)
+
+
+def _has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
