@@ -96,4 +96,9 @@ class Gateway:
         # Opening a named pipe would hang the supervisor.
         if self._stamp[0] and not stat.S_ISREG(self._stamp[0]):
             raise InvalidInput(f"{self._path} is not an ordinary file. Replace it with one, or remove it.")
-        return load_document(self._path, Policy)
+        policy = load_document(self._path, Policy)
+        # Saving a file empties it for a moment, and a failed save leaves it so.
+        has_rules = isinstance(self._in_force, OperatorRules) and self._in_force.policy != Policy()
+        if has_rules and self._stamp[0] and self._stamp[2] == 0:
+            raise InvalidInput(f"{self._path} is empty. To drop its rules, write `rules: []` or delete it.")
+        return policy

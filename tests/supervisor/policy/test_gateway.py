@@ -87,5 +87,14 @@ def test_large_commands_pass_up_to_the_limit(path):
     assert judge(["echo", "x" * 2**21], {}).rule == "too-complex"
 
 
+def test_a_file_caught_in_the_middle_of_a_save_drops_no_rule(path):
+    path.write_text(RULES)
+    gateway = Gateway(path, lambda problem: None)
+    path.write_text("")
+    gateway.refresh()
+    assert gateway.judge(["psql"], {}).verdict == "block"
+    assert "is empty" in gateway.problem
+
+
 def test_the_schema_is_current():
     assert (Path(__file__).parents[3] / "docs/schema/policy.json").read_text() == render(Policy)
