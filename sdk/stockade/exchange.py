@@ -4,14 +4,18 @@ import contextlib
 import http.client
 import json
 import os
+import select
 import socket
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from datetime import timedelta
 from typing import Any
 
 from stockade import connection, errors, wire
 from stockade.home import Home
 from stockade.wire import Frame
+
+_ACCEPT_MILLISECONDS = 5000
 
 
 class Exchange:
@@ -29,24 +33,32 @@ class Exchange:
         self._home = home or Home()
         self._handle = os.urandom(8).hex()
         self._input_error: Exception | None = None
-        self._payload = json.dumps(request).encode()
+        self._accepted = self._cancelled = False
+        self._payload = encode(request)
         if len(self._payload) > wire.MAX_REQUEST_BYTES:
             raise errors.InvalidInput("The command is too long. Pass large data on stdin or in a file.")
         self.result: dict[str, Any] = {}
 
-    def __iter__(self) -> Iterator[tuple[Frame, bytes]]:
+    def __iter__(self) -> Generator[tuple[Frame, bytes], None, None]:
         link = connection.begin("POST", f"{self._path}?handle={self._handle}", home=self._home)
         sock = link.sock
         try:
             with connection.lost_contact(self._home):
+                if self._cancelled:
+                    raise errors.Unavailable("The caller cancelled the command before it was sent.")
                 self._send_request(link)
-                yield from self._frames(connection.answer(link))
-        except (KeyboardInterrupt, SystemExit, GeneratorExit):
-            self.cancel()
-            raise
-        except errors.Unavailable:
-            if self._input_error:
+                # The head of the answer shows that the supervisor knows the handle.
+                response = connection.answer(link)
+                self._accepted = True
+                if self._cancelled:
+                    self.cancel()
+                yield from self._frames(response)
+        except errors.StockadeError as error:
+            if self._input_error and isinstance(error, errors.Unavailable):
                 raise self._input_error from None
+            raise
+        except BaseException:
+            self._abandon(sock)
             raise
         finally:
             # This also wakes a thread that is still sending stdin.
@@ -55,11 +67,21 @@ class Exchange:
             link.close()
 
     def cancel(self) -> bool:
-        """End the command. False if the supervisor does not have it, or not yet."""
-        return self._tell("cancel", {})
+        """End the command: now, or as soon as the supervisor has it. True if it was told now."""
+        self._cancelled = True
+        return self._accepted and self._tell("cancel", {})
 
     def resize(self, rows: int, columns: int) -> None:
         self._tell("resize", {"rows": rows, "columns": columns})
+
+    def _abandon(self, sock: socket.socket) -> None:
+        """Cancel when nobody will read on, and the request may still be on its way."""
+        if self._tell("cancel", {}) or self._accepted or sock.fileno() < 0:
+            return
+        answered = select.poll()
+        answered.register(sock, select.POLLIN)
+        answered.poll(_ACCEPT_MILLISECONDS)
+        self._tell("cancel", {})
 
     def _tell(self, action: str, body: dict[str, int]) -> bool:
         try:
@@ -99,7 +121,8 @@ class Exchange:
         with response:
             while len(head := response.read(wire.HEAD.size)) == wire.HEAD.size:
                 kind, size = wire.HEAD.unpack(head)
-                payload = response.read(size)
+                if len(payload := response.read(size)) < size:
+                    break
                 if kind == Frame.ERROR:
                     raise errors.from_wire(json.loads(payload))
                 if kind == Frame.RESULT:
@@ -107,6 +130,26 @@ class Exchange:
                     return
                 yield Frame(kind), payload
         raise ConnectionResetError
+
+
+def encode(request: Mapping[str, Any]) -> bytes:
+    """JSON, with paths, durations and spec models in their plain forms."""
+    try:
+        return json.dumps(request, default=_plain).encode()
+    except (TypeError, ValueError, RecursionError) as error:
+        raise errors.InvalidInput(f"An argument cannot be sent: {error}.") from None
+
+
+def _plain(value: Any) -> object:
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json")
+    raise TypeError(f"expected text, a number, a path, a list or a mapping, not {type(value).__name__}")
 
 
 def _chunk(data: bytes) -> bytes:

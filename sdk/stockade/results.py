@@ -1,0 +1,90 @@
+"""What came of a command, and what the policy says of one."""
+
+from typing import Any, Literal, NamedTuple
+
+from stockade.outcomes import Isolation, Outcome
+
+_KEYS = (
+    *("outcome", "exit_code", "stdout", "stderr", "truncated", "duration_ms", "timed_out", "signal"),
+    *("sandboxed", "isolation", "warning", "reason", "approval_id"),
+)
+
+
+class Result:
+    """How a command ended. One that failed, was blocked or timed out has a result too."""
+
+    # Not a dataclass: importing that module would slow the start of every `stockade run`.
+    def __init__(
+        self,
+        outcome: str,
+        exit_code: int,
+        *,
+        stdout_bytes: bytes = b"",
+        stderr_bytes: bytes = b"",
+        truncated: bool = False,
+        duration_ms: float = 0.0,
+        signal: str | None = None,
+        isolation: str = Isolation.DOCKER,
+        warning: str | None = None,
+        reason: str | None = None,
+        approval_id: str | None = None,
+    ) -> None:
+        self.outcome = Outcome(outcome)
+        self.exit_code = exit_code
+        """The command's own; or 124 for a timeout, 125 for a failure of Stockade, 126 if it was not let run."""
+        self.stdout_bytes = stdout_bytes
+        self.stderr_bytes = stderr_bytes
+        self.truncated = truncated
+        """Whether a stream passed `max_output`, and its end was dropped."""
+        self.duration_ms = duration_ms
+        self.signal = signal
+        self.isolation = Isolation(isolation)
+        self.warning = warning
+        self.reason = reason
+        """Why the outcome is not `exited`, in words that a model can act on."""
+        self.approval_id = approval_id
+
+    @property
+    def stdout(self) -> str:
+        """Read as UTF-8, with U+FFFD for bytes that are not."""
+        return self.stdout_bytes.decode(errors="replace")
+
+    @property
+    def stderr(self) -> str:
+        return self.stderr_bytes.decode(errors="replace")
+
+    @property
+    def ok(self) -> bool:
+        """Whether the command ran and exited with 0."""
+        return self.outcome is Outcome.EXITED and self.exit_code == 0
+
+    @property
+    def timed_out(self) -> bool:
+        return self.outcome is Outcome.TIMED_OUT
+
+    @property
+    def sandboxed(self) -> bool:
+        """False only on the bare host."""
+        return self.isolation is not Isolation.NONE
+
+    def to_json(self) -> dict[str, Any]:
+        """The object that `--json` prints."""
+        values = {key: getattr(self, key) for key in _KEYS}
+        return values | {"outcome": self.outcome.value, "isolation": self.isolation.value}
+
+    def __repr__(self) -> str:
+        shown = {key: value for key, value in self.to_json().items() if value or key in ("exit_code", "sandboxed")}
+        return f"Result({', '.join(f'{key}={value!r:.200}' for key, value in shown.items())})"
+
+
+class Verdict(NamedTuple):
+    """What the policy would do with a command."""
+
+    verdict: Literal["allow", "approve", "block"]
+    rule: str | None
+    reason: str | None
+    warning: str | None = None
+    """Set while policy.yaml is invalid."""
+
+    def to_json(self) -> dict[str, Any]:
+        return self._asdict()
