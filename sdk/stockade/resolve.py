@@ -8,6 +8,7 @@ from pathlib import Path
 
 from stockade.argv import overlong
 from stockade.documents import load_document, read_dotenv
+from stockade.dotenv_files import dotenv_files, is_dotenv
 from stockade.fields import ENV_NAME, text
 from stockade.mistakes import KeyPath, Mistake, refuse
 from stockade.spec import Mount, SandboxSpec
@@ -42,13 +43,24 @@ def resolve(spec: SandboxSpec, base: Path) -> Resolved:
     if spec.build:
         changes["build"] = caller.path(spec.build, ("build",), "folder")
     if spec.mounts:
-        changes["mounts"] = tuple(filter(None, map(caller.mount, range(len(spec.mounts)), spec.mounts)))
+        mounts = tuple(filter(None, map(caller.mount, range(len(spec.mounts)), spec.mounts)))
+        changes["mounts"] = mounts + _masks(mounts)
     if spec.egress.extra_ca:
         extra_ca = caller.path(spec.egress.extra_ca, ("egress", "extra_ca"), "file")
         changes["egress"] = spec.egress.model_copy(update={"extra_ca": extra_ca})
     passed, secrets = caller.passed(), caller.secrets()
     refuse(caller.mistakes)
     return Resolved(spec.model_copy(update=changes), passed, secrets, caller.notices)
+
+
+def _masks(mounts: tuple[Mount, ...]) -> tuple[Mount, ...]:
+    """Further mounts that hide the .env files at the top of these. A link out of a folder leads nowhere inside."""
+    targets = set()
+    for mount in mounts:
+        root = Path(mount.source).resolve()
+        files = (file.resolve() for file in dotenv_files(root))
+        targets |= {f"{mount.target}/{file.relative_to(root)}" for file in files if file.is_relative_to(root)}
+    return tuple(Mount(source=os.devnull, target=target) for target in sorted(targets - {m.target for m in mounts}))
 
 
 class _Absent(ValueError):
@@ -72,6 +84,9 @@ class _Caller:
     def mount(self, index: int, mount: Mount) -> Mount | None:
         skip = f"The optional mount at {mount.target} is left out" if mount.optional else None
         source = self.path(mount.source, ("mounts", index, "source"), "path", skip)
+        if source and os.path.isfile(source) and is_dotenv(Path(source).resolve().name):
+            reason = "A .env file never enters a container. Name its variables in pass_env or credentials."
+            self.mistakes.append(Mistake(("mounts", index, "source"), reason))
         return mount.model_copy(update={"source": source}) if source else None
 
     def path(self, written: str, key: KeyPath, kind: str, skip: str | None = None) -> str | None:

@@ -1,0 +1,55 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SOURCES := cli infra supervisor sdk egress
+
+.DEFAULT_GOAL := help
+.PHONY: help setup demo test test-fast check format generate bench
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+setup: .venv/.product ## Make .venv with the stockade command, and get Pulumi and the images
+	@scripts/system-packages product
+	@$(BIN)/python -m compileall -q $(SOURCES)
+	@$(BIN)/python -m stockade_supervisor.images
+	@if docker info >/dev/null 2>&1; then $(BIN)/python -m stockade_infra.tools; fi
+
+demo: setup ## Deploy a sandbox, show what it can and cannot do, and clean up
+	@$(BIN)/python -m demo
+
+test: setup .venv/.dev ## Run all tests; those that need Docker are skipped without it
+	@scripts/system-packages tests
+	$(BIN)/pytest -q -n 3 --dist loadfile $(ARGS)
+
+test-fast: .venv/.dev ## Run the tests that need no Docker, in under a minute
+	$(BIN)/pytest -q -n 2 --dist loadfile -m "not docker and not slow" $(ARGS)
+
+check: .venv/.dev ## Run ruff, strict mypy and import-linter
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/.dev ## Format the code and sort its imports
+	$(BIN)/ruff check --select I --fix .
+	$(BIN)/ruff format .
+
+generate: .venv/.dev ## Write the schemas, dashboards and reference tables that come from code
+	$(BIN)/python -m scripts.generate
+
+bench: setup .venv/.dev .venv/.bench ## Measure Stockade beside its peers; ARGS picks groups
+	@scripts/system-packages bench
+	$(BIN)/python -m bench $(ARGS)
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Stockade needs Python 3.11 or later: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/system-packages venv
+	$(PYTHON) -m venv .venv
+
+.venv/.product: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q -e .
+	@touch $@
+
+.venv/.dev .venv/.bench: .venv/.%: .venv/.product
+	$(BIN)/pip install -q -e '.[$*]'
+	@touch $@

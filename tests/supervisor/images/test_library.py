@@ -1,0 +1,81 @@
+"""Which base image is chosen, and where its packages come from."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from stockade.errors import NotFound
+from stockade.plan import Image
+from stockade_supervisor.engine import EngineRefused
+from stockade_supervisor.images import Library, base
+
+
+class Registry:
+    """Stands in for an engine with, or without, a way to the public registry."""
+
+    def __init__(self, reachable):
+        self.reachable = reachable
+        self.present = {base.REFERENCE}
+        self.builds = []
+
+    async def inspect(self, reference):
+        return Image("sha256:1", reference) if reference in self.present else None
+
+    async def pull(self, reference):
+        if not self.reachable:
+            raise EngineRefused(500, b"no route")
+        self.present.add(reference)
+
+    async def build(self, _context, reference, args, *, network):
+        if args["BASE"] not in self.present:
+            await self.pull(args["BASE"])
+        self.builds.append((args["BASE"], network))
+        self.present.add(reference)
+
+    async def tag(self, *_):
+        pass
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("offline", "reachable", "build", "says_so"),
+    [
+        ("0", True, (base.PUBLIC_BASE, True), False),
+        ("0", False, (base.REFERENCE, False), True),
+        ("1", True, (base.REFERENCE, False), False),
+    ],
+)
+async def test_the_route_to_the_base(monkeypatch, offline, reachable, build, says_so):
+    monkeypatch.setenv("STOCKADE_OFFLINE", offline)
+    images, notices = Registry(reachable), []
+    library = Library(SimpleNamespace(images=images))
+    await library.gate(notices.append)
+    await library.gate(notices.append)
+    assert images.builds == [build]
+    assert any("package mirrors instead" in notice for notice in notices) is says_so
+
+
+@pytest.mark.parametrize(("offline", "reachable", "why"), [("1", True, "STOCKADE_OFFLINE"), ("0", False, "no route")])
+async def test_an_image_that_cannot_be_had_is_named(monkeypatch, offline, reachable, why):
+    monkeypatch.setenv("STOCKADE_OFFLINE", offline)
+    with pytest.raises(NotFound, match=f"mine:1 .*{why}"):
+        await Library(SimpleNamespace(images=Registry(reachable))).agent("mine:1")
+
+
+def test_only_the_distributions_sources_are_used(tmp_path):
+    files = {
+        "sources.list": "# deb http://old.test/debian bookworm main\n",
+        "sources.list.d/classic.list": "deb [arch=amd64] http://mirror.test/debian bookworm main contrib\n",
+        "sources.list.d/new.sources": "Types: deb\nURIs: http://mirror.test\nSuites: bookworm x\nComponents: main\n",
+        "sources.list.d/cloud.list": "deb http://vendor.test/apt cloud-sdk-bookworm main\n",
+        "sources.list.d/docker.list": "deb http://vendor.test/debian bookworm stable\n",
+        "sources.list.d/classic.list.save": "deb http://mirror.test/debian bookworm main\n",
+    }
+    (tmp_path / "sources.list.d").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    assert [file.name for file in base.host_sources("bookworm", tmp_path)] == ["classic.list", "new.sources"]

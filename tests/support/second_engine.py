@@ -1,0 +1,93 @@
+"""A Docker engine of the test's own, in its own network namespace, for what must not be done to the host's."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from stockade_supervisor.images import Library
+from tests.support.needs import need
+from tests.support.site import docker, eventually
+
+
+class SecondEngine:
+    """`url` suits DOCKER_HOST. `nsenter` is the prefix that runs a program in the engine's network namespace."""
+
+    def __init__(self, folder, holder):
+        self.folder = folder
+        self.url = f"unix://{folder}/docker.sock"
+        self.nsenter = ["nsenter", f"--net=/proc/{holder.pid}/ns/net"]
+        self._daemon = None
+        name = folder.name
+        runsc = shutil.which("runsc")
+        settings = {
+            "hosts": [self.url],
+            "data-root": f"{folder}/data",
+            "exec-root": f"{folder}/run",
+            "pidfile": f"{folder}/docker.pid",
+            "storage-driver": docker("info", "--format={{.Driver}}"),
+            "containerd-namespace": name,
+            "containerd-plugins-namespace": f"{name}-plugins",
+            "shutdown-timeout": 3,
+            "runtimes": {"runsc": {"path": runsc, "runtimeArgs": ["--network=none"]}} if runsc else {},
+        }
+        (folder / "daemon.json").write_text(json.dumps(settings))
+
+    def docker(self, *args, **options):
+        return docker("--host", self.url, *args, **options)
+
+    def start(self):
+        with open(self.folder / "dockerd.log", "ab") as log:
+            argv = [*self.nsenter, "dockerd", "--config-file", self.folder / "daemon.json"]
+            self._daemon = subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        eventually(self._answers, 90)
+
+    def stop(self):
+        if self._daemon:
+            self._daemon.terminate()
+            self._daemon.wait(90)
+            self._daemon = None
+
+    def restart(self):
+        self.stop()
+        self.start()
+
+    def load(self, *references):
+        """Copy images from the host's engine."""
+        environment = {key: value for key, value in os.environ.items() if key != "DOCKER_HOST"}
+        with subprocess.Popen(["docker", "save", *references], stdout=subprocess.PIPE, env=environment) as save:
+            self.docker("load", stdin=save.stdout)
+
+    def _answers(self):
+        assert self._daemon.poll() is None, (self.folder / "dockerd.log").read_text()[-2000:]
+        return self.docker("info", "--format={{.ServerVersion}}", check=False)
+
+
+@contextlib.contextmanager
+def second_engine(images=("agent", "gate")):
+    """Started, and holding those of Stockade's images. Use it as `Site(path, DOCKER_HOST=engine.url)`."""
+    need(os.geteuid() == 0 and shutil.which("dockerd"), "root and dockerd, to start a second engine")
+    with contextlib.ExitStack() as cleanup:
+        # Short, because socket paths are.
+        folder = Path(tempfile.mkdtemp(prefix="engine-", dir="/tmp"))
+        cleanup.callback(_remove, folder)
+        # The namespace lasts as long as this process, which ends when its stdin closes.
+        argv = ["unshare", "--net", "sh", "-c", "ip link set lo up && echo ready && exec cat"]
+        holder = cleanup.enter_context(subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+        assert holder.stdout.readline() == b"ready\n"
+        engine = SecondEngine(folder, holder)
+        cleanup.callback(engine.stop)
+        engine.start()
+        if images:
+            engine.load(*map(Library.reference, images))
+        yield engine
+
+
+def _remove(folder):
+    points = [line.split()[1] for line in Path("/proc/mounts").read_text().splitlines()]
+    for point in sorted((point for point in points if point.startswith(f"{folder}/")), reverse=True):
+        subprocess.run(["umount", "--lazy", point], check=False)
+    shutil.rmtree(folder, ignore_errors=True)
