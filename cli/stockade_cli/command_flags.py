@@ -1,0 +1,57 @@
+"""The flags that `run`, `exec` and `check` share, and how their values are read."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import click
+
+from stockade.errors import InvalidInput
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Stockade's flags end at the command's first word, so that `stockade run ls -i` gives -i to ls.
+FLAGS_FIRST = {"allow_interspersed_args": False}
+
+_JUDGED = (
+    click.argument("argv", nargs=-1, required=True, metavar="-- ARGV"),
+    click.option("-e", "--env", multiple=True, metavar="K[=V]", help="A variable, like CI=1. K alone passes yours."),
+    click.option("-i", "--interactive", "stdin", is_flag=True, help="Pass stdin on. Without this it is closed."),
+    click.option("--context", multiple=True, metavar="K=V", help="A fact for the policy's rules, like phase=plan."),
+)
+_EXECUTED = (
+    click.option("--max-output", metavar="SIZE", help="Output kept of each stream, like 1m. Default: 10m."),
+    click.option("--approval", metavar="TOKEN", help="What `stockade approve` printed for this same request."),
+    click.option("--wait-approval", metavar="TIME", help="Wait this long for a person to approve, like 10m."),
+    click.option("--json", "as_json", is_flag=True, help="Print the result, with the output in it, as JSON."),
+)
+
+
+def judged(function: F) -> F:
+    """What the policy reads."""
+    return _decorated(function, _JUDGED)
+
+
+def executed(function: F) -> F:
+    return _decorated(function, (*_JUDGED, *_EXECUTED))
+
+
+def _decorated(function: F, flags: tuple[Callable[[F], F], ...]) -> F:
+    for flag in reversed(flags):
+        function = flag(function)
+    return function
+
+
+def given(flags: dict[str, Any]) -> dict[str, Any]:
+    """Only what was given: a fallback refuses a limit that was asked for, but not a default."""
+    flags = flags | {"context": _context(flags["context"])}
+    return {key: value for key, value in flags.items() if value or value == ""}
+
+
+def _context(entries: Iterable[str]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for key, equals, value in (entry.partition("=") for entry in entries):
+        if not equals:
+            raise InvalidInput(f"--context {key} has no value. Write KEY=VALUE, like phase=plan.")
+        if found.setdefault(key, value) != value:
+            raise InvalidInput(f"--context gives {key} two values. Keep one.")
+    return found

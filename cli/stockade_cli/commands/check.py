@@ -1,0 +1,36 @@
+"""`stockade check`: the policy's verdict on a command."""
+
+import json
+from typing import Any
+
+import click
+
+from stockade.command_requests import command_request
+from stockade.connection import call
+from stockade.outcomes import EXIT_REFUSED
+from stockade_cli.command_flags import FLAGS_FIRST, given, judged
+from stockade_cli.text import plain
+
+
+@click.command("check", context_settings=FLAGS_FIRST)
+@judged
+@click.option("--json", "as_json", is_flag=True, help="Print the verdict, the rule and the reason as JSON.")
+def command(as_json: bool, **flags: Any) -> int:
+    """Show the policy's verdict on a command, and run nothing.
+
+    Exits 0 for allow, and 126 for approve or block.
+
+    \b
+    Example:
+      stockade check -- git push origin main
+    """
+    ruling = call("POST", "/v1/check", command_request(**given(flags)))
+    if warning := ruling.pop("warning"):
+        click.echo(f"stockade: warning: {plain(warning, lines=True)}", err=True)
+    if as_json:
+        click.echo(json.dumps(ruling))
+    elif ruling["rule"]:
+        click.echo(plain(f"{ruling['verdict']} ({ruling['rule']}): {ruling['reason']}", lines=True))
+    else:
+        click.echo(ruling["verdict"])
+    return 0 if ruling["verdict"] == "allow" else EXIT_REFUSED

@@ -1,0 +1,44 @@
+"""`stockade exec`: one command in a running sandbox."""
+
+from typing import Any
+from urllib.parse import quote
+
+import click
+
+from stockade.command_requests import command_request
+from stockade_cli.command_flags import FLAGS_FIRST, executed, given
+from stockade_cli.streaming import relay
+
+
+class _Named(click.Command):
+    """Flags may stand on either side of NAME, and end at the command's first word."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        words = self.make_parser(ctx).parse_args(list(args))[0].get("argv")
+        if not (isinstance(words, tuple) and words):
+            return super().parse_args(ctx, args)
+        at = len(args) - len(words)
+        rest = super().parse_args(ctx, args[:at] + args[at + 1 :])
+        ctx.params["name"] = args[at]
+        return rest
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return ["NAME", *super().collect_usage_pieces(ctx)]
+
+
+@click.command("exec", cls=_Named, context_settings=FLAGS_FIRST)
+@click.option("-t", "--tty", is_flag=True, help="Give the command a terminal.")
+@click.option("--cwd", metavar="DIR", help="The folder to start in. Default: the agent's.")
+@click.option("--timeout", metavar="TIME", help="When to end the command, like 5m. Default: never.")
+@executed
+def command(name: str, as_json: bool, **flags: Any) -> int:
+    """Run a command in a sandbox, beside its agent.
+
+    Exits as `stockade run` does.
+
+    \b
+    Examples:
+      stockade exec demo --timeout 1m -- python3 job.py
+      stockade exec demo -it -- bash
+    """
+    return relay(f"/v1/sandboxes/{quote(name or ' ', safe='')}/exec", command_request(**given(flags)), as_json=as_json)
