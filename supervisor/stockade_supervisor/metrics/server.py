@@ -1,30 +1,128 @@
-"""Serves /metrics on the address in STOCKADE_METRICS."""
+"""Listens on the address in STOCKADE_METRICS, and owns the loops that feed the metrics."""
 
+import asyncio
 import contextlib
+import json
 import os
-from collections.abc import AsyncIterator
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable
+from urllib.parse import urlsplit
 
+import structlog
 from aiohttp import web
 
+from stockade.errors import StockadeError
+from stockade.monitoring_files import targets_folder
 from stockade_supervisor.api.requests import Serving
+from stockade_supervisor.files import make_folder, replace_file
+from stockade_supervisor.journal import JournalUnavailable
+from stockade_supervisor.metrics.endpoints import Endpoints
 from stockade_supervisor.parts import Parts
+from stockade_supervisor.services import Services
+from stockade_supervisor.tasks import cancel
+from stockade_supervisor.usage import Sampler
 
+log = structlog.get_logger()
 DEFAULT_ADDRESS = "127.0.0.1:9477"
+_RETRY_SECONDS = 2.0
+_REVIVE_SECONDS = 60.0
+_LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 @contextlib.asynccontextmanager
 async def serve_metrics(parts: Parts, serving: Serving) -> AsyncIterator[None]:
     """Sets `serving.metrics_url`, or else `serving.metrics_problem`: enforcement goes on without metrics."""
-    address = os.environ.get("STOCKADE_METRICS") or DEFAULT_ADDRESS
-    host, _, port = address.rpartition(":")
-    runner = web.AppRunner(web.Application(), access_log=None)
+    sampler = Sampler(parts.services)
+    endpoints = Endpoints(parts, serving, sampler)
+    runner = web.AppRunner(endpoints.application(), access_log=None, shutdown_timeout=1)
     await runner.setup()
-    try:
-        await web.TCPSite(runner, host, int(port)).start()
-        serving.metrics_url = f"http://{host}:{runner.addresses[0][1]}/metrics"
-    except (OSError, ValueError) as error:
-        serving.metrics_problem = f"Metrics are not served at {address}: {error}. Set STOCKADE_METRICS."
+    listener = _Listener(parts.services, serving, runner)
+    await listener.attempt()
+    loops = {
+        "listening": listener.retry,
+        "sampling": sampler.sample_for_ever,
+        "measuring volumes": sampler.walk_for_ever,
+        "following unsandboxed runs": endpoints.follow_unsandboxed_runs,
+    }
+    tasks = [asyncio.create_task(_keep(name, loop, serving), name=name) for name, loop in loops.items()]
     try:
         yield
     finally:
+        await cancel(*tasks)
         await runner.cleanup()
+
+
+def parse_address(text: str) -> tuple[str, int]:
+    """A port alone means loopback, never every interface."""
+    text = text.strip()
+    with contextlib.suppress(ValueError):
+        found = urlsplit(f"//:{text}" if text.isdigit() else f"//{text}")
+        if found.port is not None and not found.path:
+            return found.hostname or "127.0.0.1", found.port
+    raise ValueError(f"expected HOST:PORT, like {DEFAULT_ADDRESS}")
+
+
+async def _keep(name: str, loop: Callable[[], Awaitable[None]], serving: Serving) -> None:
+    """A loop that dies is reported and begun again. It is not worth ending commands under way for."""
+    problem = f"Metrics are out of date: {name} failed. Please report this, with the end of the supervisor's log."
+    while True:
+        try:
+            return await loop()
+        except Exception:
+            log.exception("a metrics loop failed", loop=name)
+        serving.metrics_problem = serving.metrics_problem or problem
+        await asyncio.sleep(_REVIVE_SECONDS)
+        if serving.metrics_problem == problem:
+            serving.metrics_problem = None
+
+
+class _Listener:
+    def __init__(self, services: Services, serving: Serving, runner: web.AppRunner) -> None:
+        self._services, self._serving, self._runner = services, serving, runner
+        self._address = os.environ.get("STOCKADE_METRICS") or DEFAULT_ADDRESS
+        self._failed = False
+
+    async def retry(self) -> None:
+        while self._serving.metrics_url is None:
+            await asyncio.sleep(_RETRY_SECONDS)
+            await self.attempt()
+
+    async def attempt(self) -> None:
+        try:
+            host, port = parse_address(self._address)
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            bound = await asyncio.to_thread(socket.create_server, (host, port), family=family)
+        except (OSError, ValueError) as error:
+            self._report(os.strerror(number) if (number := getattr(error, "errno", 0) or 0) > 0 else str(error))
+            return
+        await web.SockSite(self._runner, bound).start()
+        host = _LOOPBACK_FOR.get(host, host)
+        target = f"{f'[{host}]' if ':' in host else host}:{bound.getsockname()[1]}"
+        self._serving.metrics_url, self._serving.metrics_problem = f"http://{target}/metrics", None
+        self._publish([target])
+        if self._failed:
+            log.info("metrics are served now", url=self._serving.metrics_url)
+            self._record("metrics.available", url=self._serving.metrics_url)
+
+    def _report(self, why: str) -> None:
+        problem = f"Metrics are not served at {self._address}: {why}. Free that address, or set STOCKADE_METRICS."
+        self._serving.metrics_problem = problem
+        if not self._failed:
+            self._failed = True
+            log.error("metrics are not served", address=self._address, error=why)
+            self._record("metrics.unavailable", reason=problem)
+            self._publish([])
+
+    def _record(self, kind: str, **details: str) -> None:
+        with contextlib.suppress(JournalUnavailable):
+            self._services.journal.record(kind, actor="supervisor", **details)
+
+    def _publish(self, targets: list[str]) -> None:
+        """For Prometheus' file discovery. With a fixed `instance`, series go on when the port changes."""
+        labels = {"instance": socket.gethostname(), "__param_home": self._services.home_id}
+        folder = targets_folder(self._services.home)
+        try:
+            make_folder(folder, 0o755)
+            replace_file(folder / "supervisor.json", json.dumps([{"targets": targets, "labels": labels}]))
+        except StockadeError as error:
+            log.error("cannot tell Prometheus where the metrics are", error=str(error))

@@ -1,0 +1,63 @@
+"""Every metric of Stockade's own. The exposition and the table in the docs both come from this list."""
+
+from typing import Literal, NamedTuple
+
+from stockade_supervisor.journal.tallies import DURATION_BUCKETS, LATENESS_BUCKETS
+
+
+class Metric(NamedTuple):
+    key: str
+    """The name without prefix, and without the suffix of a counter or a histogram. The journal uses the same."""
+    kind: Literal["counter", "gauge", "histogram"]
+    help: str
+    labels: tuple[str, ...] = ()
+    buckets: tuple[float, ...] = ()
+    public_key: str | None = None
+
+    @property
+    def name(self) -> str:
+        suffix = {"counter": "_total", "gauge": "", "histogram": "_seconds"}[self.kind]
+        return f"stockade_{self.public_key or self.key}{suffix}"
+
+
+_SANDBOX = ("sandbox",)
+
+METRICS = (
+    Metric("runs", "counter", "Finished runs and execs, refused ones included.", ("outcome", "isolation")),
+    Metric("run_duration", "histogram", "How long the runs and execs took that were started.", (), DURATION_BUCKETS),
+    Metric("fallbacks", "counter", "Runs that went ahead without Docker.", ("isolation",)),
+    Metric("blocks", "counter", "Commands refused, by rule, and requests refused, by reason.", ("source", "reason")),
+    Metric("timeouts", "counter", "Commands killed at their timeout."),
+    Metric("pool", "counter", "Commands that found a waiting process (hit) or started one (miss).", ("kind", "result")),
+    Metric("ttl_expirations", "counter", "Sandboxes ended by their TTL or idle timeout."),
+    Metric("ttl_lateness", "histogram", "How long agents outlived their deadline.", (), LATENESS_BUCKETS),
+    Metric("drift", "counter", "Departures from a sandbox's plan, and what was done.", ("kind", "action")),
+    Metric("last_unsandboxed_run_timestamp_seconds", "gauge", "When a command last ran on the bare host, or 0."),
+    Metric("approvals_pending", "gauge", "Commands waiting for approval."),
+    Metric("approval_wait_seconds", "gauge", "How long the oldest of the pending approvals has waited, or 0."),
+    Metric("sandboxes", "gauge", "Sandboxes in each state.", ("state",)),
+    Metric("sandbox_state", "gauge", "1 for the state that a sandbox is in, 0 for the others.", ("sandbox", "state")),
+    Metric("sandbox_expiry_timestamp_seconds", "gauge", "A sandbox's deadline.", _SANDBOX),
+    Metric("sandbox_cpu_seconds", "counter", "CPU time of the agent since it started.", _SANDBOX),
+    Metric("sandbox_cpu_limit_cores", "gauge", "The agent's CPU limit.", _SANDBOX),
+    Metric("sandbox_memory_bytes", "gauge", "The agent's memory, less the cache that can be dropped.", _SANDBOX),
+    Metric("sandbox_memory_limit_bytes", "gauge", "The agent's memory limit.", _SANDBOX),
+    Metric("sandbox_pids", "gauge", "The agent's processes and threads.", _SANDBOX),
+    Metric("sandbox_pids_limit", "gauge", "The agent's PID limit.", _SANDBOX),
+    Metric("sandbox_disk_bytes", "gauge", "Space used in the data volume.", _SANDBOX),
+    Metric("sandbox_disk_limit_bytes", "gauge", "Usable size of a data volume that has a quota.", _SANDBOX),
+    Metric(
+        "egress_bytes",
+        "counter",
+        "Bytes that the gate has passed: up is from the agent, down is to it.",
+        ("sandbox", "direction"),
+        public_key="sandbox_egress_bytes",
+    ),
+    Metric("disk_free_bytes", "gauge", "Free space on the disk of the home or of the volumes.", ("disk",)),
+    Metric("disk_size_bytes", "gauge", "Usable size of the disk of the home or of the volumes.", ("disk",)),
+    Metric("engine_up", "gauge", "1 if Docker answered when it was last asked."),
+    Metric("journal_up", "gauge", "1 unless the last write to the journal failed."),
+    Metric("last_reconcile_timestamp_seconds", "gauge", "When the last sweep of all sandboxes ended, or 0."),
+    Metric("reconcile_duration_seconds", "gauge", "How long the last sweep took."),
+    Metric("reconcile_interval_seconds", "gauge", "The configured rest between two sweeps."),
+)

@@ -1,0 +1,99 @@
+"""Answers /metrics, /healthz and /readyz, from memory and the journal's table of counters."""
+
+import asyncio
+import contextlib
+import time
+
+from aiohttp import web
+
+from stockade.errors import StockadeError
+from stockade_supervisor.api.requests import Serving
+from stockade_supervisor.journal.database import open_reader
+from stockade_supervisor.metrics.counters import Debuts, Values, counted, series
+from stockade_supervisor.metrics.exposition import render
+from stockade_supervisor.metrics.gauges import gauged
+from stockade_supervisor.parts import Parts
+from stockade_supervisor.usage import Sampler
+
+SENT_BY_PROMETHEUS = "X-Prometheus-Scrape-Timeout-Seconds"
+_CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_STALL_SECONDS = 120
+_LOOK_SECONDS = 2.0
+
+
+class Endpoints:
+    def __init__(self, parts: Parts, serving: Serving, sampler: Sampler) -> None:
+        self._parts, self._serving, self._sampler = parts, serving, sampler
+        self._began = time.time()
+        self._debuts = Debuts(self._counted(), time.monotonic())
+        self._last_unsandboxed = 0.0
+
+    def application(self) -> web.Application:
+        app = web.Application()
+        app.router.add_get("/metrics", self._metrics)
+        app.router.add_get("/healthz", self._health)
+        app.router.add_get("/readyz", self._readiness)
+        return app
+
+    async def follow_unsandboxed_runs(self) -> None:
+        """The alert rests on a time, since no counter can show what came before Prometheus' first scrape."""
+        known = 0.0
+        while True:
+            stored = self._parts.services.journal.counters()
+            count = sum(amount for *each, amount in stored if each == ["fallbacks", {"isolation": "none"}])
+            if count != known:
+                known, self._last_unsandboxed = count, await asyncio.to_thread(self._read_last_unsandboxed)
+            await asyncio.sleep(_LOOK_SECONDS)
+
+    def _read_last_unsandboxed(self) -> float:
+        query = (
+            "SELECT time FROM events WHERE type = 'run.fallback' AND json_extract(details, '$.isolation') = 'none' "
+            "ORDER BY id DESC LIMIT 1"
+        )
+        with contextlib.closing(open_reader(self._parts.services.journal.path)) as database:
+            return next((float(when) for (when,) in database.execute(query)), 0.0)
+
+    def _counted(self) -> Values:
+        services = self._parts.services
+        names = (record.name for record in services.records.all())
+        return counted(services.journal.counters(), self._parts.road.clearance.gateway.rule_ids(), names)
+
+    async def _metrics(self, request: web.Request) -> web.Response:
+        services = self._parts.services
+        if request.query.get("home", services.home_id) != services.home_id:
+            raise web.HTTPNotFound(text="The supervisor of another home has this port now.\n")
+        # A supervisor that was started on demand stays while it is monitored.
+        self._serving.last_request = time.monotonic()
+        with contextlib.suppress(StockadeError, OSError):
+            services.spools.poll()
+        values = self._counted()
+        if SENT_BY_PROMETHEUS in request.headers:
+            values = self._debuts.show(values, time.monotonic())
+        values |= gauged(self._parts, self._sampler, time.time())
+        values[series("last_unsandboxed_run_timestamp_seconds")] = self._last_unsandboxed
+        return web.Response(body=render(values), headers={"Content-Type": _CONTENT_TYPE})
+
+    async def _health(self, request: web.Request) -> web.Response:
+        """Fails for what a restart of the supervisor may mend."""
+        return _verdict(self._stalled())
+
+    async def _readiness(self, request: web.Request) -> web.Response:
+        """Fails while a sandbox could not be created."""
+        services = self._parts.services
+        return _verdict(
+            self._stalled(),
+            services.journal.problem,
+            None if services.engine.up else "Docker does not answer.",
+            None if self._parts.watcher.last_sweep else "The first sweep has not ended.",
+            "The supervisor is stopping." if self._serving.stopping.is_set() else None,
+        )
+
+    def _stalled(self) -> str | None:
+        silence = time.time() - max(self._parts.watcher.last_sweep, self._began)
+        late = silence > self._parts.services.config.sweep_interval + _STALL_SECONDS
+        return f"No sweep has ended for {silence:.0f} s." if late else None
+
+
+def _verdict(*problems: str | None) -> web.Response:
+    found = list(filter(None, problems))
+    return web.Response(status=503 if found else 200, text="\n".join(found or ["ok"]) + "\n")

@@ -1,0 +1,51 @@
+"""The present state of the supervisor and its sandboxes, from memory."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from stockade.outcomes import State
+from stockade_supervisor.metrics.counters import Series, Values, series
+from stockade_supervisor.parts import Parts
+from stockade_supervisor.sandboxes.records import Record
+from stockade_supervisor.sandboxes.rows import shown_state
+from stockade_supervisor.usage import Sampler, Usage
+
+
+def gauged(parts: Parts, sampler: Sampler, now: float) -> Values:
+    services, pending = parts.services, parts.road.clearance.approvals.pending()
+    records = services.records.all()
+    states = Counter(map(shown_state, records))
+    values: Values = {series("sandboxes", state=state): states[state] for state in State}
+    values |= {
+        series("approvals_pending"): len(pending),
+        series("approval_wait_seconds"): max((now - each.asked_at for each in pending), default=0),
+        series("engine_up"): services.engine.up,
+        series("journal_up"): services.journal.problem is None,
+        series("last_reconcile_timestamp_seconds"): parts.watcher.last_sweep,
+        series("reconcile_duration_seconds"): parts.watcher.sweep_seconds,
+        series("reconcile_interval_seconds"): services.config.sweep_interval,
+    }
+    for disk, (size, free) in sampler.disks.items():
+        values |= {series("disk_size_bytes", disk=disk): size, series("disk_free_bytes", disk=disk): free}
+    for record in records:
+        values.update(_of_sandbox(record, sampler.of(record)))
+    return values
+
+
+def _of_sandbox(record: Record, usage: Usage) -> Iterator[tuple[Series, float]]:
+    for state in State:
+        yield series("sandbox_state", sandbox=record.name, state=state), state is shown_state(record)
+    figures = {
+        "expiry_timestamp_seconds": record.deadline if record.started_at else None,
+        "cpu_seconds": usage.cpu_seconds,
+        "memory_bytes": usage.memory_bytes,
+        "pids": usage.pids,
+        "disk_bytes": usage.disk_bytes,
+        "disk_limit_bytes": usage.disk_limit_bytes,
+    }
+    if record.admitted:
+        limits = record.spec.limits
+        figures |= {"cpu_limit_cores": limits.cpus, "memory_limit_bytes": limits.memory, "pids_limit": limits.pids}
+    for key, value in figures.items():
+        if value is not None:
+            yield series(f"sandbox_{key}", sandbox=record.name), value
