@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import h11
 
 from stockade_egress.connector import Connector
-from stockade_egress.contract import CREDENTIAL_PORT, Decision, Reason, Target
+from stockade_egress.contract import CREDENTIAL_PORT, VERIFY_HEADER, Decision, Reason, Target
 from stockade_egress.exchange import exchange
 from stockade_egress.hello import ACCESS_DENIED_ALERT, HelloReader, no_server_name
 from stockade_egress.ledger import Ledger
@@ -74,6 +74,9 @@ class Conversation:
     async def _answer(self, request: h11.Request) -> bool:
         """Return whether the connection can take another request."""
         target = request.target.decode()
+        # The agent never learns the revision, so it cannot pass its own attempts off as those of `verify`.
+        mark = (VERIFY_HEADER.encode(), self._services.rules().config.revision.encode())
+        self._session.is_drill = mark in request.headers
         if self._session.door.via == "route" and target.startswith("/"):
             return await self._route(request, target)
         if self._session.door.via == "connect" and request.method == b"CONNECT":
@@ -82,10 +85,7 @@ class Conversation:
         decision = self._session.begin("http")
         authority, path = split_url(target)
         # A client that ignores NO_PROXY asks the proxy for the route's URL.
-        if (
-            self._session.door.via == "route"
-            or authority == f"{self._session.door.address}:{CREDENTIAL_PORT}"
-        ):
+        if self._session.door.via == "route" or authority == f"{self._session.door.address}:{CREDENTIAL_PORT}":
             return await self._route(request, path)
         grant = self._judge(decision, read_authority(authority, 80))
         # Host comes from the judged URL, or it could pick another site at the same address.
@@ -102,9 +102,7 @@ class Conversation:
         rules = self._services.rules()
         match = _ROUTE.fullmatch(target)
         if not match or not (route := rules.routes.get(match[1])):
-            raise Refusal(
-                Reason.UNKNOWN_ROUTE, "No credential route has that name. Use the URL in its url_env."
-            )
+            raise Refusal(Reason.UNKNOWN_ROUTE, "No credential route has that name. Use the URL in its url_env.")
         grant = rules.grant_route(route)
         decision.host, decision.port, decision.rule = *grant.target, grant.rule
         return await self._forward(decision, grant, route.rewrite(request, match[2]), Mask(route.secret))

@@ -11,9 +11,7 @@ from stockade_egress.messages import Agent, Upstream, end_to_end
 from stockade_egress.refusals import Refusal
 
 
-async def exchange(
-    agent: Agent, upstream: Upstream, request: h11.Request, mask: Mask, *, proxied: bool
-) -> None:
+async def exchange(agent: Agent, upstream: Upstream, request: h11.Request, mask: Mask, *, proxied: bool) -> None:
     """It ends with the reply: an upstream may answer before it has read the whole request."""
     try:
         async with asyncio.TaskGroup() as group:
@@ -61,8 +59,6 @@ async def _send_head(agent: Agent, head: h11.Response | h11.InformationalRespons
         return
     headers = mask.headers(end_to_end(head))
     try:
-        await agent.send(
-            type(head)(status_code=head.status_code, reason=mask.text(head.reason), headers=headers)
-        )
+        await agent.send(type(head)(status_code=head.status_code, reason=mask.text(head.reason), headers=headers))
     except h11.LocalProtocolError:
         raise Refusal(Reason.BAD_RESPONSE, "The upstream's reply does not fit the request.") from None

@@ -36,10 +36,7 @@ def doors(config: GateConfig) -> set[Door]:
     return {
         Door("connect", inner, PROXY_PORT, agent),
         Door("route", inner, CREDENTIAL_PORT, agent),
-        *(
-            Door("relay", outer, relay.listen_port, host, (agent, relay.agent_port))
-            for relay in config.relays
-        ),
+        *(Door("relay", outer, relay.listen_port, host, (agent, relay.agent_port)) for relay in config.relays),
     }
 
 
@@ -65,11 +62,7 @@ class Gate:
         wanted = doors(rules.config) if rules else set()
         self._rules = rules
         for session in self._sessions:
-            if (
-                not rules
-                or session.door not in wanted
-                or (session.grant and not rules.upholds(session.grant))
-            ):
+            if not rules or session.door not in wanted or (session.grant and not rules.upholds(session.grant)):
                 session.cut(reason)
         for door in self._listeners.keys() - wanted:
             with self._listeners.pop(door) as listener:
@@ -106,9 +99,7 @@ class Gate:
             self._next_sweep = self._next_sweep or self._loop.call_later(self._limits.sweep, self._sweep)
             refusal = self._screen(door, peer)
             load = self._load[door.address]
-            if refusal and (
-                door.leads_to or peer != door.peer or load >= self._limits.connections + _COURTESY
-            ):
+            if refusal and (door.leads_to or peer != door.peer or load >= self._limits.connections + _COURTESY):
                 sock.close()
                 decision = self._ledger.draft(door.via)
                 decision.reason, decision.detail = refusal.reason, refusal.detail

@@ -52,9 +52,7 @@ class HelloReader:
 
 
 def no_server_name() -> Refusal:
-    return Refusal(
-        Reason.SNI_MISSING, "A tunnel to port 443 must begin with a TLS hello that names the host."
-    )
+    return Refusal(Reason.SNI_MISSING, "A tunnel to port 443 must begin with a TLS hello that names the host.")
 
 
 class _Fields:

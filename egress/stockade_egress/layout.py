@@ -17,3 +17,4 @@ CREDENTIAL_PORT = 3129
 RELAY_BASE_PORT = 20000
 
 PLACEHOLDER = "stockade-placeholder"
+VERIFY_HEADER = "x-stockade-verify"

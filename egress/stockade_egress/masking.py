@@ -21,8 +21,7 @@ class Mask:
 
     def headers(self, headers: Headers) -> Headers:
         return [
-            (name, value) if name.lower() in FRAMING else (self.text(name), self.text(value))
-            for name, value in headers
+            (name, value) if name.lower() in FRAMING else (self.text(name), self.text(value)) for name, value in headers
         ]
 
     def piece(self, data: bytes) -> bytes:

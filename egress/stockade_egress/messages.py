@@ -14,8 +14,7 @@ from stockade_egress.refusals import Refusal
 Headers = list[tuple[bytes, bytes]]
 FRAMING = frozenset({b"content-length", b"transfer-encoding"})
 _HOP_BY_HOP = frozenset(
-    b"connection keep-alive te trailer upgrade "
-    b"proxy-authenticate proxy-authorization proxy-connection".split()
+    b"connection keep-alive te trailer upgrade proxy-authenticate proxy-authorization proxy-connection".split()
 )
 _URL = re.compile(r"http://([^/?#]*)([^#]*)", re.IGNORECASE)
 
@@ -119,10 +118,7 @@ def split_url(url: str) -> tuple[str, str]:
 def end_to_end(message: h11.Request | h11.Response | h11.InformationalResponse) -> Headers:
     """The headers to pass on. WebSocket is the only upgrade: after h2c, requests would pass unjudged."""
     named = {
-        word.strip()
-        for name, value in message.headers
-        if name == b"connection"
-        for word in value.lower().split(b",")
+        word.strip() for name, value in message.headers if name == b"connection" for word in value.lower().split(b",")
     }
     dropped = (_HOP_BY_HOP | named | {b"host"}) - FRAMING
     headers = [(name, value) for name, value in message.headers.raw_items() if name.lower() not in dropped]

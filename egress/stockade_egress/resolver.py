@@ -54,9 +54,7 @@ class Resolver:
                 return dns.Answer(addresses)
             if four is None:
                 return Refusal(Reason.TIMEOUT, f"No DNS server answered for {host}. Check egress.resolvers.")
-            return Refusal(
-                Reason.UNRESOLVED, f"DNS has no address for {host}. Check it and egress.resolvers."
-            )
+            return Refusal(Reason.UNRESOLVED, f"DNS has no address for {host}. Check it and egress.resolvers.")
         finally:
             six.cancel()
             if cacheable:

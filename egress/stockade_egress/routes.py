@@ -52,9 +52,7 @@ class CredentialRoute:
         path, mark, query = rest.partition("?")
         self._check_path(path)
         if not self.secret:
-            message = (
-                f"{self.settings.secret} is missing, or is not one line of ASCII. Set it and run `up` again."
-            )
+            message = f"{self.settings.secret} is missing, or is not one line of ASCII. Set it and run `up` again."
             raise Refusal(Reason.SECRET_UNUSABLE, message)
         if PLACEHOLDER in query:
             query = "&".join(pair for pair in query.split("&") if PLACEHOLDER not in pair)

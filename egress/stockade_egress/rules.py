@@ -36,16 +36,12 @@ class Rules:
     def __init__(self, config: GateConfig, secrets: Mapping[str, str]) -> None:
         """Raise ValueError, or another error for a value of the wrong type, when the settings are unsound."""
         self.config = config
-        self.routes = {
-            route.name: CredentialRoute(route, secrets.get(route.secret)) for route in config.routes
-        }
+        self.routes = {route.name: CredentialRoute(route, secrets.get(route.secret)) for route in config.routes}
         self._secrets = secrets
         self._allow = {parse_target(str(target)) for target in config.allow}
         self._private: dict[Target, list[Network]] = {}
         for rule in config.private:
-            self._private.setdefault(parse_target(f"{rule.host}:{rule.port}"), []).append(
-                ip_network(rule.cidr)
-            )
+            self._private.setdefault(parse_target(f"{rule.host}:{rule.port}"), []).append(ip_network(rule.cidr))
         self._own = tuple(map(ip_network, config.own_subnets))
         # In a container, loopback holds only the engine's resolver and the gate. A gate that itself
         # listens on loopback runs outside one, as in a benchmark, and there a rule may open it.
@@ -94,14 +90,10 @@ class Rules:
             return
         for address in addresses:
             if self.is_forbidden(address):
-                message = (
-                    f"{target.host} resolves to a loopback, link-local or other address that never opens."
-                )
+                message = f"{target.host} resolves to a loopback, link-local or other address that never opens."
                 raise Refusal(Reason.FORBIDDEN_ADDRESS, message, str(address))
             if not self._is_open(target, address):
-                message = (
-                    f"{target.host} resolves to a private or reserved address. egress.private can open it."
-                )
+                message = f"{target.host} resolves to a private or reserved address. egress.private can open it."
                 raise Refusal(Reason.PRIVATE_ADDRESS, message, str(address))
         self._passed[target] = addresses
 
@@ -115,9 +107,7 @@ class Rules:
         if name is None:
             return []
         if not self._secrets.get(name):
-            raise Refusal(
-                Reason.SECRET_UNUSABLE, f"The gate has no value for {name}. Set it and run `up` again."
-            )
+            raise Refusal(Reason.SECRET_UNUSABLE, f"The gate has no value for {name}. Set it and run `up` again.")
         login = binascii.b2a_base64(self._secrets[name].encode(errors="surrogateescape"), newline=False)
         return [(b"Proxy-Authorization", b"Basic " + login)]
 

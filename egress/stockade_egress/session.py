@@ -29,6 +29,8 @@ class Session:
         self.grant: Grant | None = None
         self.decision: Decision | None = None
         self.active_at = now
+        self.is_drill = False
+        """The request is one of `stockade verify`. Its refusal is not recorded, or it would raise an alarm."""
         self._ledger = ledger
         self._moved = 0
         self._reported_at = now
@@ -56,7 +58,7 @@ class Session:
             self._count(decision)
             decision.bytes_up -= unread
             self._ledger.update(decision)
-        else:
+        elif decision.rule or not self.is_drill:
             decision.allowed = decision.rule is not None and not (refusal and refusal.is_denial)
             self._ledger.refuse(decision)
 

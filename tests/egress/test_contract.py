@@ -50,6 +50,13 @@ def test_what_is_no_exact_name_is_refused_with_a_remedy(hint, texts):
             parse_target(text)
 
 
+@pytest.mark.parametrize("text", ["https://a.test/v1?key=hush", "a.test?key=hush", "a.test:443/#hush"])
+def test_an_error_does_not_repeat_a_query(text):
+    with pytest.raises(ValueError, match="is a URL") as caught:
+        parse_target(text)
+    assert "hush" not in str(caught.value)
+
+
 @pytest.mark.slow
 def test_no_accepted_letter_means_another_name_under_idna_2008():
     differing, compared = [], 0
@@ -70,9 +77,7 @@ def test_no_accepted_letter_means_another_name_under_idna_2008():
     assert (differing, compared > 10_000) == ([], True)
 
 
-@pytest.mark.parametrize(
-    "cidr", ["10.0.0.0/8", "100.64.0.0/10", "192.168.1.7/32", "fd00::/8", "198.18.0.0/15"]
-)
+@pytest.mark.parametrize("cidr", ["10.0.0.0/8", "100.64.0.0/10", "192.168.1.7/32", "fd00::/8", "198.18.0.0/15"])
 def test_private_ranges_can_be_opened(cidr):
     assert contract.check_private_range(cidr) == cidr
 

@@ -28,9 +28,7 @@ def test_host_follows_the_url_and_hop_headers_stay_behind(gate, origin):
 def test_each_request_on_a_kept_connection_is_judged(gate, origin):
     reply = gate.ask(f"{GET}\r\n{GET}\r\nGET http://other.test/ HTTP/1.1\r\nHost: web.test\r\n\r\n{GET}\r\n")
     assert (reply.count(b"hello"), reply.count(b" 403 ")) == (2, 1)
-    assert [(d.host, d.allowed) for d in gate.settled(3)] == [("web.test", True)] * 2 + [
-        ("other.test", False)
-    ]
+    assert [(d.host, d.allowed) for d in gate.settled(3)] == [("web.test", True)] * 2 + [("other.test", False)]
     assert [decision.bytes_up for decision in gate.decisions()] == [len(GET) + 2] * 2 + [0]
     assert (len(origin.requests), origin.connections) == (2, 1)
 

@@ -89,9 +89,7 @@ def test_a_dead_proxy_comes_back(running):
     for restarts in (1, 2):
         assert running.verdict(running.echo) == (200, None)
         proxy_of(running).kill()
-        eventually(
-            lambda count=restarts: running.status() == {"revision": "1", "restarts": count, "problem": None}
-        )
+        eventually(lambda count=restarts: running.status() == {"revision": "1", "restarts": count, "problem": None})
     assert running.verdict(running.echo) == (200, None)
     assert len(running.decisions()) == 3
 

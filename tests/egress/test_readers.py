@@ -15,8 +15,7 @@ from stockade_egress.refusals import Refusal
 REQUESTS = [
     b"CONNECT a.test:443 HTTP/1.1\r\nHost: a.test:443\r\nUser-Agent: x\r\n\r\n",
     b"POST http://web.test/p?q=1 HTTP/1.1\r\nHost: web.test\r\nContent-Length: 5\r\n\r\nhello",
-    b"PUT http://web.test/ HTTP/1.1\r\nHost: a\r\n"
-    b"Transfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\nT: 1\r\n\r\n",
+    b"PUT http://web.test/ HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\nT: 1\r\n\r\n",
 ]
 
 
@@ -33,9 +32,7 @@ def mangle(rng, data):
     data = bytearray(data)
     for _ in range(rng.randint(1, 3)):
         at = rng.randrange(len(data))
-        patch = rng.choice(
-            [rng.randbytes(1), b"\r\n", b"\0", b" ", b":", b"\xff\xff", b"", data[at : at + 9]]
-        )
+        patch = rng.choice([rng.randbytes(1), b"\r\n", b"\0", b" ", b":", b"\xff\xff", b"", data[at : at + 9]])
         data[at : at + rng.choice([0, 1, len(patch), len(patch)])] = patch
     return bytes(data)
 
@@ -60,9 +57,7 @@ def counted(data, width=2):
 def built_hello(*extensions):
     """A hello without randomness, from (kind, body) pairs."""
     listed = b"".join(kind.to_bytes(2) + counted(body) for kind, body in extensions)
-    body = (
-        b"\x03\x03" + bytes(32) + counted(b"", 1) + counted(b"\xc0\x2b") + counted(b"\0", 1) + counted(listed)
-    )
+    body = b"\x03\x03" + bytes(32) + counted(b"", 1) + counted(b"\xc0\x2b") + counted(b"\0", 1) + counted(listed)
     return records([b"\x01" + counted(body, 3)])
 
 

@@ -73,7 +73,5 @@ def test_aliases_are_followed_and_strangers_answers_refused():
 
 def test_only_nameservers_are_taken_from_the_system(tmp_path):
     path = tmp_path / "resolv.conf"
-    path.write_text(
-        "search corp.test\n# nameserver 10.0.0.9\n\nnameserver\t127.0.0.11 # docker\nnameserver\n"
-    )
+    path.write_text("search corp.test\n# nameserver 10.0.0.9\n\nnameserver\t127.0.0.11 # docker\nnameserver\n")
     assert system_nameservers(str(path)) == [("127.0.0.11", 53)]

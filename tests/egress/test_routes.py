@@ -22,9 +22,7 @@ ROUTE = Route("llm", "https://api.test/v1", "Authorization: Bearer {secret}", "L
 @pytest.fixture
 def routed(gate, tls_origin, authority):
     gate.ports[443] = tls_origin.port
-    gate.configure(
-        {"LLM_KEY": KEY}, routes=(ROUTE,), private=(local("api.test", 443),), extra_ca=authority.pem
-    )
+    gate.configure({"LLM_KEY": KEY}, routes=(ROUTE,), private=(local("api.test", 443),), extra_ca=authority.pem)
     yield gate
     assert not any(KEY in path.read_text() for path in gate.spool.iterdir())
 
@@ -93,9 +91,7 @@ def test_the_mask_holds_across_pieces(cut):
 
 
 def test_a_garbled_reply_is_not_quoted(routed, keep, authority):
-    parrot = Listener(
-        lambda sock: sock.sendall(read_head(sock)[-60:]), tls=authority.server_context("api.test")
-    )
+    parrot = Listener(lambda sock: sock.sendall(read_head(sock)[-60:]), tls=authority.server_context("api.test"))
     routed.ports[443] = keep(parrot).port
     reply = call(routed)
     assert outcome(reply) == (502, "bad_response")
@@ -142,9 +138,7 @@ def test_a_new_key_applies_on_a_kept_connection(routed, tls_origin):
 def test_a_websocket_survives_rotation_and_ends_with_its_route(routed, tls_origin):
     tls_origin.respond = lambda _: Reply(status=101, headers=[("Upgrade", "websocket")])
     with routed.open(CREDENTIAL_PORT) as sock:
-        sock.sendall(
-            b"GET /llm/live HTTP/1.1\r\nHost: g\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
-        )
+        sock.sendall(b"GET /llm/live HTTP/1.1\r\nHost: g\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
         assert b"Upgrade: websocket" in read_head(sock)
         routed.configure({"LLM_KEY": "the-next-key"})
         sock.sendall(b"frame")

@@ -50,6 +50,16 @@ def test_a_refusal_gives_its_reason_and_causes_no_lookup(gate, target, reason):
     assert not (gate.spool / ACTIVITY_FILE).exists()
 
 
+def test_only_refusals_that_carry_the_revision_go_unrecorded(gate):
+    def ask(target, mark):
+        return gate.ask(f"CONNECT {target} HTTP/1.1\r\nHost: x\r\nX-Stockade-Verify: {mark}\r\n\r\n")
+
+    assert outcome(ask("drill.test:7", gate.config.revision)) == (403, "not_allowed")
+    assert outcome(ask("guess.test:7", "a-guess")) == (403, "not_allowed")
+    assert outcome(ask("echo.test:7", gate.config.revision)) == (200, None)
+    assert [decision.host for decision in gate.settled(2)] == ["guess.test", "echo.test"]
+
+
 def test_a_listed_name_needs_a_rule_for_a_private_address(gate, echoer):
     gate.configure(allow=(Target("echo.test", 7),), private=())
     assert gate.verdict("echo.test:7") == (403, "private_address")
@@ -115,9 +125,7 @@ class TestPort443:
         gate.configure(private=(local("api.test", 443),))
 
     def test_the_same_name_passes(self, gate, authority):
-        with authority.client_context().wrap_socket(
-            gate.tunnel("api.test"), server_hostname="API.test"
-        ) as tls:
+        with authority.client_context().wrap_socket(gate.tunnel("api.test"), server_hostname="API.test") as tls:
             tls.sendall(b"GET / HTTP/1.0\r\n\r\n")
             assert read_all(tls).endswith(b"hello")
         (decision,) = gate.settled()

@@ -18,6 +18,7 @@ from stockade_egress.layout import (
     SECRETS_FILE,
     SPOOL_DIR,
     STATUS_FILE,
+    VERIFY_HEADER,
 )
 
 __all__ = [
@@ -34,6 +35,7 @@ __all__ = [
     "SECRETS_FILE",
     "SPOOL_DIR",
     "STATUS_FILE",
+    "VERIFY_HEADER",
     "Decision",
     "GateConfig",
     "PrivateRule",

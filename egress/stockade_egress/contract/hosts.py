@@ -69,10 +69,10 @@ def _refuse_lookalikes(text: str) -> None:
     if "@" in text:
         # The text may hold a password, so it is not repeated.
         raise ValueError("A host name has no user or password. Write only the name, such as api.example.com.")
-    if "/" in text:
-        raise ValueError(
-            f"{text!r} is a URL or a range. Write only HOST or HOST:PORT, such as api.example.com."
-        )
+    if re.search("[/?#]", text):
+        # A URL's query or fragment may hold a key.
+        shown = re.split("[?#]", text)[0]
+        raise ValueError(f"{shown!r} is a URL or a range. Write only HOST or HOST:PORT, such as api.example.com.")
     if "*" in text or text.startswith("."):
         raise ValueError(
             f"{text!r} is a wildcard, which lets data leave in the names looked up. List each name in full."
@@ -100,7 +100,6 @@ def _means_one_name(label: str, prepared: str) -> bool:
         return False
     modern = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", label).casefold())
     return prepared == modern and all(
-        char == "-"
-        or (unicodedata.category(char)[0] in "LMN" and unicodedata.ucd_3_2_0.category(char) != "Cn")
+        char == "-" or (unicodedata.category(char)[0] in "LMN" and unicodedata.ucd_3_2_0.category(char) != "Cn")
         for char in prepared
     )

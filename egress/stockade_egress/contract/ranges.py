@@ -87,16 +87,12 @@ def check_private_range(cidr: str) -> str:
         ) from None
     remedy = "Name the narrow range that holds the service, such as 10.20.0.0/24."
     if any(map(network.overlaps, _LINK_LOCAL)) or any(covers(closed, network) for closed in _METADATA):
-        raise ValueError(
-            f"{cidr} holds link-local or metadata addresses, which can never be opened. {remedy}"
-        )
+        raise ValueError(f"{cidr} holds link-local or metadata addresses, which can never be opened. {remedy}")
     if any(map(network.overlaps, LOOPBACK)):
         raise ValueError(
             f"{cidr} holds loopback addresses, which would be the gate's own and not the host's. "
             "Have the service listen on another address of the host, and name that."
         )
     if any(map(network.overlaps, _NO_HOST + _EMBEDDING)):
-        raise ValueError(
-            f"{cidr} holds unspecified, multicast or IPv4-in-IPv6 addresses, which never open. {remedy}"
-        )
+        raise ValueError(f"{cidr} holds unspecified, multicast or IPv4-in-IPv6 addresses, which never open. {remedy}")
     return str(network)
