@@ -84,32 +84,24 @@ class Sandbox(pulumi.ComponentResource):
         sandbox, spec, name = self._sandbox, self._spec, self._sandbox.name
         gate_image, gate_facts = images.existing(f"{name}-gate", sandbox.gate, self._options())
         if sandbox.context:
-            agent_image, agent_facts = images.built(
-                f"{name}-agent", sandbox, sandbox.context, self._options()
-            )
+            agent_image, agent_facts = images.built(f"{name}-agent", sandbox, sandbox.context, self._options())
         else:
             agent_image, agent_facts = images.existing(f"{name}-agent", sandbox.agent, self._options())
         self._networks = [self._network(index, role) for index, role in enumerate(_NETWORKS)]
         planned = self._claim.apply(lambda claim: rendering.volume_arguments(plan.volume(spec, claim)))
         keys = rendering.volume_arguments(plan.Volume("", {}, {}))
-        volume = docker.Volume(
-            f"{name}-data", **_spread(planned, keys), opts=self._options(retain_on_delete=True)
-        )
+        volume = docker.Volume(f"{name}-data", **_spread(planned, keys), opts=self._options(retain_on_delete=True))
 
         # The gate is planned without the agent's image, so that a new image does not preview a new gate.
         gate = self._container(
             "gate",
-            _when(
-                lambda claim, image: plan_gate(claim, image, spec.egress, spec.ports), self._claim, gate_facts
-            ),
+            _when(lambda claim, image: plan_gate(claim, image, spec.egress, spec.ports), self._claim, gate_facts),
             after=[gate_image],
         )
         agent = self._container(
             "agent",
             _when(
-                lambda claim, ours, theirs: (
-                    plan.plan(spec, claim, ours, theirs, sandbox.resolved.passed).agent
-                ),
+                lambda claim, ours, theirs: plan.plan(spec, claim, ours, theirs, sandbox.resolved.passed).agent,
                 self._claim,
                 gate_facts,
                 agent_facts,
@@ -121,18 +113,13 @@ class Sandbox(pulumi.ComponentResource):
 
         self.container, self.gate, self.volume = agent.name, gate.name, volume.name
         self.network = self._networks[0].name
-        self.urls = Output.from_input(
-            [f"http://{profile.PUBLISH_ADDRESS}:{port.host}" for port in spec.ports]
-        )
+        self.urls = Output.from_input([f"http://{profile.PUBLISH_ADDRESS}:{port.host}" for port in spec.ports])
         self.expires_at = lease.expires_at
         self.register_outputs(self.summary())
 
     def summary(self) -> dict[str, Output[Any]]:
         """All outputs by name, for `pulumi.export`."""
-        return {
-            key: getattr(self, key)
-            for key in ("container", "gate", "network", "volume", "urls", "expires_at")
-        }
+        return {key: getattr(self, key) for key in ("container", "gate", "network", "volume", "urls", "expires_at")}
 
     def _options(self, after: list[pulumi.Resource] | None = None, **more: Any) -> ResourceOptions:
         return ResourceOptions(
@@ -151,9 +138,7 @@ class Sandbox(pulumi.ComponentResource):
     def _container(
         self, role: str, planned: Output[plan.Container], after: list[pulumi.Resource], **more: Any
     ) -> docker.Container:
-        arguments = _spread(
-            planned.apply(rendering.container_arguments), rendering.container_arguments(_ANY_CONTAINER)
-        )
+        arguments = _spread(planned.apply(rendering.container_arguments), rendering.container_arguments(_ANY_CONTAINER))
         if role == "agent" and (self._sandbox.resolved.passed or self._sandbox.confidential):
             arguments["envs"] = Output.secret(arguments["envs"])
         network_ids = Output.all(*(network.id for network in self._networks))
@@ -171,9 +156,7 @@ class Sandbox(pulumi.ComponentResource):
 
     def _lease(self, gate: docker.Container, agent: docker.Container, *facts: Output[plan.Image]) -> Lease:
         sandbox, began = self._sandbox, time.time()
-        gate_image, agent_image = (
-            image.apply(lambda i: json.dumps(dataclasses.asdict(i))) for image in facts
-        )
+        gate_image, agent_image = (image.apply(lambda i: json.dumps(dataclasses.asdict(i))) for image in facts)
         # As JSON text, since Pulumi would turn every number into a float.
         spec = json.dumps(self._spec.model_dump(mode="json"), sort_keys=True)
         properties = self._identity | {
@@ -198,9 +181,7 @@ class Sandbox(pulumi.ComponentResource):
         return lease
 
 
-def _prepared(
-    name: str, spec: SandboxSpec | Mapping[str, Any], base: str | os.PathLike[str] | None
-) -> Prepared:
+def _prepared(name: str, spec: SandboxSpec | Mapping[str, Any], base: str | os.PathLike[str] | None) -> Prepared:
     owner = claims.stack_owner(pulumi.get_project(), pulumi.get_stack())
     try:
         return prepare(

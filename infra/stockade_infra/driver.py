@@ -5,37 +5,19 @@ import fcntl
 import json
 import shutil
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from pulumi import automation
-from semver import VersionInfo
 
 from stockade.errors import Conflict, StockadeError
 from stockade.home import Home
 from stockade_infra import backend, stack_locks
+from stockade_infra.lean_automation import Command, Stack
 from stockade_infra.progress import Listener, Watcher
-from stockade_infra.tools import Tools, ensure_tools
+from stockade_infra.tools import ensure_tools
 
 
-class _Command(automation.PulumiCommand):
-    """The version is known from the installation, and asking for it takes a start of the CLI."""
-
-    def __init__(self, tools: Tools) -> None:
-        self.command = str(tools.cli)
-        self.version = VersionInfo.parse(tools.version, optional_minor_and_patch=True)
-
-
-class _Stack(automation.Stack):
-    """Leaves out four runs of the CLI for each update, whose answers nobody here reads."""
-
-    def __init__(self, name: str, workspace: automation.LocalWorkspace) -> None:
-        self.name, self.workspace = name, workspace
-
-    def outputs(self) -> Any:
-        return {}
-
-    def info(self, show_secrets: bool | None = None) -> Any:
-        return "not asked for"
+class PulumiFailed(StockadeError):
+    """Pulumi ran, and reported an error."""
 
 
 class Driver:
@@ -46,11 +28,16 @@ class Driver:
         self._home = home or Home()
         self._folder = self._home.pulumi / "stacks" / project / stack
         self._backend_file = self._folder / "backend.json"
+        self._lock = self._folder.with_name(f"{stack}.lock")
         self._unfinished = self._folder / "unfinished"
 
     @property
     def exists(self) -> bool:
         return self._backend_file.exists()
+
+    @property
+    def used_before(self) -> bool:
+        return self._lock.exists()
 
     @property
     def unfinished(self) -> bool:
@@ -62,7 +49,7 @@ class Driver:
         """The kernel frees this lock when its holder dies, however it dies."""
         self._home.create()
         self._folder.parent.mkdir(parents=True, exist_ok=True)
-        with open(self._folder.with_name(f"{self.name}.lock"), "a") as lock:
+        with open(self._lock, "a") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
@@ -96,7 +83,15 @@ class Driver:
             with contextlib.suppress(automation.StackNotFoundError):
                 stack.workspace.remove_stack(self.name, force=True)
 
-        self._run(stack, remove)
+        try:
+            self._run(stack, remove)
+        except PulumiFailed:
+            # Pulumi does not remove a stack whose state it cannot read.
+            damaged = list(self._home.pulumi.glob(f"state/.pulumi/stacks/{self.project}/{self.name}.json*"))
+            if not damaged:
+                raise
+            for file in damaged:
+                file.unlink()
         shutil.rmtree(self._folder)
 
     def _create_folder(self) -> None:
@@ -107,11 +102,11 @@ class Driver:
         draft.write_text(json.dumps(backend.users_backend()))
         draft.replace(self._backend_file)
 
-    def _initialise(self, stack: _Stack) -> None:
+    def _initialise(self, stack: Stack) -> None:
         with contextlib.suppress(automation.StackAlreadyExistsError):
             stack.workspace.create_stack(self.name)
 
-    def _stack(self) -> _Stack:
+    def _stack(self) -> Stack:
         tools = ensure_tools(self._listener.notice)
         env = backend.environment(self._home, tools, json.loads(self._backend_file.read_bytes()))
         env |= {
@@ -119,10 +114,10 @@ class Driver:
             "PULUMI_CONFIG_PASSPHRASE": backend.passphrase_file(self._home).read_text(),
             "PULUMI_DIY_BACKEND_DISABLE_CHECKPOINT_BACKUPS": "true",
         }
-        workspace = automation.LocalWorkspace(str(self._folder), env_vars=env, pulumi_command=_Command(tools))
-        return _Stack(self.name, workspace)
+        workspace = automation.LocalWorkspace(str(self._folder), env_vars=env, pulumi_command=Command(tools))
+        return Stack(self.name, workspace)
 
-    def _run(self, stack: _Stack, operation: Callable[[Watcher], object]) -> None:
+    def _run(self, stack: Stack, operation: Callable[[Watcher], object]) -> None:
         watcher = Watcher(self._listener)
         try:
             try:
@@ -135,4 +130,4 @@ class Driver:
         except automation.CommandError as error:
             log = self._home.pulumi / "last-failure.log"
             log.write_text(str(error))
-            raise StockadeError(watcher.failure(str(error), log)) from error
+            raise PulumiFailed(watcher.failure(str(error), log)) from error

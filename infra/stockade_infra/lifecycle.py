@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from stockade.connection import call
 from stockade.errors import Conflict, NotFound, StockadeError
@@ -11,7 +11,7 @@ from stockade.home import Home
 from stockade.spec import SandboxSpec, check_name
 from stockade_infra import claims
 from stockade_infra.build_context import discard, staging_folder
-from stockade_infra.driver import Driver
+from stockade_infra.driver import Driver, PulumiFailed
 from stockade_infra.preparation import prepare
 from stockade_infra.progress import Listener
 
@@ -46,24 +46,37 @@ def up(name: str, spec: SandboxSpec, base: Path, listener: Listener) -> dict[str
     return row
 
 
-def down(name: str, listener: Listener, *, purge: bool = False) -> bool:
-    """Remove the sandbox. Returns whether there was one, as opposed to only its data."""
+class Removal(NamedTuple):
+    name: str
+    removed: bool
+    purged: bool
+
+
+def down(name: str, listener: Listener, *, purge: bool = False) -> Removal:
+    """Repeating this is harmless, but a name that the home has never seen is taken for a typing mistake."""
     driver, owner = _stack_for(name, listener)
+    held = claims.lookup(name)
+    known = driver.used_before or bool(held)
+    removed = known and _remove(driver, owner)
+    purged = purge and call("DELETE", f"/v1/volumes/{name}")["purged"]
+    # An on-demand sandbox takes its data along.
+    purged = purged or bool(held and held["owner"] != owner)
+    if not (known or purged):
+        raise NotFound(f"There is no sandbox named {name}. `stockade ls` lists them.")
+    return Removal(name, removed, purged)
+
+
+def _remove(driver: Driver, owner: str) -> bool:
     with driver.exclusive():
-        held = claims.lookup(name)
-        if held and held["owner"] != owner:
-            _release_on_demand(name, held["owner"])
+        held = claims.lookup(driver.name)
         found = bool(held) or driver.exists
-        if held and held["owner"] == owner and driver.exists:
-            _destroy(driver)
+        if held and held["owner"] != owner:
+            _release_on_demand(driver.name, held["owner"])
+        elif held and driver.exists:
+            # Damaged state must not keep a sandbox alive: the sweep that follows needs no state.
+            with contextlib.suppress(PulumiFailed):
+                driver.destroy()
         _clear(driver, owner)
-        if purge:
-            listener.wait(f"Purging the data of {name}")
-            _purge(name, required=not found)
-        elif not found:
-            raise NotFound(
-                f"There is no sandbox {name}. `stockade ls` lists them; --purge removes kept data."
-            )
     return found
 
 
@@ -82,16 +95,6 @@ def _release_on_demand(name: str, owner: str) -> None:
     claims.release(name, owner)
 
 
-def _destroy(driver: Driver) -> None:
-    try:
-        driver.destroy()
-    except Conflict:
-        raise
-    except StockadeError:
-        # Damaged state must not keep a sandbox alive: the sweep that follows needs no state.
-        return
-
-
 def _clear(driver: Driver, owner: str) -> None:
     # The stack goes first, since removing it fails while a live update holds its lock.
     if driver.exists:
@@ -99,11 +102,3 @@ def _clear(driver: Driver, owner: str) -> None:
     if (held := claims.lookup(driver.name)) and held["owner"] == owner:
         claims.release(driver.name, owner)
     discard(staging_folder(Home(), driver.name))
-
-
-def _purge(name: str, *, required: bool) -> None:
-    try:
-        call("DELETE", f"/v1/volumes/{name}")
-    except NotFound:
-        if required:
-            raise

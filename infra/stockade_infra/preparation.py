@@ -44,9 +44,7 @@ def prepare(name: str, spec: SandboxSpec, owner: str, base: Path, *, preview: bo
     """Outside a preview, this also builds Stockade's own images and pulls the spec's."""
     check_name(name)
     if "" in (spec.command or ()):
-        raise InvalidInput(
-            "command: Pulumi's Docker provider takes no empty argument. Pass it through `sh -c`."
-        )
+        raise InvalidInput("command: Pulumi's Docker provider takes no empty argument. Pass it through `sh -c`.")
     resolved = resolve(spec, base)
     spec = resolved.spec
     context = BuildContext(Path(spec.build), Home()) if spec.build else None

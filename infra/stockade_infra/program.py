@@ -24,9 +24,7 @@ def main() -> None:
 
 
 def declare(sandboxes: Iterable[Prepared]) -> None:
-    pulumi.export(
-        "sandboxes", {sandbox.name: Sandbox(sandbox.name, sandbox).summary() for sandbox in sandboxes}
-    )
+    pulumi.export("sandboxes", {sandbox.name: Sandbox(sandbox.name, sandbox).summary() for sandbox in sandboxes})
 
 
 def read_specs(config: object) -> dict[str, SandboxSpec]:

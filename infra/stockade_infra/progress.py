@@ -45,7 +45,8 @@ class Watcher:
                 self._listener.notice(text)
 
     def _step(self, step: StepEventMetadata) -> None:
-        if step.op in _VERBS and step.type.startswith(("docker:", "pulumi-python:")):
+        kept = step.op is OpType.DELETE and _noun(step.type) in ("image", "volume")
+        if step.op in _VERBS and step.type.startswith(("docker:", "pulumi-python:")) and not kept:
             self._listener.step(f"{_VERBS[step.op]} {_noun(step.type)} {step.urn.rpartition('::')[2]}")
 
     def failure(self, output: str, log: Path) -> str:

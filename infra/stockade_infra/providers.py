@@ -7,18 +7,20 @@ and their inputs carry a version so that a later release can tell old ones apart
 import contextlib
 import json
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from pulumi.dynamic import CreateResult, DiffResult, ReadResult, ResourceProvider, UpdateResult
+from pulumi.dynamic import ConfigureRequest, CreateResult, DiffResult, ReadResult, ResourceProvider, UpdateResult
 
 from stockade.connection import call
 from stockade.errors import Conflict, InvalidInput, StockadeError
 from stockade.home import Home
 from stockade.resolve import environment
 from stockade_infra import claims
+from stockade_infra.plugin_life import exit_after_pulumi
 
 VERSION = 1
 Properties = dict[str, Any]
@@ -51,9 +53,14 @@ def _differing(olds: Properties, news: Properties, keys: tuple[str, ...]) -> lis
     return [key for key in keys if olds.get(key) != news.get(key)]
 
 
-class ClaimProvider(ResourceProvider):
+class _Provider(ResourceProvider):
     serialize_as_secret_always = False
 
+    def configure(self, req: ConfigureRequest) -> None:
+        threading.Thread(target=exit_after_pulumi, daemon=True).start()
+
+
+class ClaimProvider(_Provider):
     def create(self, props: Properties) -> CreateResult:
         with _for_pulumi(props):
             claim = call("PUT", f"/v1/claims/{props['name']}", {"owner": props["owner"]})
@@ -92,9 +99,7 @@ class ClaimProvider(ResourceProvider):
         call("POST", "/v1/volumes", {"name": props["name"], "disk": int(props["disk"]) or None})
 
 
-class LeaseProvider(ResourceProvider):
-    serialize_as_secret_always = False
-
+class LeaseProvider(_Provider):
     def create(self, props: Properties) -> CreateResult:
         return CreateResult(props["name"], self._admit(props))
 
@@ -119,9 +124,7 @@ class LeaseProvider(ResourceProvider):
     def _admit(self, props: Properties) -> Properties:
         with _for_pulumi(props):
             request = {key: props[key] for key in ("owner", "gate_id", "agent_id")}
-            request |= {
-                key: json.loads(props[key]) for key in ("spec", "passed", "gate_image", "agent_image")
-            }
+            request |= {key: json.loads(props[key]) for key in ("spec", "passed", "gate_image", "agent_image")}
             row = call("PUT", f"/v1/leases/{props['name']}", request | {"secrets": self._secrets(props)})
         kept = {key: value for key, value in props.items() if key != "passed"}
         return kept | {"expires_at": row["expires_at"], "notices": row["notices"], "admitted_at": time.time()}

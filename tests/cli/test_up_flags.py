@@ -22,9 +22,7 @@ def test_no_flags_give_the_defaults():
 
 
 def test_every_flag_reaches_its_key(tmp_path):
-    words = (
-        "--build agent --ttl 90 --max-ttl 2h --idle-timeout 5m --allow A.test --port 8000:80 --memory 512m"
-    )
+    words = "--build agent --ttl 90 --max-ttl 2h --idle-timeout 5m --allow A.test --port 8000:80 --memory 512m"
     words += " --cpus 0.5 --pids 64 --disk 1g -e A=b=c -e EMPTY= -e B --pass-env C --mount s:/opt/s"
     words += " --restart on-failure -- node --ttl"
     assert spec_of(*words.split()) == SandboxSpec(

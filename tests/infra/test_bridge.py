@@ -6,8 +6,6 @@ import os
 import re
 import subprocess
 import sys
-import time
-from unittest import mock
 
 import psutil
 import pulumi_docker
@@ -21,6 +19,8 @@ from stockade_infra.bridge.provider import Provider, Resource
 from stockade_infra.bridge.schema import RESOURCES
 from stockade_infra.bridge.terraform import ProviderError, Terraform
 from stockade_infra.tools import ensure_tools
+from tests.support.needs import need
+from tests.support.site import eventually
 
 CONTAINER = "docker:index/container:Container"
 
@@ -37,13 +37,10 @@ def struct(properties):
 
 @pytest.fixture(scope="module")
 def programs():
-    with mock.patch.dict(os.environ, STOCKADE_OFFLINE="1"):
-        try:
-            return ensure_tools(print).cli.parent
-        except Unavailable as error:
-            if os.environ.get("CI"):
-                raise
-            pytest.skip(str(error))
+    try:
+        return ensure_tools(print).cli.parent
+    except Unavailable as error:
+        return need(False, f"the mirror route's tools: {error}")
 
 
 @pytest.fixture(scope="module")
@@ -141,15 +138,18 @@ def test_other_resource_types_name_the_official_plugin(terraform):
         Resource(terraform, urn("docker:index/image:Image"))
 
 
-@pytest.mark.parametrize("victim", ["bridge", "its parent"])
-def test_no_process_outlives_its_parent(programs, victim):
-    command = ["sh", "-c", '"$0"; :', programs / "pulumi-resource-docker"]
+@pytest.mark.parametrize("ending", ["Pulumi kills the plugin", "Pulumi dies"])
+def test_no_process_is_left(programs, ending):
     env = os.environ | {"PULUMI_PYTHON_CMD": sys.executable}
-    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE) as parent:
-        assert int(parent.stdout.readline()) > 0
-        bridge, provider = psutil.Process(parent.pid).children(recursive=True)
-        (bridge if victim == "bridge" else parent).kill()
-    assert eventually(lambda: not any(map(alive, (bridge, provider))))
+    with psutil.Popen([programs / "pulumi-resource-docker"], env=env, stdout=subprocess.PIPE) as bridge:
+        assert int(bridge.stdout.readline()) > 0
+        [provider] = bridge.children()
+        if ending == "Pulumi dies":
+            bridge.stdout.close()
+        else:
+            bridge.kill()
+        bridge.wait(30)
+    eventually(lambda: not alive(provider))
 
 
 def alive(process):
@@ -157,7 +157,3 @@ def alive(process):
         return process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
-
-
-def eventually(condition):
-    return any(condition() or time.sleep(0.1) for _ in range(100))

@@ -12,10 +12,8 @@ from stockade_infra.stack_locks import require_stale
 
 
 def check(*holders):
-    lines = [
-        f"file:///l.json: created by me@{host} (pid {pid}) at 2026-01-01T00:00:00Z" for host, pid in holders
-    ]
-    require_stale("\n".join(["the stack is currently locked", *lines]), "demo", Path("/stacks/de mo"))
+    lines = [f"file:///l.json: created by me@{host} (pid {pid}) at 2026-01-01T00:00:00Z" for host, pid in holders]
+    require_stale("\n".join(["the stack is currently locked", *lines]), "demo", Path("/stacks/de mo"), patience=0)
 
 
 def test_a_lock_is_live_until_its_process_ends(tmp_path):

@@ -27,24 +27,24 @@ def command(names: tuple[str, ...], purge: bool, as_json: bool) -> None:
         # One bad name must not leave the others running.
         for name in dict.fromkeys(names):
             try:
-                removed = lifecycle.down(name, progress, purge=purge)
+                done.append(lifecycle.down(name, progress, purge=purge))
             except StockadeError as error:
                 failures.append(error)
             except KeyboardInterrupt:
                 failures.append(StockadeError(f"Interrupted. Run `stockade down {name}` again to finish."))
                 break
-            else:
-                done.append({"name": name, "removed": removed, "purged": purge})
     if as_json:
-        click.echo(json.dumps(done))
+        click.echo(json.dumps([removal._asdict() for removal in done]))
     else:
-        for entry in done:
-            click.echo(_report(str(entry["name"]), bool(entry["removed"]), purge))
+        for removal in done:
+            click.echo(_report(*removal))
     if failures:
-        raise StockadeError("\n".join(dict.fromkeys(map(str, failures)))) if failures[1:] else failures[0]
+        raise StockadeError("\n".join(dict.fromkeys(map(str, failures))))
 
 
 def _report(name: str, removed: bool, purged: bool) -> str:
-    if not purged:
+    if purged:
+        return f"Removed {name} and its data." if removed else f"Deleted the data of {name}."
+    if removed:
         return f"Removed {name}. Its data is kept; `stockade down {name} --purge` deletes it."
-    return f"Removed {name} and its data." if removed else f"Deleted the data of {name}."
+    return f"Nothing of {name} was deployed."

@@ -33,9 +33,7 @@ _LIMITS = ("memory", "cpus", "pids", "disk")
 @click.option("--pids", metavar="N", help="Limit on processes and threads, like 512. Default: 256.")
 @click.option("--disk", metavar="SIZE", help="A hard quota on /data, like 5g.")
 @click.option("-e", "--env", multiple=True, metavar="K[=V]", help="A variable, like LOG_LEVEL=info.")
-@click.option(
-    "--pass-env", multiple=True, metavar="K", help="Pass on one of your variables, like MODEL_NAME."
-)
+@click.option("--pass-env", multiple=True, metavar="K", help="Pass on one of your variables, like MODEL_NAME.")
 @click.option("--mount", multiple=True, metavar="SRC:DST", help="Mount read-only, like ./skills:/opt/skills.")
 @click.option("--restart", metavar="never|on-failure", help="Start a failed agent again, like on-failure.")
 @click.option("--json", "as_json", is_flag=True, help="Print the sandbox as `stockade ls --json` would.")
@@ -66,12 +64,11 @@ def command(name: str, file: str | None, as_json: bool, **flags: Any) -> None:
             raise StockadeError(
                 f"Interrupted. Run the same command to finish, or `stockade down {name}` to clear up."
             ) from None
-    urls = [f"http://127.0.0.1:{port.host}" for port in spec.ports]
     if as_json:
-        click.echo(json.dumps(row | {"urls": urls, "notices": progress.notices}))
+        click.echo(json.dumps(row | {"notices": progress.notices}))
         return
     until = f" until {row['expires_at']}" if row["state"] == "running" else ""
-    click.echo("\n  ".join([f"{name} is {row['state']}{until}.", *urls]))
+    click.echo("\n  ".join([f"{name} is {row['state']}{until}.", *row["urls"]]))
 
 
 def build_spec(file: str | None, flags: dict[str, Any]) -> "SandboxSpec":
@@ -92,9 +89,7 @@ def build_spec(file: str | None, flags: dict[str, Any]) -> "SandboxSpec":
 
     variables = [entry.partition("=") for entry in given.get("env", ())]
     values["env"] = values.get("env", {}) | {key: value for key, equals, value in variables if equals}
-    _extend(
-        values, "pass_env", [*given.get("pass_env", ()), *(key for key, equals, _ in variables if not equals)]
-    )
+    _extend(values, "pass_env", [*given.get("pass_env", ()), *(key for key, equals, _ in variables if not equals)])
     _extend(values, "ports", given.get("port", ()))
     _extend(values, "mounts", map(_from_here, given.get("mount", ())))
     _extend(values.setdefault("egress", {}), "allow", given.get("allow", ()))

@@ -1,9 +1,7 @@
 """The plugin process: `python -m stockade_infra.bridge TERRAFORM_PROVIDER`. Pulumi reads its port."""
 
-import os
 import signal
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,6 +10,7 @@ from pulumi.runtime.proto import provider_pb2_grpc
 
 from stockade_infra.bridge.provider import Provider
 from stockade_infra.bridge.terraform import ProviderError, Terraform
+from stockade_infra.plugin_life import exit_after_pulumi
 
 
 def main() -> None:
@@ -26,15 +25,7 @@ def main() -> None:
     port = server.add_insecure_port("127.0.0.1:0")
     server.start()
     print(port, flush=True)
-    _wait_for_parent()
-
-
-def _wait_for_parent() -> None:
-    # Go starts plugins from any of its threads, so the kernel's parent-death signal could come early.
-    parent = os.getppid()
-    while os.getppid() == parent:
-        time.sleep(0.2)
-    os._exit(0)
+    exit_after_pulumi()
 
 
 main()

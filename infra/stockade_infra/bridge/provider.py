@@ -74,9 +74,7 @@ class Resource:
             raise ProviderError("It was removed while it was being set up. Try again.")
 
     def read(self) -> None:
-        found = self.terraform.call(
-            "ReadResource", kind=self.kind, state=pack(self.state), private=self.private
-        )
+        found = self.terraform.call("ReadResource", kind=self.kind, state=pack(self.state), private=self.private)
         self.state, self.private = unpack(found.state), found.private
 
     def delete(self) -> None:
@@ -178,9 +176,7 @@ class Provider(proto.ResourceProviderServicer):
         resource.read()
         if resource.state is None:
             return proto.ReadResponse()
-        return proto.ReadResponse(
-            id=resource.state["id"], properties=resource.outputs(), inputs=request.inputs
-        )
+        return proto.ReadResponse(id=resource.state["id"], properties=resource.outputs(), inputs=request.inputs)
 
     @_call
     def Delete(self, request: Any) -> Any:

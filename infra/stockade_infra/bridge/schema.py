@@ -59,9 +59,7 @@ def _attribute(name: str, kind: Any, computed: bool) -> Field:
 
 
 def read_block(block: Any) -> Fields:
-    attributes = (
-        _attribute(entry.name, json.loads(entry.type), entry.computed) for entry in block.attributes
-    )
+    attributes = (_attribute(entry.name, json.loads(entry.type), entry.computed) for entry in block.attributes)
     blocks = (
         Field(
             entry.name,

@@ -61,9 +61,7 @@ class Terraform:
 
     def attempt(self, method: str, **fields: Any) -> Any:
         request, reply = (wire.CLASSES[name] for name in wire.METHODS[method])
-        send = self._channel.unary_unary(
-            f"/tfplugin6.Provider/{method}", request.SerializeToString, reply.FromString
-        )
+        send = self._channel.unary_unary(f"/tfplugin6.Provider/{method}", request.SerializeToString, reply.FromString)
         try:
             return send(request(**fields))
         except grpc.RpcError as error:
