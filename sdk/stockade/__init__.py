@@ -1,1 +1,63 @@
-"""Run AI agents and their commands safely on your own Docker host."""
+"""Run AI agents and their commands safely on your own Docker host.
+
+Importing this starts nothing. Each name is loaded on first use, since every `stockade` command passes through here.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from stockade import aio
+    from stockade.errors import Conflict, InvalidInput, NoCapacity, NotFound, Refused, StockadeError, Unavailable
+    from stockade.files import Entry
+    from stockade.outcomes import Isolation, Outcome
+    from stockade.results import Result, Verdict
+    from stockade.running import check, run
+    from stockade.sandbox import Sandbox, SandboxInfo
+    from stockade.spec import SandboxSpec
+
+__all__ = [
+    "Conflict",
+    "Entry",
+    "InvalidInput",
+    "Isolation",
+    "NoCapacity",
+    "NotFound",
+    "Outcome",
+    "Refused",
+    "Result",
+    "Sandbox",
+    "SandboxInfo",
+    "SandboxSpec",
+    "StockadeError",
+    "Unavailable",
+    "Verdict",
+    "aio",
+    "check",
+    "run",
+]
+
+_MODULES = {
+    "errors": ("Conflict", "InvalidInput", "NoCapacity", "NotFound", "Refused", "StockadeError", "Unavailable"),
+    "files": ("Entry",),
+    "outcomes": ("Isolation", "Outcome"),
+    "results": ("Result", "Verdict"),
+    "running": ("check", "run"),
+    "sandbox": ("Sandbox", "SandboxInfo"),
+    "spec": ("SandboxSpec",),
+}
+
+# Hidden from type checkers, which would otherwise accept any misspelt name.
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name in ("aio", "errors"):
+            return importlib.import_module(f"stockade.{name}")
+        for module, names in _MODULES.items():
+            if name in names:
+                globals()[name] = getattr(importlib.import_module(f"stockade.{module}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'stockade' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

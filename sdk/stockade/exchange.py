@@ -1,6 +1,7 @@
 """One framed request to the supervisor: stdin goes up while output comes down. `wire` has the format."""
 
 import contextlib
+import functools
 import http.client
 import json
 import os
@@ -12,6 +13,7 @@ from datetime import timedelta
 from typing import Any
 
 from stockade import connection, errors, wire
+from stockade.cancellation import on_cancel
 from stockade.home import Home
 from stockade.wire import Frame
 
@@ -34,16 +36,14 @@ class Exchange:
         self._handle = os.urandom(8).hex()
         self._input_error: Exception | None = None
         self._accepted = self._cancelled = False
-        self._payload = encode(request)
-        if len(self._payload) > wire.MAX_REQUEST_BYTES:
-            raise errors.InvalidInput("The command is too long. Pass large data on stdin or in a file.")
+        self._payload = _encode(request)
         self.result: dict[str, Any] = {}
 
     def __iter__(self) -> Generator[tuple[Frame, bytes], None, None]:
         link = connection.begin("POST", f"{self._path}?handle={self._handle}", home=self._home)
         sock = link.sock
         try:
-            with connection.lost_contact(self._home):
+            with connection.lost_contact(self._home), on_cancel(self.cancel):
                 if self._cancelled:
                     raise errors.Unavailable("The caller cancelled the command before it was sent.")
                 self._send_request(link)
@@ -62,8 +62,7 @@ class Exchange:
             raise
         finally:
             # This also wakes a thread that is still sending stdin.
-            with contextlib.suppress(OSError):
-                sock.shutdown(socket.SHUT_RDWR)
+            _hang_up(sock)
             link.close()
 
     def cancel(self) -> bool:
@@ -112,8 +111,7 @@ class Exchange:
             except Exception as error:
                 # Breaking the connection makes the supervisor end the command: half of its input is not all.
                 self._input_error = error
-                with contextlib.suppress(OSError):
-                    sock.shutdown(socket.SHUT_RDWR)
+                _hang_up(sock)
             else:
                 _sent(sock, _chunk(b""))
 
@@ -132,12 +130,31 @@ class Exchange:
         raise ConnectionResetError
 
 
-def encode(request: Mapping[str, Any]) -> bytes:
+def ask(path: str, request: Mapping[str, Any], home: Home) -> Any:
+    """A POST with a plain JSON answer. Cancelling it hangs up, which the supervisor notices."""
+    payload = _encode(request)
+    link = connection.begin("POST", path, home=home)
+    with connection.lost_contact(home), contextlib.closing(link), on_cancel(functools.partial(_hang_up, link.sock)):
+        link.putheader("Content-Length", str(len(payload)))
+        link.endheaders(payload)
+        return json.loads(connection.answer(link).read())
+
+
+def _encode(request: Mapping[str, Any]) -> bytes:
     """JSON, with paths, durations and spec models in their plain forms."""
     try:
-        return json.dumps(request, default=_plain).encode()
+        payload = json.dumps(request, default=_plain).encode()
     except (TypeError, ValueError, RecursionError) as error:
         raise errors.InvalidInput(f"An argument cannot be sent: {error}.") from None
+    if len(payload) > wire.MAX_REQUEST_BYTES:
+        raise errors.InvalidInput("The command is too long. Pass large data on stdin or in a file.")
+    return payload
+
+
+def _hang_up(sock: socket.socket) -> None:
+    """Unlike closing, this wakes the threads that wait on the socket."""
+    with contextlib.suppress(OSError):
+        sock.shutdown(socket.SHUT_RDWR)
 
 
 def _plain(value: Any) -> object:
