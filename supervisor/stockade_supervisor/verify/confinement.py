@@ -1,0 +1,170 @@
+"""Judges the witness's account of the agent's process, limits and files. Pure."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Any
+
+from stockade.plan import Container, profile
+from stockade.units import format_duration, format_size
+from stockade_supervisor.verify.probes.witness import KERNEL_FOLDERS
+from stockade_supervisor.verify.report import Check
+
+_CAPABILITY_SETS = ("CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb")
+_ENGINE_SOCKETS = ("docker.sock", "containerd.sock", "podman.sock", "crio.sock")
+_DOCKER_SCRATCH = ("/dev/shm", "/dev/mqueue")
+# cgroup v1 shows "no limit" as a number near 2**63.
+_UNLIMITED = 1 << 62
+
+
+@dataclass(frozen=True)
+class Testimony:
+    planned: Container
+    deadline: float
+    disk: int | None
+    now: float
+    facts: Mapping[str, Any]
+    """What probes/witness.py printed."""
+    host_status: Mapping[str, str]
+    """The same process in the host's /proc. Empty where the supervisor cannot see it."""
+    host_namespaces: Mapping[str, str]
+    engine_socket: list[int] | None
+    """Its device and inode."""
+
+    def statuses(self, key: str) -> set[str]:
+        """What the witnesses say. They must all be satisfied."""
+        return {self.facts["status"].get(key, "unknown"), *([self.host_status[key]] if key in self.host_status else [])}
+
+
+def user(told: Testimony) -> Check:
+    status, agent = told.facts["status"], {str(profile.AGENT_UID)}
+    ids = {"UID": status["Uid"], "GID": status["Gid"], "group": status["Groups"]}
+    faults = [f"runs with {kind} {', '.join(sorted(odd))}" for kind in ids if (odd := set(ids[kind].split()) - agent)]
+    if not faults and "0" in told.host_status.get("Uid", "").split():
+        faults.append("is root on the host")
+    return Check.of("user", faults, f"UID and GID {profile.AGENT_UID}, in no other group")
+
+
+def capabilities(told: Testimony) -> Check:
+    faults = (f"{key} is {mask}" for key in _CAPABILITY_SETS for mask in told.statuses(key) if mask.strip("0"))
+    return Check.of("capabilities", faults, "none held, and none to be gained")
+
+
+def no_new_privileges(told: Testimony) -> Check:
+    faults = ["a setuid program can raise its rights"] if told.statuses("NoNewPrivs") != {"1"} else []
+    return Check.of("no_new_privileges", faults, "setuid programs gain nothing")
+
+
+def seccomp(told: Testimony) -> Check:
+    faults = ["no filter is in force"] if told.statuses("Seccomp") != {"2"} else []
+    return Check.of("seccomp", faults, "a system call filter is in force")
+
+
+def namespaces(told: Testimony) -> Check:
+    own = told.facts["namespaces"]
+    shared = [kind for kind, name in told.host_namespaces.items() if own[kind] == name]
+    faults = [f"shares with the host: {', '.join(shared)}"] if shared else []
+    return Check.of("namespaces", faults, f"not the host's: {', '.join(told.host_namespaces)}")
+
+
+def _amount(text: str) -> float:
+    return int(text) if text.isdigit() and int(text) < _UNLIMITED else float("inf")
+
+
+def _limit(name: str, found: float, planned: float, show: Callable[[float], str], slack: float = 0) -> Check:
+    if abs(found - planned) <= slack:
+        return Check(name, True, show(planned))
+    return Check(name, False, f"{'no limit' if found == float('inf') else show(found)}, not {show(planned)}")
+
+
+def memory_limit(told: Testimony) -> Check:
+    files = told.facts["cgroup"]
+    if "memory.max" in files:
+        memory, no_swap = _amount(files["memory.max"]), files.get("memory.swap.max") == "0"
+    else:
+        memory = _amount(files.get("memory/memory.limit_in_bytes", ""))
+        no_swap = _amount(files.get("memory/memory.memsw.limit_in_bytes", "")) == memory
+    if memory == told.planned.memory and not no_swap:
+        return Check("memory_limit", False, "it may use swap beyond its limit")
+    return _limit("memory_limit", memory, told.planned.memory, lambda size: f"{format_size(int(size))} without swap")
+
+
+def cpu_limit(told: Testimony) -> Check:
+    files = told.facts["cgroup"]
+    older = f"{files.get('cpu/cpu.cfs_quota_us', 'max')} {files.get('cpu/cpu.cfs_period_us', '1')}"
+    quota, period = map(_amount, files.get("cpu.max", older).split())
+    return _limit("cpu_limit", quota / period, told.planned.cpus, lambda cpus: f"{cpus:g} CPU", slack=0.001)
+
+
+def pid_limit(told: Testimony) -> Check:
+    files = told.facts["cgroup"]
+    found = _amount(files.get("pids.max") or files.get("pids/pids.max", ""))
+    return _limit("pid_limit", found, told.planned.pids, lambda count: f"{count:.0f} processes and threads")
+
+
+def disk_limit(told: Testimony) -> Check:
+    size, quota = told.facts["data_size"], told.disk or 0
+    faults = [f"{profile.DATA} holds {format_size(size)}, not {format_size(quota)}"] if size > quota else []
+    return Check.of("disk_limit", faults, f"{profile.DATA} holds at most {format_size(quota)}")
+
+
+def writable_paths(told: Testimony) -> Check:
+    facts = told.facts
+    allowed, written = {*facts["own"], *_DOCKER_SCRATCH}, set(facts["written"])
+    mounted = {point for point, rw in facts["mounts"].items() if rw and not f"{point}/".startswith(KERNEL_FOLDERS)}
+    if extra := (mounted | written) - allowed:
+        return Check("writable_paths", False, f"also writable: {', '.join(sorted(extra))}")
+    if not written & set(facts["own"]):
+        return Check.not_run("writable_paths", "the probe could not write even to the agent's own folders")
+    return Check("writable_paths", True, f"only {', '.join(sorted(written))}")
+
+
+def _is_engine_socket(told: Testimony, path: str) -> bool:
+    return told.facts["sockets"][path] == told.engine_socket or PurePosixPath(path).name in _ENGINE_SOCKETS
+
+
+def docker_socket(told: Testimony) -> Check:
+    if not told.facts["finds_sockets"]:
+        return Check.not_run("docker_socket", "the search missed its own canary socket")
+    faults = (f"{path} is an engine's socket" for path in told.facts["sockets"] if _is_engine_socket(told, path))
+    return Check.of("docker_socket", faults, "in none of its mounts")
+
+
+def deadline(told: Testimony) -> Check:
+    left = format_duration(round(told.deadline - told.now))
+    return Check.of("deadline", _deadline_faults(told), f"the gate's timer ends every process in {left}")
+
+
+def _deadline_faults(told: Testimony) -> Iterator[str]:
+    first = told.facts["first"]
+    if not first["is_gate"]:
+        yield "the agent is not in its gate's PID namespace, so it can outlive the timer"
+    elif set(first["uids"]) & set(told.facts["status"]["Uid"].split()):
+        yield "the gate runs as the agent's user, so the agent can stop the timer"
+    elif (held := (first["deadline"] or "missing").strip()) != f"{told.deadline:.3f}":
+        yield f"the gate's deadline file is {held}, not {told.deadline:.3f}"
+
+
+def judges(disk: int | None) -> list[Callable[[Testimony], Check]]:
+    """Each is named for its check."""
+    limits = [memory_limit, cpu_limit, pid_limit, *([disk_limit] if disk else [])]
+    return [
+        user,
+        capabilities,
+        no_new_privileges,
+        seccomp,
+        namespaces,
+        *limits,
+        writable_paths,
+        docker_socket,
+        deadline,
+    ]
+
+
+def socket_warnings(told: Testimony) -> list[str]:
+    return [
+        f"{path} is a unix socket, and a read-only mount does not keep the agent from connecting to it. "
+        "Mount a folder without it, unless that is meant."
+        for path in told.facts["sockets"]
+        if not _is_engine_socket(told, path)
+    ]

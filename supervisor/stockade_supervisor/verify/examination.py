@@ -1,0 +1,70 @@
+"""Runs every check on one sandbox. It takes no lock, so it holds up neither an expiry nor a repair."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeVar
+
+from stockade.errors import StockadeError
+from stockade_supervisor.engine import SeenContainer
+from stockade_supervisor.sandboxes.observation import Observation, observe
+from stockade_supervisor.sandboxes.records import Record
+from stockade_supervisor.services import Services
+from stockade_supervisor.verify import confinement, reach, settings, weaknesses
+from stockade_supervisor.verify.canaries import try_network
+from stockade_supervisor.verify.hearing import hear_witness
+from stockade_supervisor.verify.report import Check, Report
+
+Evidence = TypeVar("Evidence")
+
+
+async def verify(services: Services, record: Record) -> Report:
+    networks = record.plan().networks
+    if not record.running:
+        state = record.state if record.leased else "being deployed"
+        return Report([Check("running", False, f"{record.name} is {state}, so nothing can be proved")], [])
+    seen = await observe(services, record)
+    checks = [settings.configuration(record, seen)]
+    if seen.agent is None or seen.agent.status != "running":
+        return Report([Check("running", False, "the agent is not running, so nothing can be proved"), *checks], [])
+    checks.append(settings.environment(record, seen.agent, services.vault.passed(record.name)))
+    probed, warnings = await _probe(services, record, seen.agent)
+    warnings += _bridge_warnings(seen)
+    warnings += weaknesses.of_engine(
+        await services.engine.host(), networks=bool(networks), ports=bool(record.spec.ports)
+    )
+    return Report([*checks, *probed], warnings)
+
+
+async def _probe(services: Services, record: Record, agent: SeenContainer) -> tuple[list[Check], list[str]]:
+    networked, config = bool(record.plan().networks), settings.gate_config(record)
+    rules = [settings.gate_rules(record, config)] if networked else []
+    told, trial = await asyncio.gather(
+        _attempt(hear_witness(services, record, agent)),
+        _attempt(try_network(services, record, agent, config.revision if config else "")),
+    )
+    checks = [
+        *_judge(confinement.judges(record.spec.limits.disk), told),
+        *_judge(reach.judges(networked), trial),
+        *rules,
+    ]
+    return checks, [] if isinstance(told, StockadeError) else confinement.socket_warnings(told)
+
+
+async def _attempt(gathering: Awaitable[Evidence]) -> Evidence | StockadeError:
+    try:
+        return await gathering
+    except StockadeError as error:
+        return error
+    except ValueError:
+        return StockadeError("the probe's report was cut short")
+
+
+def _judge(judges: Sequence[Callable[[Evidence], Check]], evidence: Evidence | StockadeError) -> list[Check]:
+    if isinstance(evidence, StockadeError):
+        return [Check.not_run(judge.__name__, str(evidence)) for judge in judges]
+    return [judge(evidence) for judge in judges]
+
+
+def _bridge_warnings(seen: Observation) -> list[str]:
+    inner = [network for network in seen.networks.values() if network and network.internal]
+    return [warning for network in inner for warning in weaknesses.of_bridge(network.bridge)]

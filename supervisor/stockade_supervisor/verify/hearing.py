@@ -1,0 +1,55 @@
+"""Sends the witness into the agent's PID namespace, and adds what the host's own /proc says."""
+
+import contextlib
+import json
+import os
+import time
+
+from stockade.engine_address import socket_path
+from stockade.plan import profile
+from stockade_egress import contract
+from stockade_supervisor.engine import SeenContainer
+from stockade_supervisor.helpers import helper, run_helper
+from stockade_supervisor.sandboxes.records import Record
+from stockade_supervisor.services import Services
+from stockade_supervisor.verify import probes
+from stockade_supervisor.verify.confinement import Testimony
+from stockade_supervisor.verify.probes import witness
+
+PROBE_SECONDS = 60
+# With the agent's own UID the witness could be traced and made to lie. These let it look, and take on that UID.
+_CAPABILITIES = ("SYS_PTRACE", "SETUID", "SETGID")
+
+
+async def hear_witness(services: Services, record: Record, agent: SeenContainer) -> Testimony:
+    planned = record.plan().agent
+    order = {
+        "agent": agent.id,
+        "gate": record.gate_id,
+        "deadline_file": f"{contract.CONTROL_DIR}/{contract.DEADLINE_FILE}",
+        "data": profile.DATA,
+        "writable": [profile.DATA, *planned.tmpfs],
+    }
+    argv = probes.command("witness", order)
+    container = helper(
+        services, record.terms.gate_image, argv, user="0:0", cap_add=_CAPABILITIES, pid_namespace_of=agent.id
+    )
+    facts = json.loads(await run_helper(services, container, PROBE_SECONDS))
+    # With hidepid, or an engine in another PID namespace, that number is nobody or somebody else.
+    visible = agent.id in (witness.read(f"/proc/{agent.pid}/cgroup") or "")
+    return Testimony(
+        planned=planned,
+        deadline=record.deadline,
+        disk=record.spec.limits.disk,
+        now=time.time(),
+        facts=facts,
+        host_status=witness.status(agent.pid) if visible else {},
+        host_namespaces={kind: os.readlink(f"/proc/self/ns/{kind}") for kind in witness.NAMESPACES},
+        engine_socket=_identity(socket_path(services.engine.url)),
+    )
+
+
+def _identity(path: str) -> list[int] | None:
+    with contextlib.suppress(OSError):
+        return [(found := os.stat(path)).st_dev, found.st_ino]
+    return None

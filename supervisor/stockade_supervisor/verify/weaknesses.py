@@ -1,0 +1,51 @@
+"""Weak points of the host and the engine that a sandbox's own settings cannot close, each with its fix."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from stockade_supervisor.engine.seen import Host
+
+_SETTINGS = Path("/proc/sys/net/ipv4/conf")
+
+
+def release(host: Host) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", host.version)[:3]))
+
+
+def of_engine(host: Host, *, networks: bool = True, ports: bool = True) -> Iterator[str]:
+    version = release(host)
+    forwards_dns = version < (23, 0, 11) or (24,) <= version < (25, 0, 4)
+    if networks and forwards_dns:
+        yield (
+            f"Docker {host.version} forwards DNS out of internal networks. Only the agent's dead-end resolver "
+            "stops that. Docker 26 or later adds a second barrier."
+        )
+    if ports and version < (28,):
+        yield (
+            f"Docker {host.version} lets LAN neighbours reach ports published on loopback. Only the gate turns "
+            "them away. Docker 28 or later adds a second barrier."
+        )
+    if host.rootless:
+        yield (
+            "The engine is rootless, which can drop limits that Docker still shows. Delegate the cpu, memory and "
+            "pids controllers to its user, and trust only what `stockade verify` reads."
+        )
+
+
+def filters_sources(interface: str, settings: Path = _SETTINGS) -> bool | None:
+    """Whether the kernel drops what arrives on a bridge that has no address. None if it is not to be seen."""
+    try:
+        return any(int((settings / name / "rp_filter").read_text()) for name in (interface, "all"))
+    except OSError:
+        return None
+
+
+def of_bridge(bridge: str, settings: Path = _SETTINGS) -> Iterator[str]:
+    filters = filters_sources(bridge, settings)
+    if not filters:
+        fact = "can reach the host: rp_filter is 0" if filters is False else "may reach the host: rp_filter is hidden"
+        yield (
+            f"UDP from the agent, such as broadcasts, {fact} on its bridge. "
+            f"Run: sudo sysctl -w net.ipv4.conf.{bridge}.rp_filter=1 net.ipv4.conf.default.rp_filter=2"
+        )
