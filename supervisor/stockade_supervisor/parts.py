@@ -4,11 +4,13 @@ from stockade_supervisor.commands.road import Road
 from stockade_supervisor.sandboxes.reconciler import Reconciler
 from stockade_supervisor.sandboxes.watcher import Watcher
 from stockade_supervisor.services import Services
+from stockade_supervisor.usage import Sampler
 
 
 class Parts:
     def __init__(self, services: Services) -> None:
         self.services = services
+        self.usage = Sampler(services)
         self.reconciler = Reconciler(services)
         self.road = Road(services, self.reconciler.busy)
         self.watcher = Watcher(services, self.reconciler, self.road.runs.pool.discard)
