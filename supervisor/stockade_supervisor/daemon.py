@@ -68,6 +68,11 @@ def _resume(services: Services) -> None:
     for record in services.records.all():
         with contextlib.suppress(StockadeError):
             gate_files.prepare(services, record.claim)
+            # The last supervisor may have been killed between writing the one and the other.
+            if record.running:
+                gate_files.set_deadline(record.claim, record.deadline)
+            else:
+                gate_files.revoke_deadline(record.claim)
     for folder in services.gates_folder.glob(f"{RUN_PREFIX}*"):
         with contextlib.suppress(StockadeError):
             services.spools.follow(folder.name, folder / "spool", None)
@@ -97,6 +102,8 @@ async def _chores(parts: Parts, serving: Serving, on_demand: bool) -> None:
     services = parts.services
     while True:
         await asyncio.sleep(_CHORE_SECONDS)
+        with contextlib.suppress(StockadeError):
+            services.records.flush()
         parts.road.runs.pool.drain()
         parts.road.execs.pool.drain()
         if serving.requests or services.records.all():

@@ -41,8 +41,10 @@ async def create(request: web.Request) -> web.Response:
 
 @routes.get("/v1/sandboxes/{name}")
 async def read(request: web.Request) -> web.Response:
-    record = services_of(request).records.require(name_of(request))
-    return web.json_response(row(record) | {"spec": shown_spec(record.spec) if record.admitted else None})
+    services = services_of(request)
+    record = services.records.require(name_of(request))
+    spec = shown_spec(record.spec) if record.admitted else None
+    return web.json_response(row(record) | {"spec": spec, "lost_values": lifetime.lost_values(services, record)})
 
 
 @routes.post("/v1/sandboxes/{name}/extend")

@@ -9,7 +9,7 @@ from stockade.wire import Frame
 from stockade_supervisor.engine import render
 from stockade_supervisor.engine.seen import Listed, SeenContainer
 from stockade_supervisor.engine.stream import Stream
-from stockade_supervisor.engine.transport import EngineRefused, Transport
+from stockade_supervisor.engine.transport import CALL_SECONDS, LOOK_SECONDS, EngineRefused, Transport
 
 _GONE = (404,)
 _GONE_OR_NOT_RUNNING = (404, 409)
@@ -35,7 +35,7 @@ class Containers:
         return ref
 
     async def inspect(self, ref: str) -> SeenContainer | None:
-        data = await self._call("GET", f"/containers/{ref}/json", tolerate=_GONE)
+        data = await self._call("GET", f"/containers/{ref}/json", tolerate=_GONE, seconds=LOOK_SECONDS)
         return SeenContainer.parse(data) if data else None
 
     async def labelled(self, labels: Mapping[str, str]) -> list[Listed]:
@@ -56,16 +56,25 @@ class Containers:
 
     async def stop(self, ref: str, seconds: int) -> None:
         """TERM, then KILL after `seconds`."""
-        await self._call("POST", f"/containers/{ref}/stop", query={"t": str(seconds)}, tolerate=_GONE)
+        query = {"t": str(seconds)}
+        await self._call("POST", f"/containers/{ref}/stop", query=query, tolerate=_GONE, seconds=seconds + CALL_SECONDS)
 
     async def unpause(self, ref: str) -> None:
-        await self._call("POST", f"/containers/{ref}/unpause", tolerate=_GONE_OR_NOT_RUNNING)
+        try:
+            await self._call("POST", f"/containers/{ref}/unpause", tolerate=_GONE_OR_NOT_RUNNING)
+        except EngineRefused:
+            # One that somebody else has just unpaused gives a server error.
+            if (seen := await self.inspect(ref)) and seen.status == "paused":
+                raise
 
     async def rename(self, ref: str, name: str) -> None:
         await self._call("POST", f"/containers/{ref}/rename", query={"name": name})
 
     async def set_limits(self, ref: str, planned: Container) -> None:
         await self._call("POST", f"/containers/{ref}/update", render.limits(planned))
+
+    async def limit_pids(self, ref: str, most: int) -> None:
+        await self._call("POST", f"/containers/{ref}/update", {"PidsLimit": most})
 
     async def connect(self, ref: str, network: str, address: str) -> None:
         body = {"Container": ref, "EndpointConfig": render.endpoint(address)}

@@ -13,6 +13,7 @@ from stockade.errors import EngineUnavailable, Unavailable
 from stockade_supervisor.engine.stream import Stream
 
 CALL_SECONDS = 60.0
+LOOK_SECONDS = 30.0
 PING_SECONDS = 10.0
 _OLDEST_API = (1, 41)
 _NEWEST_API = (1, 47)

@@ -9,6 +9,9 @@ from pathlib import Path
 from stockade.errors import Unavailable
 
 APPLICATION_ID = 0x53544B44
+RESTORE = "Restore it from a backup, or move it away to start with no history and no sandboxes."
+# The event loop waits this long for another program's write lock.
+_LOCK_SECONDS = 1.0
 
 MIGRATIONS = (
     """
@@ -40,7 +43,7 @@ def open_database(path: Path, migrations: Sequence[str] = MIGRATIONS) -> sqlite3
     try:
         version = _checked_version(path, len(migrations))
         os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
-        database = sqlite3.connect(path, isolation_level=None)
+        database = sqlite3.connect(path, isolation_level=None, timeout=_LOCK_SECONDS)
         database.execute("PRAGMA journal_mode = WAL")
         # A commit then survives the death of the process, without the wait for the disk that power loss needs.
         database.execute("PRAGMA synchronous = NORMAL")
@@ -62,7 +65,6 @@ def _checked_version(path: Path, newest: int) -> int:
     """Looks without writing, so that a file that is refused stays as it was found."""
     if not path.exists():
         return 0
-    remedy = "Restore it from a backup, or move it away to start with no history and no sandboxes."
     try:
         with contextlib.closing(open_reader(path)) as database:
             version, application, tables, health = (
@@ -77,12 +79,12 @@ def _checked_version(path: Path, newest: int) -> int:
     except sqlite3.OperationalError:
         raise
     except sqlite3.DatabaseError as error:
-        raise JournalUnavailable(f"The journal {path} is damaged ({error}). {remedy}") from error
+        raise JournalUnavailable(f"The journal {path} is damaged ({error}). {RESTORE}") from error
     if version > newest:
         raise JournalUnavailable(
             f"The journal {path} is from a newer Stockade (schema {version}; this one knows {newest}). "
             "Upgrade Stockade, or use another STOCKADE_HOME."
         )
     if health != "ok" or (tables and application != APPLICATION_ID):
-        raise JournalUnavailable(f"The journal {path} is damaged, or is not Stockade's. {remedy}")
+        raise JournalUnavailable(f"The journal {path} is damaged, or is not Stockade's. {RESTORE}")
     return int(version)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from stockade_supervisor.journal.database import JournalUnavailable, open_database
+from stockade_supervisor.journal.database import RESTORE, JournalUnavailable, open_database
 from stockade_supervisor.journal.masking import masked
 from stockade_supervisor.journal.tallies import Tally, tallies
 
@@ -16,6 +16,13 @@ SUPERVISOR = "supervisor"
 _PRUNE_BATCH = 2000
 # Words of Stockade's own that become metric labels. A secret that happens to be one must not change them.
 _NEVER_MASKED = ("outcome", "isolation", "kind", "pool", "rule")
+
+
+def _remedy(error: sqlite3.Error) -> str:
+    name = getattr(error, "sqlite_errorname", "")
+    if name.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
+        return "Another program is writing to it. Close that program."
+    return RESTORE if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")) else "Free some space on its disk."
 
 
 class Journal:
@@ -37,21 +44,27 @@ class Journal:
         if self._database.in_transaction:
             yield
             return
+        changes = self._database.total_changes
         try:
             self._database.execute("BEGIN IMMEDIATE")
             yield
             self._database.execute("COMMIT")
         except sqlite3.Error as error:
-            self.problem = f"Cannot write the journal {self.path}: {error}. Free some space on its disk."
+            self.problem = f"Cannot write the journal {self.path}: {error}. {_remedy(error)}"
             raise JournalUnavailable(self.problem) from error
         finally:
             if self._database.in_transaction:
                 self._database.rollback()
-        self.problem = None
+        # A transaction that writes nothing succeeds on a full disk too.
+        if self._database.total_changes != changes:
+            self.problem = None
 
     def record(self, kind: str, /, *, sandbox: str | None = None, actor: str = SUPERVISOR, **details: Any) -> None:
+        self.record_at(kind, time.time(), sandbox, actor, details)
+
+    def record_at(self, kind: str, when: float, sandbox: str | None, actor: str, details: Mapping[str, Any]) -> None:
         with self.transaction():
-            self._insert(kind, time.time(), sandbox, actor, details, None)
+            self._insert(kind, when, sandbox, actor, details, None)
 
     def revise(
         self, key: str, kind: str, when: float, sandbox: str | None, actor: str, details: Mapping[str, Any]
@@ -89,9 +102,9 @@ class Journal:
 
     def prune(self, before: float, keep: int) -> int:
         """Delete one batch of events that are too old or too many, and return its size."""
-        newest = self._database.execute("SELECT coalesce(max(id), 0) FROM events").fetchone()[0]
         delete = "DELETE FROM events WHERE id IN (SELECT id FROM events WHERE {} LIMIT ?)"
         with self.transaction():
+            newest = self._database.execute("SELECT coalesce(max(id), 0) FROM events").fetchone()[0]
             return sum(
                 self._database.execute(delete.format(condition), (bound, _PRUNE_BATCH)).rowcount
                 for condition, bound in (("time < ?", before), ("id <= ?", newest - keep))

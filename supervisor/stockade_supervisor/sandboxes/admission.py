@@ -17,7 +17,7 @@ from stockade_supervisor.sandboxes import gate_files, preflight, quota
 from stockade_supervisor.sandboxes.claims import owned
 from stockade_supervisor.sandboxes.converge import converge, halt
 from stockade_supervisor.sandboxes.drift import env_differences, fixed_differences
-from stockade_supervisor.sandboxes.observation import observe
+from stockade_supervisor.sandboxes.observation import is_alive, observe
 from stockade_supervisor.sandboxes.records import Note, Record, Terms
 from stockade_supervisor.sandboxes.steps import grace
 from stockade_supervisor.services import Services
@@ -85,14 +85,14 @@ async def end_lease(services: Services, name: str, owner: str) -> None:
 
 
 async def _vacate(services: Services, record: Record) -> Record:
-    services.records.update(record.name, leased=False, restart_at=None)
+    services.records.insist(record.name, leased=False, restart_at=None)
     await halt(services, record, grace(record.spec))
     for ref in (record.agent_id, record.gate_id):
         if ref and ref not in record.declared_ids:
             await services.engine.containers.remove(ref)
     for ref in record.remade_networks.values():
         await services.engine.networks.remove(ref)
-    return services.records.update(record.name, remade_networks={})
+    return services.records.insist(record.name, remade_networks={})
 
 
 def _with_terms(record: Record, terms: Terms) -> Record:
@@ -102,13 +102,14 @@ def _with_terms(record: Record, terms: Terms) -> Record:
     if record.started_at is None or over:
         return record
     allowed = min(terms.spec.ttl + record.extended, terms.spec.max_ttl or float("inf"))
-    deadline = record.started_at + allowed
+    deadline = max(record.started_at + allowed, time.time())
     return dataclasses.replace(record, deadline=deadline, warned=record.warned and deadline <= record.deadline)
 
 
 async def _amend(services: Services, old: Record, request: Request, terms: Terms, actor: Actor) -> Record:
     record = _with_terms(old, terms)
-    if old.plan() != record.plan():
+    new_values = record.spec.pass_env and services.vault.passed(record.name) != request.passed
+    if new_values or old.plan() != record.plan():
         await _check_containers(services, record, request)
     services.vault.store(record.name, request.secrets, request.passed)
     details = {"spec": shown_spec(record.spec), "expires_at": iso(record.deadline)}
@@ -117,7 +118,7 @@ async def _amend(services: Services, old: Record, request: Request, terms: Terms
     if record.running:
         gate_files.set_deadline(record.claim, record.deadline)
         if record.deadline > time.time() + 1:
-            await gate_files.until_ready(record.claim, revision)
+            await gate_files.until_ready(record.claim, revision, lambda: is_alive(services, record.gate_id))
     return record
 
 
@@ -142,21 +143,21 @@ async def _admit(
     if first and record.old_volume:
         notes.append(Note("volume.reused", {"volume": record.claim.docker_name("data")}, actor.name))
     record = services.records.save(dataclasses.replace(record, leased=True), *notes)
-    if record.state is State.RUNNING and not record.ending and record.deadline > time.time():
+    if record.state is State.RUNNING and not record.ending and (first or record.deadline > time.time()):
         await _start(services, record, actor, first)
     return services.records.require(record.name)
 
 
 async def _start(services: Services, record: Record, actor: Actor, first: bool) -> None:
     try:
-        record = await converge(services, record)
+        record = await converge(services, record, new_ttl=first)
     except Exception:
         # A sandbox that never ran has not begun its TTL.
         never_ran = {"started_at": None} if first else {}
-        record = services.records.update(record.name, leased=False, **never_ran)
+        record = services.records.insist(record.name, leased=False, **never_ran)
         await halt(services, record)
         raise
-    services.records.note(record.name, started(record, actor.name))
+    services.records.report(record.name, started(record, actor.name))
 
 
 async def _check_containers(services: Services, record: Record, request: Request) -> None:

@@ -89,7 +89,7 @@ async def release(services: Services, name: str, owner: str, actor: str) -> None
 async def sweep(services: Services, record: Record, actor: str) -> None:
     """Remove the sandbox. Only an on-demand one takes its data along. The caller holds the lock."""
     if record.leased:
-        record = services.records.update(record.name, leased=False)
+        record = services.records.insist(record.name, leased=False)
     if record.claim.inner_subnet:
         # A gate that is asked to stop still writes the byte counts of its open tunnels.
         await halt(services, record)
@@ -129,5 +129,5 @@ async def _remove_data(services: Services, name: str) -> bool:
         if error.status != 409:
             raise
         raise Conflict(f"The volume {volume} is in use by another container. Remove that one first.") from error
-    quota.backing_file(services.home, name).unlink(missing_ok=True)
+    await quota.discard(services.home, name)
     return removed

@@ -7,27 +7,35 @@ import asyncio
 import contextlib
 import dataclasses
 import os
+import time
 from pathlib import Path
 
 from stockade.errors import Conflict, Refused
 from stockade.plan import HOME_LABEL, Container, Mount, Network, profile
 from stockade.spec import SandboxSpec
-from stockade_supervisor.engine import SeenContainer, SeenNetwork
+from stockade_supervisor.engine import EngineRefused, SeenContainer, SeenNetwork
 from stockade_supervisor.helpers import helper, run_helper
 from stockade_supervisor.mount_rules import require_read_only
 from stockade_supervisor.sandboxes import gate_files, quota
 from stockade_supervisor.sandboxes.drift import fixed_differences, lost_volume
-from stockade_supervisor.sandboxes.observation import container, observe
+from stockade_supervisor.sandboxes.observation import Observation, container, is_alive, observe
 from stockade_supervisor.sandboxes.records import Record
 from stockade_supervisor.services import Services
 
 _GATE_STOP_SECONDS = 2
 _CHOWN_SECONDS = 300
+_START_SECONDS = 2 * _CHOWN_SECONDS
+"""How long a gate waits for the agent whose start begins the TTL."""
 
 
-async def converge(services: Services, record: Record) -> Record:
-    """Afterwards the gate and the agent run as planned."""
-    seen = await observe(services, record)
+async def converge(
+    services: Services, record: Record, seen: Observation | None = None, *, new_ttl: bool = False
+) -> Record:
+    """Afterwards the gate and the agent run as planned. A new TTL begins when the agent starts.
+
+    A repair passes what it has seen and recorded, so that later drift is not mended unrecorded.
+    """
+    seen = seen or await observe(services, record)
     plan = record.plan()
     if any(lost_volume(plan, seen)):
         raise Conflict(
@@ -35,41 +43,76 @@ async def converge(services: Services, record: Record) -> Record:
             f"To go on with an empty one, run `stockade down {record.name} --purge`, then `up`."
         )
     gate_files.prepare(services, record.claim)
+    remade = record.remade_networks
     for network in plan.networks:
         record = await _align_network(services, record, network, seen.networks[network.name])
-    record, gate = await _align_container(services, record, "gate", plan.gate)
-    gate_files.set_deadline(record.claim, record.deadline)
+    if record.remade_networks != remade:
+        seen = await observe(services, record)
+    record, gate = await _align_container(services, record, "gate", plan.gate, seen.gate)
+    gate_files.set_deadline(record.claim, time.time() + _START_SECONDS if new_ttl else record.deadline)
     revision = gate_files.configure(services, record.claim, record.spec, record.terms.extra_ca)
+    agent = seen.agent
     if not (gate and gate.alive):
         _require_secrets(services, record)
+        agent = await _end_agent(services, record)
         gate_files.clear_status(services, record.claim)
         await services.engine.containers.start(str(record.gate_id))
+    return await _converge_agent(services, record, agent, revision, new_ttl)
+
+
+async def _converge_agent(
+    services: Services, record: Record, agent: SeenContainer | None, revision: str | None, new_ttl: bool
+) -> Record:
+    planned = _agent_plan(services, record)
+    if agent and agent.alive and not new_ttl and not fixed_differences(planned, agent):
+        return (await _align_container(services, record, "agent", planned, agent))[0]
     async with quota.mountable(services.home, record.claim, record.spec.limits.disk):
-        record, agent = await _align_container(services, record, "agent", _agent_plan(services, record))
-        if not (agent and agent.alive):
-            if not (agent and agent.started_at):
-                await _hand_volume_to_agent(services, record)
-            await gate_files.until_ready(record.claim, revision)
-            check_mounts(services, record.spec)
+        record, agent = await _align_container(services, record, "agent", planned, agent)
+        if not (agent and agent.started_at):
+            await _hand_volume_to_agent(services, record)
+        await gate_files.until_ready(record.claim, revision, lambda: is_alive(services, record.gate_id))
+        check_mounts(services, record.spec)
+        if new_ttl:
+            now = time.time()
+            record = services.records.update(record.name, started_at=now, deadline=now + record.spec.ttl)
+            gate_files.set_deadline(record.claim, record.deadline)
+        try:
             await services.engine.containers.start(str(record.agent_id))
+        except EngineRefused:
+            # A TTL can be over before Docker is done. The expiry then says so.
+            if time.time() < record.deadline:
+                raise
     return record
 
 
 async def halt(services: Services, record: Record, grace: float = 0) -> SeenContainer | None:
     """End the agent and the gate, and return the agent as it then is."""
     containers = services.engine.containers
-    gate, agent = await asyncio.gather(container(services, record.gate_id), container(services, record.agent_id))
-    for seen in (gate, agent):
-        # A frozen process cannot die.
-        if seen and seen.status == "paused":
-            await containers.unpause(seen.id)
-    if agent and agent.alive and grace:
-        await containers.stop(agent.id, max(1, round(grace)))
-    gate_files.revoke_deadline(record.claim)
+    try:
+        if grace and (agent := await _thawed(services, record.agent_id)) and agent.alive:
+            await containers.stop(agent.id, max(1, round(grace)))
+    finally:
+        # This ends both, even when Docker does not answer.
+        gate_files.revoke_deadline(record.claim)
+    gate, agent = await asyncio.gather(_thawed(services, record.gate_id), _thawed(services, record.agent_id))
     if gate and gate.alive:
         await containers.stop(gate.id, _GATE_STOP_SECONDS)
+    return await _end_agent(services, record) if agent and agent.alive else agent
+
+
+async def _thawed(services: Services, ref: str | None) -> SeenContainer | None:
+    """A frozen process cannot die."""
+    seen = await container(services, ref)
+    if seen and seen.status == "paused":
+        await services.engine.containers.unpause(seen.id)
+    return seen
+
+
+async def _end_agent(services: Services, record: Record) -> SeenContainer | None:
+    """An agent dies with its gate, but Docker may not have noticed yet."""
+    agent = await _thawed(services, record.agent_id)
     if agent and agent.alive:
-        await containers.signal(agent.id, "KILL")
+        await services.engine.containers.signal(agent.id, "KILL")
         return await container(services, agent.id)
     return agent
 
@@ -121,7 +164,7 @@ async def _align_network(services: Services, record: Record, planned: Network, s
         made = await engine.networks.create(planned)
         if record.gate_id:
             remade = {**record.remade_networks, planned.name: made}
-            record = services.records.update(record.name, remade_networks=remade)
+            record = services.records.insist(record.name, remade_networks=remade)
         seen = await engine.networks.inspect(made)
     if seen and planned.internal:
         shut_out_broadcasts(seen.bridge)
@@ -131,12 +174,11 @@ async def _align_network(services: Services, record: Record, planned: Network, s
 
 
 async def _align_container(
-    services: Services, record: Record, role: str, planned: Container
+    services: Services, record: Record, role: str, planned: Container, seen: SeenContainer | None
 ) -> tuple[Record, SeenContainer | None]:
     """Mend in place what can be. Otherwise make a new container, and return None for what was seen."""
     containers = services.engine.containers
     ref = getattr(record, f"{role}_id")
-    seen = await container(services, ref)
     if seen and seen.status == "paused":
         await containers.unpause(seen.id)
     if seen and not fixed_differences(planned, seen):
@@ -152,15 +194,18 @@ async def _align_container(
             f"Set them, and run `stockade start {record.name}`."
         )
     if ref:
+        if role == "gate":
+            # A gate cannot finish dying while a paused agent is left in its namespace.
+            await _end_agent(services, record)
         await containers.remove(ref)
         planned = dataclasses.replace(planned, name=_with_stand_in(services, record, role).container_name(role))
-    return services.records.update(record.name, **{f"{role}_id": await containers.create(planned)}), None
+    return services.records.insist(record.name, **{f"{role}_id": await containers.create(planned)}), None
 
 
 def _with_stand_in(services: Services, record: Record, role: str) -> Record:
     """The planned name stays free, so that Pulumi can create its own container again."""
     name = f"{record.claim.docker_name(role)}.{os.urandom(3).hex()}"
-    return services.records.update(record.name, stand_ins={**record.stand_ins, role: name})
+    return services.records.insist(record.name, stand_ins={**record.stand_ins, role: name})
 
 
 async def _mend_in_place(services: Services, record: Record, planned: Container, seen: SeenContainer) -> None:

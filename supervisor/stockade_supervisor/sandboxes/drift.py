@@ -91,7 +91,7 @@ def _of_container(role: str, planned: Container, seen: SeenContainer | None) -> 
         yield Drift(Kind.RENAMED, f"{role}.name", planned.name, seen.name)
     for field, expected, found in seen.differences(planned):
         kind = Kind.RESTART_POLICY if field == "restart_policy" else Kind.SETTINGS
-        yield Drift(Kind.LIMITS if field in LIMIT_FIELDS else kind, f"{role}.{field}", expected, found)
+        yield Drift(Kind.LIMITS if field in (*LIMIT_FIELDS, "cpu_quota") else kind, f"{role}.{field}", expected, found)
     for name in seen.networks.keys() - planned.networks.keys():
         yield Drift(Kind.EXTRA_NETWORK, f"{role}.networks", sorted(planned.networks), name)
     for name, address in planned.networks.items():

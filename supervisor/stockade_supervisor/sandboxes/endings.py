@@ -4,7 +4,7 @@ import contextlib
 import signal
 import time
 
-from stockade.errors import EngineUnavailable
+from stockade.errors import EngineUnavailable, Unavailable
 from stockade.outcomes import State
 from stockade_supervisor.engine import SeenContainer
 from stockade_supervisor.journal.queries import iso
@@ -19,19 +19,21 @@ TTL, IDLE = "ttl", "idle"
 
 def warn(services: Services, record: Record) -> None:
     details = {"expires_at": iso(record.deadline), "seconds_left": round(record.deadline - time.time(), 1)}
-    services.records.update(record.name, Note("ttl.warning", details), warned=True)
+    services.records.insist(record.name, Note("ttl.warning", details), warned=True)
 
 
 async def terminate(services: Services, record: Record) -> None:
-    services.records.update(record.name, Note("ttl.terminating", {"expires_at": iso(record.deadline)}), ending=True)
+    services.records.insist(record.name, Note("ttl.terminating", {"expires_at": iso(record.deadline)}), ending=True)
     await services.engine.containers.signal(str(record.agent_id), "TERM")
 
 
 async def end_idle(services: Services, record: Record) -> None:
     """Bring the deadline forward, so that the sandbox ends as any other does."""
     deadline = min(record.deadline, time.time() + grace(record.spec))
-    record = services.records.update(record.name, deadline=deadline, cause=IDLE, ending=True)
-    gate_files.set_deadline(record.claim, deadline)
+    record = services.records.insist(record.name, deadline=deadline, cause=IDLE, ending=True)
+    # On a full disk the gate keeps its later deadline, and the supervisor's timer has to do.
+    with contextlib.suppress(Unavailable):
+        gate_files.set_deadline(record.claim, deadline)
     await terminate(services, record)
 
 
@@ -40,12 +42,13 @@ async def expire(services: Services, record: Record) -> None:
     agent = None
     with contextlib.suppress(EngineUnavailable):
         agent = await halt(services, record)
-    gate_files.revoke_deadline(record.claim)
-    ended = agent.finished_at if agent and not agent.alive else time.time()
+    ended = record.deadline
+    if agent:
+        ended = time.time() if agent.alive else agent.finished_at
     cause = IDLE if record.cause == IDLE else TTL
     lateness = max(ended - record.deadline, 0) if record.running else 0
     details = {"cause": cause, "deadline": iso(record.deadline), "lateness": round(lateness, 3)}
-    services.records.update(record.name, Note("ttl.expired", details), state=State.EXPIRED, cause=cause)
+    services.records.insist(record.name, Note("ttl.expired", details), state=State.EXPIRED, cause=cause)
 
 
 async def exited(services: Services, record: Record, agent: SeenContainer) -> None:
@@ -54,9 +57,9 @@ async def exited(services: Services, record: Record, agent: SeenContainer) -> No
     note = Note("sandbox.exited", {"exit_code": agent.exit_code, "cause": cause, "restarting": again})
     if again:
         failures = 0 if agent.finished_at - agent.started_at > LONGEST_BACK_OFF else record.restarts
-        services.records.update(record.name, note, restarts=failures + 1, restart_at=time.time() + back_off(failures))
+        services.records.insist(record.name, note, restarts=failures + 1, restart_at=time.time() + back_off(failures))
     else:
-        await halt(services, services.records.update(record.name, note, state=State.STOPPED, cause=cause))
+        await halt(services, services.records.insist(record.name, note, state=State.STOPPED, cause=cause))
 
 
 def exit_cause(agent: SeenContainer) -> str:

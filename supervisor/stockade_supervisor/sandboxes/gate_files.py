@@ -6,6 +6,7 @@ import dataclasses
 import hashlib
 import os
 import shutil
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from stockade.errors import Unavailable
@@ -18,6 +19,7 @@ from stockade_supervisor.sandboxes.spools import gate_status, spool_folder
 from stockade_supervisor.services import Services
 
 READY_SECONDS = 30
+_LIFE_CHECK_SECONDS = 0.5
 _USED_FILE = "used"
 
 
@@ -37,7 +39,16 @@ def discard(services: Services, name: str) -> None:
 
 
 def set_deadline(claim: Claim, deadline: float) -> None:
-    replace_file(Path(claim.folder, "control", contract.DEADLINE_FILE), f"{deadline:.3f}\n")
+    _steer(claim, contract.DEADLINE_FILE, f"{deadline:.3f}\n")
+
+
+def _steer(claim: Claim, name: str, text: str) -> None:
+    """A file that is right already is left alone, so that a repair needs no room on the disk."""
+    file = Path(claim.folder, "control", name)
+    with contextlib.suppress(OSError, ValueError):
+        if file.read_text() == text:
+            return
+    replace_file(file, text)
 
 
 def revoke_deadline(claim: Claim) -> None:
@@ -71,7 +82,7 @@ def configure(services: Services, claim: Claim, spec: SandboxSpec, extra_ca: str
     )
     revision = hashlib.sha256(config.to_json().encode()).hexdigest()[:16]
     text = dataclasses.replace(config, revision=revision).to_json()
-    replace_file(Path(claim.folder, "control", contract.CONFIG_FILE), text)
+    _steer(claim, contract.CONFIG_FILE, text)
     return revision
 
 
@@ -81,15 +92,20 @@ def clear_status(services: Services, claim: Claim) -> None:
     (spool_folder(claim) / contract.STATUS_FILE).unlink(missing_ok=True)
 
 
-async def until_ready(claim: Claim, revision: str | None) -> None:
-    """Wait until the gate says that these settings are in force."""
+async def until_ready(claim: Claim, revision: str | None, lives: Callable[[], Awaitable[bool]] | None = None) -> None:
+    """Wait until the gate says that these settings are in force, or `lives` says that it never will."""
     if revision is None:
         return
-    give_up = asyncio.get_running_loop().time() + READY_SECONDS
+    clock = asyncio.get_running_loop().time
+    give_up, checked = clock() + READY_SECONDS, clock()
     while (status := gate_status(spool_folder(claim))).get("revision") != revision:
-        if asyncio.get_running_loop().time() > give_up:
+        ended = False
+        if lives and clock() > checked + _LIFE_CHECK_SECONDS:
+            ended, checked = not await lives(), clock()
+        if ended or clock() > give_up:
+            why = status.get("problem") or ("it has ended" if ended else "no answer")
             raise Unavailable(
-                f"The gate of {claim.name} did not take its settings ({status.get('problem') or 'no answer'}). "
+                f"The gate of {claim.name} did not take its settings ({why}). "
                 f"`stockade logs {claim.name} --gate` may say why."
             )
         await asyncio.sleep(0.02)

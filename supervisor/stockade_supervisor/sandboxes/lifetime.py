@@ -6,10 +6,12 @@ from collections.abc import Mapping
 from stockade.errors import Conflict, Refused
 from stockade.outcomes import State
 from stockade.units import format_duration
+from stockade_supervisor.journal import JournalUnavailable
 from stockade_supervisor.journal.queries import iso
 from stockade_supervisor.sandboxes import gate_files, preflight
 from stockade_supervisor.sandboxes.admission import STOPPED_BY_HAND, started
 from stockade_supervisor.sandboxes.converge import converge, halt
+from stockade_supervisor.sandboxes.observation import is_alive
 from stockade_supervisor.sandboxes.records import Note, Record
 from stockade_supervisor.sandboxes.steps import grace
 from stockade_supervisor.services import Services
@@ -48,8 +50,12 @@ async def stop(services: Services, name: str, actor: str) -> Record:
         record = _leased(services, name)
         if record.running:
             note = Note("sandbox.stopped", {}, actor)
-            record = services.records.update(name, note, state=State.STOPPED, cause=STOPPED_BY_HAND, restart_at=None)
+            record = services.records.insist(name, note, state=State.STOPPED, cause=STOPPED_BY_HAND, restart_at=None)
             await halt(services, record, grace(record.spec))
+        try:
+            services.records.flush()
+        except JournalUnavailable as error:
+            raise JournalUnavailable(f"{name} is stopped, but that is not recorded yet. {error}") from error
         return record
 
 
@@ -59,11 +65,12 @@ async def start(services: Services, name: str, values: Mapping[str, str], actor:
         old = _leased(services, name)
         now = time.time()
         over = old.state is State.EXPIRED or old.ending or old.deadline <= now
-        if old.running and not over:
-            return old
-        if old.running:
+        if old.running and over:
             raise Conflict(f"{name} is expiring right now. Try again in a moment.")
         _restore_values(services, old, values)
+        # One that should be running may not be: after a reboot, or where drift is only reported.
+        if old.running and await is_alive(services, old.agent_id):
+            return old
         preflight.check_ports(services, name, old.spec)
         await preflight.check_room(services, name, old.spec)
         fresh = {"started_at": now, "deadline": now + old.spec.ttl, "extended": 0.0, "warned": False}
@@ -71,13 +78,24 @@ async def start(services: Services, name: str, values: Mapping[str, str], actor:
         record = services.records.update(name, **changes, **(fresh if over else {}))
         gate_files.mark_used(record.claim)
         try:
-            record = await converge(services, record)
+            record = await converge(services, record, new_ttl=over)
         except Exception:
             undone = {key: getattr(old, key) for key in (*changes, *fresh)}
-            await halt(services, services.records.update(name, **undone))
+            record = services.records.insist(name, **undone)
+            if not record.running:
+                await halt(services, record)
             raise
-        services.records.note(name, started(record, actor))
+        services.records.report(name, started(record, actor))
         return record
+
+
+def lost_values(services: Services, record: Record) -> list[str]:
+    """The names of keys and `pass_env` variables that a reboot has taken."""
+    if not record.admitted:
+        return []
+    kept = services.vault.secrets(record.name)
+    passed = record.spec.pass_env if services.vault.passed(record.name) is None else ()
+    return [*(name for name in record.spec.secret_names if name not in kept), *passed]
 
 
 def _leased(services: Services, name: str) -> Record:
@@ -110,8 +128,9 @@ def _check_allowed(services: Services, record: Record, deadline: float) -> None:
 
 def _restore_values(services: Services, record: Record, values: Mapping[str, str]) -> None:
     vault, spec = services.vault, record.spec
-    secrets = {name: values[name] for name in spec.secret_names if name in values} | vault.secrets(record.name)
+    given = {name: values[name] for name in spec.secret_names if values.get(name, "").strip()}
+    secrets = given | vault.secrets(record.name)
     passed = vault.passed(record.name)
-    if passed is None and values.keys() >= set(spec.pass_env):
-        passed = {name: values[name] for name in spec.pass_env}
+    if passed is None:
+        passed = {name: values[name] for name in spec.pass_env if name in values} or None
     vault.store(record.name, secrets, passed)

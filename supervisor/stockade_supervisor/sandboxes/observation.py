@@ -34,6 +34,11 @@ async def observe(services: Services, record: Record) -> Observation:
     return Observation(gate, agent, dict(zip(names, found, strict=True)), volume)
 
 
+async def is_alive(services: Services, ref: str | None) -> bool:
+    seen = await container(services, ref)
+    return bool(seen and seen.alive)
+
+
 async def container(services: Services, ref: str | None) -> SeenContainer | None:
     seen = await services.engine.containers.inspect(ref) if ref else None
     return None if seen is None or seen.status in ("removing", "dead") else seen

@@ -74,8 +74,6 @@ async def _build(services: Services, record: Record, request: Request, actor: Ac
     if spec.limits.disk:
         await quota.create(services.home, record.name, spec.limits.disk)
     await services.engine.volumes.create(record.plan().volume)
-    now = time.time()
-    created = Note("sandbox.created", {"spec": shown_spec(spec)}, actor.name)
-    record = services.records.update(record.name, created, started_at=now, deadline=now + spec.ttl)
-    record = await converge(services, record)
+    services.records.note(record.name, Note("sandbox.created", {"spec": shown_spec(spec)}, actor.name))
+    record = await converge(services, record, new_ttl=True)
     return services.records.update(record.name, started(record, actor.name), leased=True)

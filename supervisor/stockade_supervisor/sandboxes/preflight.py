@@ -43,7 +43,9 @@ async def check_spec(services: Services, name: str, spec: SandboxSpec, actor: Ac
 async def check_room(services: Services, name: str, spec: SandboxSpec) -> None:
     """Nothing is awaited after the count, so a caller that then saves its record cannot be overtaken."""
     folders = (services.home.path, Path((await services.engine.host()).root))
-    running = {r.name: r.spec for r in services.records.all() if r.admitted and r.state is State.RUNNING}
+    # What a failed first `pulumi up` leaves has never run, and takes no room.
+    begun = (record for record in services.records.all() if record.started_at or record.on_demand)
+    running = {record.name: record.spec for record in begun if record.state is State.RUNNING}
     mine = running.pop(name, None)
     if mine is None or mine.limits.memory < spec.limits.memory:
         capacity.check_room(services.config, spec, running.values(), folders)

@@ -1,7 +1,8 @@
 """Hard disk quotas: the data volume is an ext4 file on a loop device.
 
 Loop numbers are reused, so a volume that named one could mount another's data. The volume names a link
-instead, which exists only while a container is created or started, and then leads to a device that is held open.
+instead, which exists only while a container is created or started. It leads through the supervisor's open
+descriptor of the device, so a link that a killed supervisor leaves behind leads nowhere.
 """
 
 import asyncio
@@ -21,7 +22,7 @@ from stockade_supervisor.tasks import Tasks, cancel
 _TOOL_PATH = f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin"
 _TOOLS = ("losetup", "mkfs.ext4", "debugfs")
 _one_at_a_time = asyncio.Lock()
-_users: dict[str, int] = {}
+_users: dict[str, list[int]] = {}
 _holds: dict[str, asyncio.Task[None]] = {}
 _HOLD_SECONDS = 900
 
@@ -74,20 +75,39 @@ async def mountable(home: Home, claim: Claim, size: int | None) -> AsyncIterator
         return
     link = Path(claim.quota_device)
     async with _one_at_a_time:
-        device, held = await _attach(backing_file(home, claim.name))
-    _users[claim.name] = _users.get(claim.name, 0) + 1
+        held = await _attach(backing_file(home, claim.name))
+    users = _users.setdefault(claim.name, [])
+    users.append(held)
     try:
-        draft = link.with_suffix(".new")
-        draft.unlink(missing_ok=True)
-        draft.symlink_to(device)
-        draft.replace(link)
+        _point(link, held)
         yield
     finally:
-        _users[claim.name] -= 1
-        if not _users[claim.name]:
+        users.remove(held)
+        if users:
+            _point(link, users[0])
+        else:
             del _users[claim.name]
             link.unlink(missing_ok=True)
         os.close(held)
+
+
+def _point(link: Path, descriptor: int) -> None:
+    draft = link.with_suffix(".new")
+    draft.unlink(missing_ok=True)
+    draft.symlink_to(f"/proc/{os.getpid()}/fd/{descriptor}")
+    draft.replace(link)
+
+
+async def discard(home: Home, name: str) -> None:
+    """Delete the data, and whatever a supervisor left that was killed while it formatted or attached the file."""
+    file = backing_file(home, name)
+    if file.exists() and not obstacle():
+        for device in (await _run("losetup", "--noheadings", "--output", "NAME", "--associated", str(file))).split():
+            # One that is being freed already may belong to another file by now.
+            with contextlib.suppress(Refused, OSError):
+                os.close(await _take_over(device, file))
+    file.unlink(missing_ok=True)
+    file.with_suffix(".new").unlink(missing_ok=True)
 
 
 async def hold(tasks: Tasks, home: Home, claim: Claim, size: int) -> None:
@@ -110,8 +130,20 @@ async def let_go(name: str) -> None:
         await cancel(task)
 
 
-async def _attach(file: Path) -> tuple[str, int]:
-    device = await _run("losetup", "--find", "--show", "--nooverlap", str(file))
+async def _attach(file: Path) -> int:
+    async def attempt() -> int:
+        return await _take_over(await _run("losetup", "--find", "--show", "--nooverlap", str(file)), file)
+
+    # The device that is found may be the last start's, and be freed before it is opened.
+    with contextlib.suppress(Refused, OSError):
+        return await attempt()
+    try:
+        return await attempt()
+    except OSError as error:
+        raise Refused(f"limits.disk cannot be applied: cannot open {error.filename}: {error.strerror}.") from error
+
+
+async def _take_over(device: str, file: Path) -> int:
     held = os.open(device, os.O_RDONLY)
     try:
         behind = Path("/sys/block", Path(device).name, "loop/backing_file")
@@ -122,7 +154,7 @@ async def _attach(file: Path) -> tuple[str, int]:
     except BaseException:
         os.close(held)
         raise
-    return device, held
+    return held
 
 
 async def _run(tool: str, *args: str) -> str:

@@ -1,5 +1,6 @@
 """Looks at one sandbox at a time, reading its state anew, and takes the step that it needs."""
 
+import asyncio
 import contextlib
 import time
 from datetime import UTC, datetime
@@ -10,6 +11,7 @@ from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
 from stockade.errors import EngineUnavailable, StockadeError
 from stockade.outcomes import State
+from stockade_supervisor.journal import JournalUnavailable
 from stockade_supervisor.journal.events import SUPERVISOR
 from stockade_supervisor.sandboxes import claims, endings, gate_files, steps
 from stockade_supervisor.sandboxes.admission import started
@@ -29,8 +31,9 @@ class Reconciler:
         self._services = services
         self._repairs = Repairs(services)
         self.strays = Strays(services)
-        self._timers = AsyncIOScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
-        self._queued: set[str] = set()
+        # By default APScheduler drops a job that is late, or whose last run it has not yet crossed off.
+        self._timers = AsyncIOScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None, "max_instances": 100})
+        self._queued: dict[str, asyncio.Task[None]] = {}
         self.busy: dict[str, int] = {}
         """Commands under way, by sandbox. One that has any is not idle."""
 
@@ -44,20 +47,20 @@ class Reconciler:
         self._services.records.on_change.remove(self.wake)
         self._timers.shutdown(wait=False)
 
-    def wake(self, name: str) -> None:
+    def wake(self, name: str) -> asyncio.Task[None]:
         """Have the sandbox looked at soon. Calls before that look merge."""
         if name not in self._queued:
-            self._queued.add(name)
-            self._services.tasks.spawn(self.reconcile(name), f"reconcile {name}")
+            self._queued[name] = self._services.tasks.spawn(self._reconcile(name), f"reconcile {name}")
+        return self._queued[name]
 
-    async def reconcile(self, name: str) -> None:
+    async def _reconcile(self, name: str) -> None:
         async with self._services.records.lock(name):
-            self._queued.discard(name)
+            del self._queued[name]
             again: float | None = time.time() + _RETRY_SECONDS
             try:
                 again = await self._pass(name)
             except StockadeError as error:
-                if not isinstance(error, EngineUnavailable):
+                if not isinstance(error, EngineUnavailable | JournalUnavailable):
                     log.warning("reconcile failed", sandbox=name, error=str(error))
                 again = time.time() + _RETRY_SECONDS
             finally:
@@ -70,20 +73,23 @@ class Reconciler:
         if record is None:
             self._repairs.forget(name)
             return None
-        if step := steps.due_step(record, self._last_activity(record), time.time()):
-            return await self._take(record, step)
         if record.on_demand and _is_over(record):
             await claims.sweep(services, record, SUPERVISOR)
             return None
-        if not record.leased:
-            return None
-        seen = await observe(services, record)
-        # The deadline may have come while Docker was asked, and a gate that kept it has not drifted.
         step = steps.due_step(record, self._last_activity(record), time.time())
-        if step := step or steps.step_for(record, seen, time.time()):
+        if step is None and record.leased:
+            began = time.time()
+            seen = await observe(services, record)
+            # The deadline may have come while Docker was asked, and a gate that kept it has not drifted.
+            step = steps.due_step(record, self._last_activity(record), time.time())
+            step = step or steps.step_for(record, seen, began)
+            if isinstance(step, steps.Mend):
+                await self.strays.clear_beside(record)
+                return await self._repairs.mend(record, step.drifts, seen)
+        if step:
             return await self._take(record, step)
         self._repairs.in_order(name)
-        return None
+        return record.deadline if record.on_demand and record.state is State.QUARANTINED else None
 
     async def _take(self, record: Record, step: steps.Step) -> float | None:
         services = self._services
@@ -101,13 +107,14 @@ class Reconciler:
             case steps.Restart():
                 await self._restart(record)
             case steps.Halt(drift):
+                self._repairs.detected(record, [drift])
                 await halt(services, record)
-                services.records.note(record.name, *drift_notes("detected", [drift]), *drift_notes("repaired", [drift]))
+                services.records.report(record.name, *drift_notes("repaired", [drift]))
+                self._repairs.in_order(record.name)
+            case steps.Quarantine(drift) if services.config.drift == "report":
+                self._repairs.detected(record, [drift])
             case steps.Quarantine(drift):
                 await self._repairs.quarantine(record, [drift], "Its data volume is gone.")
-            case steps.Mend(drifts):
-                await self.strays.clear_beside(record)
-                return await self._repairs.mend(record, drifts)
             case steps.Wait(until):
                 return until
         return None
@@ -118,9 +125,10 @@ class Reconciler:
         except EngineUnavailable:
             raise
         except StockadeError as error:
-            await self._repairs.quarantine(record, [], f"Could not be restarted: {error}")
+            if time.time() < record.deadline:
+                await self._repairs.quarantine(record, [], f"Could not be restarted: {error}")
         else:
-            self._services.records.update(record.name, started(record, SUPERVISOR), restart_at=None)
+            self._services.records.insist(record.name, started(record, SUPERVISOR), restart_at=None)
 
     def _last_activity(self, record: Record) -> float:
         if not (record.admitted and record.spec.idle_timeout):

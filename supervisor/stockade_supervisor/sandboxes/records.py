@@ -1,8 +1,11 @@
 """What the supervisor knows of each sandbox, kept in memory and written through to the journal."""
 
 import asyncio
+import contextlib
 import dataclasses
+import time
 import weakref
+from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
@@ -11,12 +14,14 @@ from stockade.errors import Conflict, NotFound
 from stockade.outcomes import State
 from stockade.plan import Claim, Image, Plan, plan
 from stockade.spec import SandboxSpec
-from stockade_supervisor.journal import Journal
+from stockade_supervisor.journal import Journal, JournalUnavailable
+from stockade_supervisor.journal.database import RESTORE
 from stockade_supervisor.journal.events import SUPERVISOR
 
 ON_DEMAND = "sdk"
 """The owner of sandboxes that no Pulumi stack declares. They go, with their data, when they expire."""
 _KIND = "sandbox"
+_MOST_OWED = 10_000
 
 
 @dataclass(frozen=True)
@@ -124,9 +129,14 @@ class Note(NamedTuple):
 class Records:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._records = {name: Record.from_json(body) for name, body in journal.documents(_KIND).items()}
+        try:
+            self._records = {name: Record.from_json(body) for name, body in journal.documents(_KIND).items()}
+        except (ValueError, LookupError, TypeError) as error:
+            raise JournalUnavailable(f"The journal {journal.path} has a damaged record. {RESTORE}") from error
+        self._unsaved: set[str] = set()
+        self._owed: deque[tuple[float, str | None, Note]] = deque(maxlen=_MOST_OWED)
         self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
-        self.on_change: list[Callable[[str], None]] = []
+        self.on_change: list[Callable[[str], object]] = []
 
     def all(self) -> list[Record]:
         return sorted(self._records.values(), key=lambda record: record.name)
@@ -144,6 +154,8 @@ class Records:
         return self._locks.setdefault(name, asyncio.Lock())
 
     def save(self, record: Record, *notes: Note) -> Record:
+        """For a request, which changes nothing unless it is recorded."""
+        self.flush()
         with self._journal.transaction():
             self._journal.put(_KIND, record.name, record.to_json())
             self.note(record.name, *notes)
@@ -158,7 +170,34 @@ class Records:
         for note in notes:
             self._journal.record(note.type, sandbox=name, actor=note.actor, **note.details)
 
+    def insist(self, name: str, *notes: Note, **changes: Any) -> Record:
+        """For deadlines and repairs, which a full disk must not hold up: the journal learns of them when it can."""
+        record = self._records[name] = dataclasses.replace(self._records[name], **changes)
+        self._unsaved.add(name)
+        self.report(name, *notes)
+        self._changed(name)
+        return record
+
+    def report(self, name: str | None, *notes: Note) -> None:
+        """Like `note`, but events that cannot be written now wait for `flush`."""
+        self._owed.extend((time.time(), name, note) for note in notes)
+        with contextlib.suppress(JournalUnavailable):
+            self.flush()
+
+    def flush(self) -> None:
+        """Write what the journal is owed."""
+        if not (self._unsaved or self._owed):
+            return
+        with self._journal.transaction():
+            for unsaved in self._unsaved:
+                self._journal.put(_KIND, unsaved, self._records[unsaved].to_json())
+            for when, name, note in self._owed:
+                self._journal.record_at(note.type, when, name, note.actor, note.details)
+        self._unsaved.clear()
+        self._owed.clear()
+
     def delete(self, name: str, *notes: Note) -> None:
+        self.flush()
         with self._journal.transaction():
             self._journal.delete(_KIND, name)
             self._journal.drop_counters(name)

@@ -5,12 +5,11 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from stockade.errors import EngineUnavailable, StockadeError
+from stockade.errors import Conflict, EngineUnavailable, StockadeError
 from stockade.outcomes import State
-from stockade_supervisor.journal import JournalUnavailable
 from stockade_supervisor.sandboxes.converge import converge, halt
 from stockade_supervisor.sandboxes.drift import Drift, compare
-from stockade_supervisor.sandboxes.observation import observe
+from stockade_supervisor.sandboxes.observation import Observation, observe
 from stockade_supervisor.sandboxes.records import Note, Record
 from stockade_supervisor.services import Services
 
@@ -19,6 +18,11 @@ ATTEMPTS = 4
 FREE_REPAIRS = 5
 """Repairs of one field in a minute. Beyond that something is undoing them, and they slow down."""
 LONGEST_PAUSE = 16.0
+
+
+def pause_after(repairs: int) -> float:
+    """Seconds until the next repair, after so many of one field within a minute."""
+    return min(2.0 ** (repairs - FREE_REPAIRS - 1), LONGEST_PAUSE) if repairs > FREE_REPAIRS else 0.0
 
 
 def drift_notes(action: str, drifts: Sequence[Drift]) -> list[Note]:
@@ -47,60 +51,62 @@ class Repairs:
     def forget(self, name: str) -> None:
         self._cases.pop(name, None)
 
-    async def mend(self, record: Record, drifts: Sequence[Drift]) -> float | None:
+    async def mend(self, record: Record, drifts: Sequence[Drift], seen: Observation) -> float | None:
         """Return when to look again, if the drift is still there."""
         case = self._cases[record.name]
-        new = [drift for drift in drifts if drift not in case.reported]
-        try:
-            with self._services.journal.transaction():
-                self._services.records.note(record.name, *drift_notes("detected", new))
-            case.reported = list(drifts)
-        except JournalUnavailable:
-            # A full disk is no reason to leave a sandbox weaker than declared.
-            pass
+        self.detected(record, drifts)
         if self._services.config.drift == "report":
             return None
         if time.time() < case.not_before:
             return case.not_before
         try:
-            record = await converge(self._services, record)
+            record = await converge(self._services, record, seen)
             left = compare(record, await observe(self._services, record))
-        except (EngineUnavailable, JournalUnavailable):
+        except EngineUnavailable:
             raise
         except StockadeError as error:
+            # A conflict, such as keys that a reboot has taken, needs a person. Trying again will not help.
+            case.failures += ATTEMPTS if isinstance(error, Conflict) else 0
             return await self._failed(self._services.records.require(record.name), case, drifts, str(error))
         # An agent that has exited again since is the next pass's business.
         stubborn = [drift for drift in left if drift in drifts and drift.field != "agent.state"]
         self._repaired(record, case, [drift for drift in drifts if drift not in stubborn])
         if stubborn:
+            case.reported = stubborn
             return await self._failed(record, case, stubborn, f"{stubborn[0].field} did not change.")
         self.in_order(record.name)
         return None
 
+    def detected(self, record: Record, drifts: Sequence[Drift]) -> None:
+        case = self._cases[record.name]
+        new = [drift for drift in drifts if drift not in case.reported]
+        self._services.records.report(record.name, *drift_notes("detected", new))
+        case.reported = list(drifts)
+
     async def quarantine(self, record: Record, drifts: Sequence[Drift], why: str) -> None:
+        self.detected(record, drifts)
         try:
             await halt(self._services, record)
         finally:
-            new = [drift for drift in drifts if drift not in self._cases[record.name].reported]
-            notes = (*drift_notes("detected", new), *drift_notes("quarantined", drifts))
-            note = Note("sandbox.quarantined", {"reason": why})
-            self._services.records.update(record.name, *notes, note, state=State.QUARANTINED, cause=why)
+            notes = (*drift_notes("quarantined", drifts), Note("sandbox.quarantined", {"reason": why}))
+            self._services.records.insist(record.name, *notes, state=State.QUARANTINED, cause=why)
             self.forget(record.name)
 
     def _repaired(self, record: Record, case: _Case, drifts: Sequence[Drift]) -> None:
         now = time.time()
-        case.repairs.extend((now, drift.field) for drift in drifts)
+        case.repairs.extend((now, field) for field in {drift.field for drift in drifts})
         recent = [name for when, name in case.repairs if when > now - 60]
-        excess = max(map(recent.count, recent), default=0) - FREE_REPAIRS
-        case.not_before = now + min(2.0 ** (excess - 1), LONGEST_PAUSE) if excess > 0 else 0.0
-        with self._services.journal.transaction():
-            self._services.records.note(record.name, *drift_notes("repaired", drifts))
+        case.not_before = now + pause_after(max((recent.count(drift.field) for drift in drifts), default=0))
+        self._services.records.report(record.name, *drift_notes("repaired", drifts))
 
     async def _failed(self, record: Record, case: _Case, drifts: Sequence[Drift], why: str) -> float | None:
+        if time.time() >= record.deadline:
+            # The deadline has cut the repair short, and the expiry is due.
+            return time.time()
         case.failures += 1
         if case.failures >= ATTEMPTS:
             await self.quarantine(record, drifts, f"Could not be mended: {why}")
             return None
-        self._services.records.note(record.name, Note("drift.repair_failed", {"reason": why}))
+        self._services.records.report(record.name, Note("drift.repair_failed", {"reason": why}))
         case.not_before = time.time() + 2.0 ** (case.failures - 1)
         return case.not_before

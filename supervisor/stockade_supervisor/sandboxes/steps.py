@@ -1,5 +1,6 @@
 """Decides what a sandbox needs next, from its record, what was seen and the time. Pure."""
 
+import signal
 from dataclasses import dataclass
 
 from stockade.outcomes import State
@@ -11,9 +12,12 @@ from stockade_supervisor.sandboxes.records import Record
 
 SETTLE_SECONDS = 0.4
 """An agent also ends when it or its gate is removed. Docker needs a moment to tell that from an exit."""
+SETTLE_AFTER_SIGNAL = 3.0
+"""The same for an agent that died of KILL or TERM, as it does when its gate ends or the engine shuts down."""
 LONGEST_WARNING = 300.0
 LONGEST_GRACE = 10.0
 LONGEST_BACK_OFF = 60.0
+_WELL_BEFORE = 30.0
 
 
 @dataclass(frozen=True)
@@ -106,7 +110,7 @@ def due_step(record: Record, last_activity: float, now: float) -> Step | None:
 
 
 def step_for(record: Record, seen: Observation, now: float) -> Step | None:
-    """What the state of a leased sandbox asks for."""
+    """What the state of a leased sandbox asks for. `now` is when the look at it began."""
     if record.state in (State.RUNNING, State.STOPPED):
         for drift in lost_volume(record.plan(), seen):
             return Quarantine(drift)
@@ -118,7 +122,8 @@ def step_for(record: Record, seen: Observation, now: float) -> Step | None:
     if agent := _ended_by_itself(seen):
         if record.restart_at is not None:
             return None
-        settled = agent.finished_at + SETTLE_SECONDS
+        signalled = agent.exit_code - 128 in (signal.SIGKILL, signal.SIGTERM)
+        settled = agent.finished_at + (SETTLE_AFTER_SIGNAL if signalled else SETTLE_SECONDS)
         return Exited(agent) if now >= settled else Wait(settled)
     drifts = compare(record, seen)
     return Mend(tuple(drifts)) if drifts else None
@@ -126,6 +131,7 @@ def step_for(record: Record, seen: Observation, now: float) -> Step | None:
 
 def _ended_by_itself(seen: Observation) -> SeenContainer | None:
     gate, agent = seen.gate, seen.agent
-    if gate and agent and gate.alive and agent.status == "exited" and agent.started_at >= gate.started_at:
-        return agent
-    return None
+    if not (gate and agent and agent.status == "exited" and agent.started_at >= gate.started_at):
+        return None
+    # One that ended long before its gate did is not run again by a repair of the gate.
+    return agent if gate.alive or gate.finished_at > agent.finished_at + _WELL_BEFORE else None

@@ -1,14 +1,13 @@
 """Finds what carries this home's label and belongs to nothing: orphans, look-alikes and the remains of runs."""
 
-import contextlib
-from collections.abc import Awaitable, Callable
+import functools
+from collections.abc import Awaitable, Callable, Mapping
 
 from stockade.plan import ROLE_LABEL, SANDBOX_LABEL
-from stockade_supervisor.engine.seen import Listed
-from stockade_supervisor.journal import JournalUnavailable
+from stockade_supervisor.engine.seen import Listed, SeenNetwork
 from stockade_supervisor.sandboxes.claims import RUN_PREFIX
 from stockade_supervisor.sandboxes.drift import Drift, Kind
-from stockade_supervisor.sandboxes.records import Record
+from stockade_supervisor.sandboxes.records import Note, Record
 from stockade_supervisor.services import Services
 
 MONITORING_ROLE = "monitoring"
@@ -20,21 +19,30 @@ class Strays:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._reported: set[str] = set()
+        self._clearing: set[str] = set()
 
     async def clear(self) -> None:
+        """Each stray gets a task of its own, so that one that cannot be removed holds up no other."""
         services = self._services
         for listed in await services.engine.containers.labelled(services.labels):
-            name = listed.labels.get(SANDBOX_LABEL, "")
-            lock = services.records.lock(name)
-            # Whoever holds the lock may have made this container and not yet recorded it.
-            if self._is_stray(listed) and not lock.locked():
-                async with lock:
-                    await self._clear_container(listed)
+            if self._is_stray(listed):
+                self._spawn(listed.id, listed.labels, functools.partial(self._clear_container, listed))
         for network in await services.engine.networks.labelled(services.labels):
-            name = network.labels.get(SANDBOX_LABEL, "")
-            if not self._is_claimed(name) and not network.labels.get(ROLE_LABEL, "").startswith(MONITORING_ROLE):
-                drift = Drift(Kind.ORPHAN, "network", None, network.name)
-                await self._remove(network.id, name, drift, services.engine.networks.remove)
+            if self._is_stray_network(network):
+                self._spawn(network.id, network.labels, functools.partial(self._clear_network, network))
+
+    def _spawn(self, ref: str, labels: Mapping[str, str], clear: Callable[[], Awaitable[None]]) -> None:
+        async def job() -> None:
+            try:
+                # Whoever holds the lock may have made the object, and not yet recorded it.
+                async with self._services.records.lock(labels.get(SANDBOX_LABEL) or ref):
+                    await clear()
+            finally:
+                self._clearing.discard(ref)
+
+        if ref not in self._clearing:
+            self._clearing.add(ref)
+            self._services.tasks.spawn(job(), f"clear stray {ref[:12]}")
 
     async def clear_beside(self, record: Record) -> None:
         """Before a repair, which a look-alike with the sandbox's ports would hinder. The caller holds the lock."""
@@ -73,16 +81,28 @@ class Strays:
         drift = Drift(Kind.LOOK_ALIKE if self._is_claimed(name) else Kind.ORPHAN, "container", None, listed.name)
         await self._remove(listed.id, name, drift, services.engine.containers.remove)
 
+    def _is_stray_network(self, network: SeenNetwork) -> bool:
+        name = network.labels.get(SANDBOX_LABEL, "")
+        if name in self._services.run_claims or network.labels.get(ROLE_LABEL, "").startswith(MONITORING_ROLE):
+            return False
+        record = self._services.records.get(name)
+        return record is None or network.name not in map(record.claim.docker_name, ("inner", "outer"))
+
+    async def _clear_network(self, network: SeenNetwork) -> None:
+        networks = self._services.engine.networks
+        if await networks.inspect(network.id) and self._is_stray_network(network):
+            drift = Drift(Kind.ORPHAN, "network", None, network.name)
+            await self._remove(network.id, network.labels.get(SANDBOX_LABEL, ""), drift, networks.remove)
+
     async def _remove(self, ref: str, name: str, drift: Drift, remove: Callable[[str], Awaitable[bool]]) -> None:
-        journal = self._services.journal
+        records = self._services.records
         if name.startswith(RUN_PREFIX):
             await remove(ref)
             return
         if ref not in self._reported:
-            with contextlib.suppress(JournalUnavailable):
-                journal.record("drift.detected", sandbox=name or None, **drift._asdict())
-                self._reported.add(ref)
+            records.report(name or None, Note("drift.detected", drift._asdict()))
+            self._reported.add(ref)
         if self._services.config.drift == "repair":
             await remove(ref)
             self._reported.discard(ref)
-            journal.record("drift.repaired", sandbox=name or None, **drift._asdict())
+            records.report(name or None, Note("drift.repaired", drift._asdict()))

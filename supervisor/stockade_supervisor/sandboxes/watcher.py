@@ -1,23 +1,28 @@
 """The loops that say where to look: Docker's events, the gates' spools, and a sweep for what those miss."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Callable
 
 import structlog
 
 from stockade.errors import EngineUnavailable, StockadeError
-from stockade.plan import HOME_LABEL, ROLE_LABEL, SANDBOX_LABEL
+from stockade.plan import HOME_LABEL, SANDBOX_LABEL
 from stockade_supervisor.engine import Change
 from stockade_supervisor.sandboxes.reconciler import Reconciler
 from stockade_supervisor.services import Services
 
 log = structlog.get_logger()
-_ACTIONS = ("start", "die", "destroy", "update", "pause", "rename", "connect", "disconnect")
+_ACTIONS = ("create", "start", "die", "destroy", "update", "pause", "rename", "connect", "disconnect")
 _SPAN_SECONDS = 15.0
 _RECONNECT_SECONDS = 1.0
 _SPOOL_SECONDS = 0.5
+_SPOOL_RETRY_SECONDS = 5.0
 _SWEEP_WIDTH = 4
+_PATIENCE_SECONDS = 1.0
+SWEEP_SIZE = 20
+"""Sandboxes in one sweep. A look costs up to five calls, and an idle supervisor should cost next to nothing."""
 
 
 class Watcher:
@@ -27,9 +32,9 @@ class Watcher:
         self._reconciler = reconciler
         self._tampered = tampered
         self._strays_wanted = asyncio.Event()
-        self._sweep_wanted = asyncio.Event()
+        self._events_missed = asyncio.Event()
         self.last_sweep = 0.0
-        """When every sandbox had last been looked at."""
+        """When the last sweep ended."""
         self.sweep_seconds = 0.0
 
     async def follow_engine(self) -> None:
@@ -40,7 +45,7 @@ class Watcher:
             try:
                 await self._services.engine.probe()
                 if was_down:
-                    self._sweep_wanted.set()
+                    self._events_missed.set()
                 was_down = False
                 async for change in self._services.engine.changes(since, until, _ACTIONS):
                     self._heard(change)
@@ -61,7 +66,7 @@ class Watcher:
                 self._services.spools.poll()
             except (StockadeError, OSError) as error:
                 log.warning("cannot take the gates' events", error=str(error))
-                await asyncio.sleep(_SPAN_SECONDS)
+                await asyncio.sleep(_SPOOL_RETRY_SECONDS)
 
     async def clear_strays(self) -> None:
         while True:
@@ -75,43 +80,55 @@ class Watcher:
                 log.warning("cannot clear strays", error=str(error))
 
     async def sweep(self) -> None:
+        """Look at the next sandboxes in turn, or at all of them when events may have been missed."""
+        turns: list[str] = []
         while True:
-            self._sweep_wanted.clear()
+            names = [record.name for record in self._services.records.all()]
+            if not (self._events_missed.is_set() or len(names) <= SWEEP_SIZE):
+                turns += names if len(turns) < SWEEP_SIZE else []
+                names, turns = turns[:SWEEP_SIZE], turns[SWEEP_SIZE:]
+            self._events_missed.clear()
             self._strays_wanted.set()
             began = time.time()
-            names = [record.name for record in self._services.records.all()]
             async with asyncio.TaskGroup() as group:
                 for _ in range(_SWEEP_WIDTH):
                     group.create_task(self._sweep_some(names), name="sweep")
             self.last_sweep = time.time()
             self.sweep_seconds = self.last_sweep - began
-            try:
+            with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(self._services.config.sweep_interval):
-                    await self._sweep_wanted.wait()
-            except TimeoutError:
-                pass
+                    await self._events_missed.wait()
 
     async def _sweep_some(self, names: list[str]) -> None:
         while names:
             name = names.pop()
-            if self._services.records.lock(name).locked():
-                self._reconciler.wake(name)
-            else:
-                await self._reconciler.reconcile(name)
+            busy = self._services.records.lock(name).locked()
+            # A look that hangs goes on by itself, and holds up no other.
+            await asyncio.wait([self._reconciler.wake(name)], timeout=0 if busy else _PATIENCE_SECONDS)
 
     def _heard(self, change: Change) -> None:
         services, facts = self._services, change.attributes
         if change.action in ("update", "pause", "connect"):
             self._tampered(facts.get("container", change.id))
         if change.kind != "container":
-            prefix = f"stockade-{services.home_id}-"
-            named = facts.get("name", change.id).removeprefix(prefix).rpartition("-")[0]
-            for record in services.records.all():
-                if record.name == named or facts.get("container", "") in (record.gate_id, record.agent_id):
-                    self._reconciler.wake(record.name)
+            self._heard_of_network_or_volume(change)
         elif facts.get(HOME_LABEL) == services.home_id and facts.get("name") not in services.transients:
             found = services.records.get(facts.get(SANDBOX_LABEL, ""))
+            planned = found and facts.get("name", "") in map(found.container_name, ("gate", "agent"))
             if found and change.id in (found.gate_id, found.agent_id):
                 self._reconciler.wake(found.name)
-            elif change.action == "start" and facts.get(ROLE_LABEL) not in ("run", "helper"):
+            elif change.action == "start" or (change.action == "create" and not planned):
                 self._strays_wanted.set()
+
+    def _heard_of_network_or_volume(self, change: Change) -> None:
+        """These events carry no labels."""
+        records, facts = self._services.records, change.attributes
+        name = facts.get("name", change.id)
+        if found := records.get(name.removeprefix(f"stockade-{self._services.home_id}-").rpartition("-")[0]):
+            self._reconciler.wake(found.name)
+        elif (change.kind, change.action) == ("network", "create"):
+            self._strays_wanted.set()
+        if member := facts.get("container"):
+            for record in records.all():
+                if member in (record.gate_id, record.agent_id):
+                    self._reconciler.wake(record.name)

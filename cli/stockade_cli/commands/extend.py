@@ -1,0 +1,21 @@
+"""`stockade extend`: moves a sandbox's deadline."""
+
+import click
+
+
+@click.command("extend")
+@click.argument("name")
+@click.argument("by", metavar="TIME")
+@click.option("--reason", metavar="TEXT", help="Why, for the journal, like 'tests still running'.")
+@click.option("--json", "as_json", is_flag=True, help="Print the sandbox as `stockade ls --json` would.")
+def command(name: str, by: str, reason: str | None, as_json: bool) -> None:
+    """Add time to a sandbox's deadline, up to its max_ttl.
+
+    \b
+    Example:
+      stockade extend demo 30m --reason "tests still running"
+    """
+    from stockade.units import parse_duration
+    from stockade_cli.lifetime import change
+
+    change(name, "extend", {"by": parse_duration(by), "reason": reason}, as_json)

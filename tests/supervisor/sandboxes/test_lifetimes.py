@@ -1,0 +1,173 @@
+"""TTLs, idleness, extensions, stops, starts and exits, on the real engine."""
+
+import json
+import time
+
+import pytest
+
+from stockade.errors import Conflict, Refused
+from tests.support.boxes import GATED, PATIENCE, Declared, declared, is_running, on_demand, seconds
+from tests.support.side_by_side import side_by_side
+from tests.support.site import docker, eventually, inspect
+
+pytestmark = pytest.mark.docker
+DEAF_TO_TERM = ["sh", "-c", "trap 'date +%s.%N >> /data/term' TERM; while :; do sleep 0.2; done"]
+
+
+def types(box):
+    return [event["type"] for event in box.events() if event["type"] != "run.finished"]
+
+
+@side_by_side
+def test_expiry_warns_then_terminates_keeps_the_data_and_is_final(shared):
+    box = declared(shared, ttl=16, grace=7, command=DEAF_TO_TERM)
+    deadline = box.deadline
+    box.until("ttl.terminating")
+    with pytest.raises(Conflict, match="Too late"):
+        box.do("extend", by="1h")
+    assert box.until("ttl.expired")[0]["cause"] == "ttl"
+    assert types(box) == ["sandbox.created", "sandbox.started", "ttl.warning", "ttl.terminating", "ttl.expired"]
+    assert seconds(inspect(box.container)["State"]["FinishedAt"]) >= deadline
+
+    docker("start", box.gate, box.container, check=False)
+    eventually(lambda: not is_running(box.container) and not is_running(box.gate), PATIENCE)
+    assert box.lease(ttl=3600)["state"] == "expired"
+    shared.call("DELETE", f"leases/{box.name}", {"owner": box.owner})
+    answer = box.create().lease()
+    assert (answer["state"], seconds(answer["expires_at"])) == ("expired", deadline)
+    assert "stays so" in answer["notices"][0]
+    assert not is_running(box.container)
+
+    asked = time.time()
+    box.do("start")
+    assert box.deadline >= asked + 3600
+    assert deadline - 7 <= float(box.sh("cat /data/term")) <= deadline
+    assert len(box.events("ttl.expired")) == 1
+
+
+@pytest.mark.parametrize("use", ["exec", "egress"])
+@side_by_side
+def test_use_keeps_an_idle_timeout_away(shared, use):
+    if use == "exec":
+        box = on_demand(shared, idle_timeout=8)
+        box.sh("sleep 12")
+    else:
+        script = "for _ in $(seq 12); do curl -s -m 1 http://allowed.test:8000/; sleep 1; done; sleep infinity"
+        # The gate's resolver is its own loopback, so no question leaves it.
+        egress = {"allow": ["allowed.test:8000"], "resolvers": ["127.0.0.1"]}
+        box = on_demand(shared, idle_timeout=8, command=["sh", "-c", script], egress=egress)
+    (expired,) = box.until("ttl.expired")
+    assert expired["cause"] == "idle"
+    assert seconds(expired["time"]) - seconds(box.events("sandbox.started")[0]["time"]) > 15
+
+
+@side_by_side
+def test_an_extension_outlives_the_old_deadline_up_to_max_ttl(shared):
+    box = on_demand(shared, ttl=12, max_ttl="1h")
+    first = box.deadline
+    box.do("extend", by="10m")
+    done = shared.cli("extend", box.name, "20m", "--reason", "tests still running", "--json", check=True)
+    assert seconds(json.loads(done.stdout)["expires_at"]) == pytest.approx(first + 1800, abs=0.01)
+    refused = shared.cli("extend", box.name, "1h")
+    assert (refused.returncode, "At most 29m48s more" in refused.stderr) == (1, True)
+    box.do("extend", by="29m48s")
+    assert [event["reason"] for event in box.events("ttl.extended")] == [None, "tests still running", None]
+    time.sleep(max(first + 1 - time.time(), 0))
+    assert box.sh("echo alive") == "alive"
+    assert not box.events("drift")
+
+
+@pytest.mark.parametrize("ahead", [0.3, 0.1])
+@side_by_side
+def test_an_extension_that_races_the_expiry_has_one_winner(shared, ahead):
+    box = on_demand(shared, ttl=6)
+    row = shared.row(box.name)
+    time.sleep(max(seconds(row["expires_at"]) - ahead - time.time(), 0))
+    try:
+        box.do("extend", by="1h")
+    except (Conflict, LookupError):
+        box.until("sandbox.removed")
+        assert (len(box.events("ttl.expired")), box.events("ttl.extended")) == (1, [])
+        assert inspect(row["volume"], "volume") is None
+    else:
+        assert box.sh("sleep 2; echo alive") == "alive"
+        assert not box.events("ttl.expired") + box.events("drift")
+
+
+@side_by_side
+def test_the_ttl_runs_on_while_stopped(shared):
+    box = declared(shared, ttl="1h")
+    deadline = box.deadline
+    box.sh("echo data > /data/kept")
+    assert "is stopped" in shared.cli("stop", box.name, check=True).stdout
+    assert not is_running(box.container)
+    assert not is_running(box.gate)
+    assert box.lease()["state"] == box.do("stop")["state"] == "stopped"
+    box.do("start")
+    assert (box.deadline, box.sh("cat /data/kept")) == (deadline, "data")
+    box.do("stop")
+    box.lease(ttl=1)
+    assert box.until("ttl.expired")[0]["lateness"] == 0
+    assert not box.events("sandbox.exited") + box.events("drift")
+
+
+@pytest.mark.parametrize(
+    ("script", "code", "cause"),
+    [("exit 0", 0, "completed"), ("exit 3", 3, "failed"), ("exec tail /dev/zero", 137, "out_of_memory")],
+)
+@side_by_side
+def test_an_agent_that_exits_is_reported_with_its_cause(shared, script, code, cause):
+    restart = "never" if code else "on-failure"
+    box = on_demand(shared, command=["sh", "-c", script], limits={"memory": "64m"}, restart=restart)
+    (event,) = box.until("sandbox.exited")
+    assert (event["exit_code"], event["cause"], event["restarting"]) == (code, cause, False)
+    assert (box.state, box.cause) == ("stopped", cause)
+    eventually(lambda: not is_running(box.gate), PATIENCE)
+    assert not box.events("drift")
+
+
+@side_by_side
+def test_a_failing_agent_is_restarted_with_back_off_inside_its_ttl(shared):
+    script = "echo >> /data/tries; [ $(wc -l < /data/tries) = 3 ] && exec sleep infinity; exit 1"
+    box = on_demand(shared, command=["sh", "-c", script], restart="on-failure")
+    deadline = box.deadline
+    starts, exits = box.until("sandbox.started", 3), box.events("sandbox.exited")
+    assert [event["restarting"] for event in exits] == [True, True]
+    assert seconds(starts[2]["time"]) - seconds(exits[1]["time"]) >= 2
+    assert (box.state, box.deadline) == ("running", deadline)
+
+
+@side_by_side
+def test_a_ttl_shorter_than_the_start_ends_as_an_expiry(shared):
+    box = on_demand(shared, ttl="0.05s", **GATED)
+    box.until("sandbox.removed")
+    assert len(box.events("ttl.expired")) == 1
+    assert not shared.objects(sandbox=box.name)
+
+
+@pytest.mark.parametrize(
+    ("weakened", "named"),
+    [
+        ({"user": "0:0"}, "agent.user"),
+        ({"pid_namespace_of": None}, "agent.pid_namespace"),
+        ({"cap_add": ("NET_RAW",)}, "agent.cap_add"),
+        ({"env": {"EXTRA": "1"}}, "agent.env.EXTRA"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+@side_by_side
+def test_a_weakened_container_is_refused_and_never_started(shared, weakened, named):
+    box = Declared(shared).create(**weakened)
+    with pytest.raises(Refused, match=named):
+        box.lease()
+    assert [inspect(name)["State"]["Status"] for name in (box.gate, box.container)] == ["created"] * 2
+    box.remove()
+
+
+@side_by_side
+def test_new_pass_env_values_need_new_containers(shared):
+    box = declared(shared, pass_env=["MODEL"], passed={"MODEL": "first-model"})
+    box.request["passed"] = {"MODEL": "second-model"}
+    with pytest.raises(Refused, match=r"agent\.env\.MODEL differs"):
+        box.lease()
+    assert box.state == "running"
