@@ -14,8 +14,9 @@ class Workplace:
     uid: int = profile.AGENT_UID
     gid: int = profile.AGENT_UID
     mounts: tuple[Mount, ...] = ()
-    inodes: tuple[tuple[int, ...], ...] = ()
-    """Identifies each mounted or masked file. A container holds those, whatever the paths name later."""
+    files: tuple[tuple[str, tuple[int, ...]], ...] = ()
+    """Each mounted or masked path, and what identifies its file. A container holds that, whatever the path names
+    later."""
 
 
 def plan_run(

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import json
-from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
@@ -17,6 +16,7 @@ from stockade_supervisor.tasks import cancel
 
 BACKLOG_BYTES = 24 << 20
 """Output kept for a slow reader before the command has to wait. The default caps fit, so none times out for it."""
+_WRITE_BYTES = 1 << 18
 _BROKEN = (ConnectionError, HttpProcessingError, web.RequestPayloadError)
 
 
@@ -24,8 +24,8 @@ class HttpChannel:
     def __init__(self, request: web.Request) -> None:
         self._request = request
         self._response = web.StreamResponse(headers={"Content-Type": "application/octet-stream"})
-        self._frames: deque[bytes | None] = deque()
-        self._backlog = 0
+        self._backlog = bytearray()
+        self._complete = False
         self._queued, self._sent = asyncio.Event(), asyncio.Event()
         self._passed = {Frame.STDOUT: 0, Frame.STDERR: 0}
         self.actor = actor_of(request)
@@ -54,7 +54,7 @@ class HttpChannel:
         if data:
             self._passed[source] += len(data)
             self._queue(wire.pack(source, data))
-            while self._backlog > self.backlog_bytes:
+            while len(self._backlog) > self.backlog_bytes:
                 self._sent.clear()
                 await self._sent.wait()
 
@@ -63,10 +63,8 @@ class HttpChannel:
 
     async def serve(self, work: Callable[[Body], Awaitable[dict[str, Any]]]) -> web.StreamResponse:
         """Read the request, do the work while its output is sent, and end with its result or its error."""
-        channels, handle = (
-            self._request.app[SERVING].channels,
-            self._request.query.get("handle") or hex(id(self)),
-        )
+        channels = self._request.app[SERVING].channels
+        handle = self._request.query.get("handle") or hex(id(self))
         channels[handle] = self
         sender = asyncio.create_task(self._send(), name="send output")
         try:
@@ -75,7 +73,7 @@ class HttpChannel:
                 self._queue(wire.pack(Frame.RESULT, json.dumps(result).encode()))
             except errors.StockadeError as error:
                 self._queue(wire.pack(Frame.ERROR, json.dumps(errors.to_wire(error)).encode()))
-            self._queue(None)
+            self._complete = True
             await sender
         finally:
             channels.pop(handle, None)
@@ -92,23 +90,21 @@ class HttpChannel:
         except (asyncio.IncompleteReadError, *_BROKEN):
             raise errors.InvalidInput("The request was cut off.") from None
 
-    def _queue(self, frame: bytes | None) -> None:
-        self._frames.append(frame)
-        self._backlog += len(frame or b"")
+    def _queue(self, frame: bytes) -> None:
+        self._backlog += frame
         self._queued.set()
 
     async def _send(self) -> None:
         """Goes on emptying the queue when the caller has left, so that the command is not held up."""
         with contextlib.suppress(ConnectionError):
             await self._response.prepare(self._request)
-        while True:
-            while not self._frames:
+        while self._backlog or not self._complete:
+            await self._queued.wait()
+            data = bytes(self._backlog[:_WRITE_BYTES])
+            del self._backlog[:_WRITE_BYTES]
+            if not self._backlog:
                 self._queued.clear()
-                await self._queued.wait()
-            if (frame := self._frames.popleft()) is None:
-                return
             if not self.gone:
                 with contextlib.suppress(ConnectionError):
-                    await self._response.write(frame)
-            self._backlog -= len(frame)
+                    await self._response.write(data)
             self._sent.set()

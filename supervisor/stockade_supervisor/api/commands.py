@@ -7,7 +7,8 @@ from aiohttp import web
 from stockade.plan import profile
 from stockade.run_spec import CommandSpec, ExecSpec, RunSpec
 from stockade_supervisor.api.channel import HttpChannel
-from stockade_supervisor.api.requests import PARTS, SERVING, Body, actor_of, body_of, name_of, services_of
+from stockade_supervisor.api.requests import PARTS, SERVING, actor_of, body_of, name_of, services_of
+from stockade_supervisor.commands.ceilings import within_ceilings
 from stockade_supervisor.commands.command import Command
 from stockade_supervisor.commands.process import call_off
 
@@ -17,27 +18,23 @@ routes = web.RouteTableDef()
 @routes.post("/v1/runs")
 async def run(request: web.Request) -> web.StreamResponse:
     channel = HttpChannel(request)
-    return await channel.serve(lambda body: _take(request, channel, Command(RunSpec.parse(body))))
+    return await channel.serve(lambda body: _take(request, channel, RunSpec.parse(body)))
 
 
 @routes.post("/v1/sandboxes/{name}/exec")
 async def execute(request: web.Request) -> web.StreamResponse:
     channel = HttpChannel(request)
-
-    async def work(body: Body) -> dict[str, Any]:
-        if body.get("timeout") is None:
-            body["timeout"] = services_of(request).config.ceilings.timeout
-        return await _take(request, channel, Command(ExecSpec.parse(body), name_of(request)))
-
-    return await channel.serve(work)
+    return await channel.serve(lambda body: _take(request, channel, ExecSpec.parse(body), name_of(request)))
 
 
-async def _take(request: web.Request, channel: HttpChannel, command: Command) -> dict[str, Any]:
-    spec = command.spec
+async def _take(
+    request: web.Request, channel: HttpChannel, asked: RunSpec | ExecSpec, sandbox: str | None = None
+) -> dict[str, Any]:
+    spec = within_ceilings(services_of(request).config, asked)
     # A terminal is read by a person, and would seem to hang at the cap.
     if not (isinstance(spec, ExecSpec) and spec.tty and "max_output" not in spec.model_fields_set):
         channel.max_output = spec.max_output
-    return await request.app[PARTS].road.take(command, channel)
+    return await request.app[PARTS].road.take(Command(spec, sandbox), channel)
 
 
 @routes.post("/v1/commands/{handle}/cancel")
@@ -54,6 +51,12 @@ async def resize(request: web.Request) -> web.Response:
     if channel and channel.on_resize:
         channel.on_resize(body.typed("rows", int), body.typed("columns", int))
     return web.json_response({"found": channel is not None})
+
+
+@routes.get("/v1/pools")
+async def pools(request: web.Request) -> web.Response:
+    road = request.app[PARTS].road
+    return web.json_response({"run": road.runs.pool.shown(), "exec": road.execs.pool.shown()})
 
 
 @routes.post("/v1/check")

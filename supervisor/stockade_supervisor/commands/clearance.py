@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import posixpath
 import time
 from collections.abc import Mapping, Sequence
 
 import structlog
 
+from stockade.errors import Refused
 from stockade.outcomes import EXIT_REFUSED, Outcome
 from stockade.plan import profile
 from stockade.run_spec import ExecSpec
@@ -15,6 +17,7 @@ from stockade_supervisor.commands.approvals import Approval, Approvals
 from stockade_supervisor.commands.command import Command
 from stockade_supervisor.commands.process import Channel, Ending
 from stockade_supervisor.journal import JournalUnavailable
+from stockade_supervisor.journal.masking import masked, secret_values
 from stockade_supervisor.policy import Gateway, Ruling, Verdict
 from stockade_supervisor.services import Services
 
@@ -44,6 +47,8 @@ class Clearance:
         ruling = await self.judge(spec.argv, spec.context, spec.env, spec.stdin, self._folder(command))
         if ruling.verdict is Verdict.allow:
             return None
+        # A reason quotes the command, and goes into the journal.
+        ruling = dataclasses.replace(ruling, reason=masked(ruling.reason, secret_values(spec.env)))
         if ruling.verdict is Verdict.approve:
             return await self._approved(command, channel, ruling)
         self._services.journal.record(
@@ -80,6 +85,8 @@ class Clearance:
                 reason = f"{found.decided_by} denied this command (rule {ruling.rule}). Do not try it again."
                 return Ending(Outcome.BLOCKED, EXIT_REFUSED, reason=reason, approval_id=asked.id)
             if found.status == "granted" and not (channel.gone or channel.cancelled.done()):
+                if vault.digest({"request": command.identity()}) != digest:
+                    raise Refused("A path in the request leads elsewhere than when it was approved. Ask again.")
                 self.approvals.use(found, channel.actor)
                 return found
             reason = f"{problem}{needs} {how}; then repeat the same request with that token."

@@ -12,8 +12,9 @@ from stockade.plan import profile
 from stockade.plan.run import Workplace
 from stockade.run_spec import RunSpec
 from stockade_supervisor.commands import bubblewrap, workplace
-from stockade_supervisor.commands.local_process import LocalProcess, marked
-from stockade_supervisor.commands.process import Channel, Ending, Progress, failure, supervise
+from stockade_supervisor.commands.local_process import LocalProcess
+from stockade_supervisor.commands.process import Channel, Ending, Progress, failure, mark, supervise, unless_cancelled
+from stockade_supervisor.commands.shim_script import marked
 from stockade_supervisor.services import Services
 
 _CANNOT_GIVE = {
@@ -31,6 +32,8 @@ _WARNINGS = {
 async def fall_back(services: Services, spec: RunSpec, channel: Channel, progress: Progress, why: str) -> Ending:
     """`why` says what is wrong with Docker."""
     _check_permitted(services, spec, why)
+    unless_cancelled(channel)
+    # Waiting for Docker can have taken seconds, so the paths are looked at again.
     place, _ = workplace.survey(services, spec, channel.actor.homes)
     progress.isolation = Isolation.NONE if spec.fallback == "host" else Isolation.BUBBLEWRAP
     warning = f"{_WARNINGS[spec.fallback]} {why}"
@@ -76,7 +79,7 @@ async def _on_host(
         os.chown(scratch, place.uid, place.gid)
     env = {"PATH": os.environ.get("PATH", bubblewrap.PATH), "LANG": "C.UTF-8", "HOME": scratch, **spec.env}
     cwd = next((mount.source for mount in place.mounts if mount.target == profile.WORKSPACE), scratch)
-    process = LocalProcess(progress.id, marked(progress.id, spec.argv), env, stdin=spec.stdin, cwd=cwd, **owner)
+    process = LocalProcess(progress.id, marked(mark(progress.id), spec.argv), env, stdin=spec.stdin, cwd=cwd, **owner)
     cleanup.callback(process.close)
     return await supervise(process, channel, spec.timeout, stdin=spec.stdin)
 
@@ -104,7 +107,7 @@ async def _in_bubblewrap(
     )
     status = data("")
     program = shutil.which("bwrap") or "bwrap"
-    argv = [program, "--args", str(options), "--json-status-fd", str(status), *marked(progress.id, spec.argv)]
+    argv = [program, "--args", str(options), "--json-status-fd", str(status), *marked(mark(progress.id), spec.argv)]
     process = LocalProcess(progress.id, argv, {}, stdin=spec.stdin, pass_fds=descriptors, **_as_owner(spec, place))
     cleanup.callback(process.close)
     ending = await supervise(process, channel, spec.timeout, stdin=spec.stdin)

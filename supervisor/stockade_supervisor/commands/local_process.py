@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,29 +10,24 @@ from typing import Any
 import psutil
 
 from stockade.errors import Unavailable
-from stockade.outcomes import Outcome
 from stockade.wire import Frame
-from stockade_supervisor.commands.process import Channel, Ending, mark
+from stockade_supervisor.commands.process import Channel, Ending, exited, mark
 from stockade_supervisor.tasks import cancel
 
 _CHUNK = 1 << 16
-_DRAIN_SECONDS = 1
+_LARGEST_PIPE = 1 << 20
 _KILL_ROUNDS = 100
 
 
-def marked(command_id: str, argv: Sequence[str]) -> list[str]:
-    """The command under a shell that marks it, and that reports a missing program as 127."""
-    return ["/bin/sh", "-c", f'ulimit -m {mark(command_id)} && exec "$@"', "sh", *argv]
-
-
-def kill_marked(command_id: str) -> None:
-    """End a command's whole tree, also what has left its session or lost its parent."""
+def kill_marked(command_id: str, session: int | None = None) -> None:
+    """End a command's whole tree: what has left its session or lost its parent still bears its mark."""
     wanted = mark(command_id) << 10
     for _ in range(_KILL_ROUNDS):
         found = False
         for process in psutil.process_iter():
-            with contextlib.suppress(psutil.Error):
-                if process.rlimit(psutil.RLIMIT_RSS)[1] == wanted and process.status() != psutil.STATUS_ZOMBIE:
+            with contextlib.suppress(psutil.Error, OSError):
+                belongs = os.getsid(process.pid) == session or process.rlimit(psutil.RLIMIT_RSS)[1] == wanted
+                if belongs and process.status() != psutil.STATUS_ZOMBIE:
                     process.kill()
                     found = True
         if not found:
@@ -63,7 +57,7 @@ class LocalProcess:
             os.set_blocking(each.fileno(), False)
 
     async def pump(self, channel: Channel) -> Ending:
-        sources = zip((Frame.STDOUT, Frame.STDERR), self._pipes, strict=False)
+        sources = list(zip((Frame.STDOUT, Frame.STDERR), self._pipes, strict=False))
         copies = [asyncio.create_task(_copy(pipe.fileno(), source, channel)) for source, pipe in sources]
         handle = os.pidfd_open(self._child.pid)
         try:
@@ -71,13 +65,13 @@ class LocalProcess:
             code = self._child.wait()
             # As in a container, nothing outlives the command.
             await self.kill()
-            await asyncio.wait(copies, timeout=_DRAIN_SECONDS)
         finally:
             os.close(handle)
             await cancel(*copies)
-        if code < 0:
-            return Ending(Outcome.EXITED, 128 - code, signal.Signals(-code).name if -code < signal.SIGRTMIN else None)
-        return Ending(Outcome.EXITED, code)
+        for source, pipe in sources:
+            with contextlib.suppress(BlockingIOError):
+                await channel.output(source, os.read(pipe.fileno(), _LARGEST_PIPE))
+        return exited(128 - code if code < 0 else code, signalled=code < 0)
 
     async def write(self, data: bytes) -> bool:
         descriptor = self._pipes[2].fileno()
@@ -94,8 +88,7 @@ class LocalProcess:
         self._pipes[2].close()
 
     async def kill(self) -> None:
-        self._child.kill()
-        await asyncio.to_thread(kill_marked, self._command_id)
+        await asyncio.to_thread(kill_marked, self._command_id, self._child.pid)
 
     def close(self) -> None:
         self._child.kill()

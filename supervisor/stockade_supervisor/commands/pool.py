@@ -38,10 +38,17 @@ class Pool(Generic[W]):
         self._tasks = tasks
         self._size, self._total, self._idle = min(size, total), total, idle
         self._shelves: dict[Hashable, _Shelf[W]] = {}
+        # For spares that were still starting when they were changed.
+        self._changed: deque[str] = deque(maxlen=1024)
 
     @property
     def waiting(self) -> int:
         return sum(len(shelf.spares) for shelf in self._shelves.values())
+
+    def shown(self) -> dict[str, Any]:
+        spares = [task for shelf in self._shelves.values() for task in shelf.spares]
+        ready = [spare.id for spare in map(_ready, spares) if spare]
+        return {"ready": ready, "starting": sum(not task.done() for task in spares)}
 
     async def take(self, key: Hashable, version: object, make: Callable[[], Coroutine[Any, Any, W]]) -> tuple[W, bool]:
         """Return a shim that answers, and whether it was waiting. Spares of another version are discarded."""
@@ -64,6 +71,7 @@ class Pool(Generic[W]):
 
     def discard(self, container_id: str) -> None:
         """Somebody has changed this container, so it may be weaker than its plan."""
+        self._changed.append(container_id)
         for shelf in self._shelves.values():
             for task in [task for task in shelf.spares if (spare := _ready(task)) and spare.id == container_id]:
                 shelf.spares.remove(task)
@@ -83,7 +91,7 @@ class Pool(Generic[W]):
                 self._refill(key, shelf)
                 await asyncio.wait([task])
             spare = _ready(task)
-            if spare and await spare.shim.answers(ANSWER_SECONDS):
+            if spare and await spare.shim.answers(ANSWER_SECONDS) and spare.id not in self._changed:
                 return spare, not waited
             _discard(task)
             if waited:

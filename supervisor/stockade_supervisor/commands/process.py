@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -26,7 +27,7 @@ class Ending:
     outcome: Outcome
     exit_code: int
     signal: str | None = None
-    """Only when it is known. A shell reports a signal and an exit with 128 plus its number alike."""
+    """Only when it is known that a signal ended it. An exit code of 128 plus a number does not show that."""
     reason: str | None = None
     warning: str | None = None
     approval_id: str | None = None
@@ -36,13 +37,22 @@ def failure(reason: str) -> Ending:
     return Ending(Outcome.ERROR, EXIT_FAILURE, reason=reason)
 
 
-def exited(code: int, memory_kills: bool) -> Ending:
+def cancelled(reason: str, warning: str | None = None) -> Ending:
+    return Ending(Outcome.ERROR, EXIT_CANCELLED, reason=reason, warning=warning)
+
+
+def exited(code: int, memory_kills: bool = False, *, signalled: bool = False) -> Ending:
     """The exit code alone proves nothing: the kernel must have counted a kill, too."""
     if memory_kills and code == KILLED:
         reason = "The command was killed for passing its memory limit. Use less, or raise the limit."
         return Ending(Outcome.OUT_OF_MEMORY, code, "SIGKILL", reason)
     warning = "A process was killed for passing the memory limit." if memory_kills else None
-    return Ending(Outcome.EXITED, code, warning=warning)
+    name = signal.Signals(code - 128).name if signalled and 0 < code - 128 <= signal.SIGSYS else None
+    return Ending(Outcome.EXITED, code, name, warning=warning)
+
+
+class Cancelled(Exception):
+    """The command was called off before it began."""
 
 
 class Channel(Protocol):
@@ -118,7 +128,7 @@ async def supervise(process: Process, channel: Channel, timeout: float | None, *
         warning = await _kill(process)
         await asyncio.wait([pump], timeout=_DRAIN_SECONDS)
         if reason:
-            return Ending(Outcome.ERROR, EXIT_CANCELLED, "SIGKILL", reason, warning)
+            return cancelled(reason, warning)
         reason = f"The command was ended at its timeout of {format_duration(timeout or 0)}."
         return Ending(Outcome.TIMED_OUT, EXIT_TIMED_OUT, "SIGKILL", reason, warning)
     finally:
@@ -135,12 +145,19 @@ def call_off(channel: Channel, reason: str) -> None:
         channel.cancelled.set_result(reason)
 
 
+def unless_cancelled(channel: Channel, clear_up: Callable[[], None] = lambda: None) -> None:
+    """Call just before a command begins: its caller may have pressed Ctrl-C while its container started."""
+    if channel.cancelled.done():
+        clear_up()
+        raise Cancelled(channel.cancelled.result())
+
+
 async def _kill(process: Process) -> str | None:
     try:
         async with asyncio.timeout(_KILL_SECONDS):
             await process.kill()
     except (StockadeError, TimeoutError) as error:
-        return f"The command may still be running, as it could not be killed: {error or 'Docker hangs.'}"
+        return f"The command may still be running, as it could not be killed: {str(error) or 'Docker hangs.'}"
     return None
 
 

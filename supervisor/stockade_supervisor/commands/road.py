@@ -1,5 +1,6 @@
 """Takes a command from request to result. Nothing runs that the journal has not been told of."""
 
+import asyncio
 import contextlib
 import time
 from typing import Any
@@ -8,14 +9,15 @@ import structlog
 
 from stockade.errors import StockadeError
 from stockade.outcomes import EXIT_FAILURE, Isolation, Outcome
+from stockade.plan.run import Workplace
 from stockade.run_spec import RunSpec
-from stockade_supervisor import capacity
 from stockade_supervisor.commands import workplace
 from stockade_supervisor.commands.clearance import Clearance
 from stockade_supervisor.commands.command import Command
-from stockade_supervisor.commands.execs import Execs, kill_tree
+from stockade_supervisor.commands.exec_process import kill_tree
+from stockade_supervisor.commands.execs import Execs
 from stockade_supervisor.commands.local_process import kill_marked
-from stockade_supervisor.commands.process import UNDER_WAY, Channel, Ending, Progress, failure
+from stockade_supervisor.commands.process import UNDER_WAY, Cancelled, Channel, Ending, Progress, cancelled, failure
 from stockade_supervisor.commands.runs import Runs
 from stockade_supervisor.journal import JournalUnavailable
 from stockade_supervisor.services import Services
@@ -34,7 +36,7 @@ class Road:
     async def take(self, command: Command, channel: Channel) -> dict[str, Any]:
         """Return the result, less its output. Only a caller's mistake raises."""
         services, progress = self._services, Progress()
-        self._check(command, channel, progress)
+        place = self._check(command, channel, progress)
         progress.facts = {"actor": channel.actor.name, "sandbox": command.sandbox, "run": progress.id}
         progress.facts |= command.recorded(services.vault.known())
         began = None
@@ -43,10 +45,15 @@ class Road:
             if isinstance(cleared, Ending):
                 ending = cleared
             else:
-                progress.facts |= {"approval_id": cleared.id} if cleared else {}
+                if cleared:
+                    progress.facts["approval_id"] = cleared.id
+                    # The workspace may have changed while the command waited.
+                    place = self._check(command, channel, progress)
                 progress.note_under_way(services.journal)
                 began = time.monotonic()
-                ending = await self._execute(command, channel, progress)
+                ending = await self._execute(command, place, channel, progress)
+        except Cancelled as reason:
+            ending = cancelled(str(reason))
         except StockadeError as error:
             ending = failure(str(error))
         except Exception:
@@ -65,24 +72,23 @@ class Road:
                 if record and record.running:
                     await kill_tree(services, record, command_id)
                 elif facts["sandbox"] is None:
-                    kill_marked(command_id)
+                    await asyncio.to_thread(kill_marked, command_id)
             reason = "The supervisor ended while this command ran."
             self._finish(failure(reason), Progress(command_id, facts["isolation"], facts=facts), 0.0)
 
-    def _check(self, command: Command, channel: Channel, progress: Progress) -> None:
-        spec, config = command.spec, self._services.config
-        capacity.check_ceilings(config, timeout=spec.timeout, max_output=spec.max_output)
-        if isinstance(spec, RunSpec):
-            capacity.check_ceilings(config, memory=spec.memory, cpus=spec.cpus, pids=spec.pids)
-            progress.warnings += workplace.survey(self._services, spec, channel.actor.homes)[1]
-        else:
+    def _check(self, command: Command, channel: Channel, progress: Progress) -> Workplace:
+        """Raises for a caller's mistake. An exec has an empty workplace."""
+        if not isinstance(command.spec, RunSpec):
             self._services.records.require(str(command.sandbox))
+            return Workplace()
+        place, progress.warnings = workplace.survey(self._services, command.spec, channel.actor.homes)
+        return place
 
-    async def _execute(self, command: Command, channel: Channel, progress: Progress) -> Ending:
+    async def _execute(self, command: Command, place: Workplace, channel: Channel, progress: Progress) -> Ending:
         for warning in progress.warnings:
             channel.notice(warning)
         if isinstance(command.spec, RunSpec):
-            return await self.runs.execute(command.spec, channel, progress)
+            return await self.runs.execute(command.spec, place, channel, progress)
         return await self.execs.execute(str(command.sandbox), command.spec, channel, progress)
 
     def _finish(self, ending: Ending, progress: Progress, duration_ms: float) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from stockade.errors import InvalidInput
 from stockade.plan import Mount, profile
 from stockade.plan.run import Workplace
 from stockade.run_spec import RunSpec
+from stockade_supervisor.commands.pins import identity
 from stockade_supervisor.files import write_identity
 from stockade_supervisor.images.contexts import package_folder
 from stockade_supervisor.mount_rules import require_read_only
@@ -54,24 +55,9 @@ def survey(services: Services, spec: RunSpec, homes: tuple[str, ...]) -> tuple[W
             found = filter(None, (_inside(root, file, warnings) for file in dotenv_files(root)))
             masks |= {f"{target}/{file.relative_to(root)}": file for file in found}
     empty = str(identity_folder(services, uid, gid) / "empty")
-    # A masked file is not held open by its mask, so its inode number alone could come round again.
-    marks = [_mark(mount.source)[:2] for mount in mounts] + [_mark(file) for file in masks.values()]
-    return Workplace(uid, gid, (*mounts, *(Mount(empty, target) for target in masks)), tuple(marks)), warnings
-
-
-def stamps(place: Workplace) -> list[tuple[int, ...]]:
-    """Docker follows links when it mounts. If these are the same before and after a container starts, then no
-    other run has swapped a path in the workspace for a link to the host meanwhile: a rename changes them."""
-    nested = f"{profile.WORKSPACE}/"
-    return [_mark(mount.source)[: 3 if mount.target.startswith(nested) else 2] for mount in place.mounts]
-
-
-def _mark(path: str | Path) -> tuple[int, ...]:
-    try:
-        found = os.lstat(path)
-    except OSError:
-        return ()
-    return found.st_dev, found.st_ino, found.st_ctime_ns
+    paths = [*(mount.source for mount in mounts), *map(str, masks.values())]
+    files = tuple((path, identity(path)) for path in paths)
+    return Workplace(uid, gid, (*mounts, *(Mount(empty, target) for target in masks)), files), warnings
 
 
 def _present(spec: RunSpec) -> Iterator[Mount]:

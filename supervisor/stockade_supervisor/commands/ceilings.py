@@ -1,0 +1,23 @@
+"""Holds a command within the operator's ceilings."""
+
+from typing import TypeVar
+
+from stockade.config import Config
+from stockade.run_spec import CommandSpec
+from stockade_supervisor.capacity import check_ceilings
+
+S = TypeVar("S", bound=CommandSpec)
+_LIMITS = ("timeout", "max_output", "memory", "cpus", "pids")
+
+
+def within_ceilings(config: Config, spec: S) -> S:
+    """Asking for more is refused. A default that is more comes down to the ceiling."""
+    limits = {name: getattr(spec, name) for name in _LIMITS if name in type(spec).model_fields}
+    check_ceilings(config, **{name: value for name, value in limits.items() if name in spec.model_fields_set})
+    lowered = {
+        name: ceiling
+        for name, value in limits.items()
+        if (ceiling := getattr(config.ceilings, name)) is not None and (value is None or value > ceiling)
+    }
+    # Which keys the caller gave stays as it was: a fallback refuses those that it cannot honour.
+    return spec.model_construct(spec.model_fields_set, **dict(spec) | lowered) if lowered else spec

@@ -1,0 +1,136 @@
+"""A process in a sandbox, started through Docker's exec: a shim, or else the command itself."""
+
+import asyncio
+import contextlib
+import inspect
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Self
+
+from stockade.errors import Conflict, Unavailable
+from stockade.run_spec import ExecSpec
+from stockade_supervisor.commands import shim_script, tree_killer
+from stockade_supervisor.commands.process import KILLED, Channel, Ending, exited, failure, mark
+from stockade_supervisor.commands.shim import START_SECONDS, NoShell, Shim
+from stockade_supervisor.engine import EngineRefused, Stream
+from stockade_supervisor.helpers import PYTHON, helper, run_helper
+from stockade_supervisor.sandboxes.records import Record
+from stockade_supervisor.services import Services
+
+END_OF_FILE_KEY = b"\x04"
+_KILL_SECONDS = 15
+_NOT_FOUND = 127
+_SETTLE_SECONDS = 0.3
+
+
+async def kill_tree(services: Services, record: Record, command_id: str, session: int = 0) -> None:
+    """Docker cannot kill an exec."""
+    argv = (*PYTHON, inspect.getsource(tree_killer), str(mark(command_id) << 10), str(session))
+    planned = helper(services, record.terms.gate_image, argv, pid_namespace_of=record.gate_id)
+    if (answer := (await run_helper(services, planned, _KILL_SECONDS)).strip()) != "done":
+        raise Unavailable(answer)
+
+
+class ExecProcess:
+    def __init__(self, services: Services, record: Record, exec_id: str, stream: Stream, *, tty: bool) -> None:
+        self._services, self._record, self._stream, self._tty = services, record, stream, tty
+        self._shimmed = self._killed = False
+        self.id = exec_id
+        self.command_id = ""
+        self.shim = Shim(stream)
+        self.write = stream.write
+        self.close = stream.close
+
+    @classmethod
+    async def waiting(cls, services: Services, record: Record, long: ExecSpec | None = None) -> Self:
+        """A shim that has answered. `long` is a command too long to be sent to it later."""
+        argv, env = (long.argv, long.env) if long else ((), {})
+        process = await cls.running(services, record, (*shim_script.ARGV, *argv), env | shim_script.ENV)
+        process._shimmed = True
+        if await process.shim.answers(START_SECONDS):
+            return process
+        process.close()
+        complaint = process.shim.complaint
+        if shim_script.ARGV[0] in complaint and "no such file" in complaint:
+            raise NoShell(complaint)
+        raise Unavailable(
+            f"{record.name} could not start a process ({complaint.splitlines()[0] if complaint else 'no answer'}). "
+            "It may have ended, or be at its PID or memory limit."
+        )
+
+    @classmethod
+    async def running(
+        cls,
+        services: Services,
+        record: Record,
+        argv: Sequence[str],
+        env: Mapping[str, str],
+        *,
+        cwd: str | None = None,
+        tty: bool = False,
+    ) -> Self:
+        try:
+            exec_id, stream = await services.engine.containers.exec(
+                str(record.agent_id), argv, env=env, cwd=cwd, tty=tty
+            )
+        except EngineRefused as error:
+            if error.status not in (404, 409):
+                raise
+            name = record.name
+            raise Conflict(f"The agent of {name} is not running. See `stockade inspect {name}`.") from error
+        return cls(services, record, exec_id, stream, tty=tty)
+
+    def end_input(self) -> None:
+        if self._tty:
+            # Docker drops a terminal's output when its input closes. The first key ends an unfinished line.
+            self._services.tasks.spawn(self.write(END_OF_FILE_KEY * 2), "end the input")
+        else:
+            self._stream.end_input()
+
+    async def pump(self, channel: Channel) -> Ending:
+        ending = await self.shim.pump(channel) if self._shimmed else None
+        if ending is None:
+            ending = await self._docker_ending(channel)
+        if ending.exit_code == KILLED and not self._killed and not await self._sandbox_lives():
+            return failure(f"The sandbox {self._record.name} ended while the command ran.")
+        return ending
+
+    async def kill(self) -> None:
+        self._killed, session = True, 0
+        if not self._shimmed:
+            host_pid, _ = await self._services.engine.containers.exec_state(self.id)
+            session = _pid_inside(host_pid)
+        await kill_tree(self._services, self._record, self.command_id, session)
+
+    async def _docker_ending(self, channel: Channel) -> Ending:
+        while piece := await self._stream.read():
+            await channel.output(*piece)
+        if self._shimmed and not self._killed:
+            # The command has killed its shim, or the shim could not fork. Nothing may run on without a timeout.
+            with contextlib.suppress(Unavailable):
+                await self.kill()
+        while (state := await self._services.engine.containers.exec_state(self.id))[1] is None and state[0]:
+            await asyncio.sleep(0.02)
+        pid, code = state
+        if code is None or (self._shimmed and code < 128):
+            return failure(
+                f"{self._record.name} could not start the command. It may have ended, or be at its PID limit."
+            )
+        return exited(code if pid else _NOT_FOUND)
+
+    async def _sandbox_lives(self) -> bool:
+        await asyncio.sleep(_SETTLE_SECONDS)
+        record = self._services.records.get(self._record.name)
+        if not (record and record.running and record.deadline > time.time()):
+            return False
+        agent = await self._services.engine.containers.inspect(str(self._record.agent_id))
+        return bool(agent and agent.alive and Path("/proc", str(agent.pid)).exists())
+
+
+def _pid_inside(host_pid: int) -> int:
+    with contextlib.suppress(OSError):
+        for line in Path("/proc", str(host_pid), "status").read_text().splitlines():
+            if line.startswith("NSpid:"):
+                return int(line.split()[-1])
+    return 0

@@ -1,0 +1,60 @@
+"""Makes sure that a container mounts the files that were checked, and not what their paths named a moment later."""
+
+import os
+import stat
+
+from stockade.errors import Unavailable
+from stockade.plan import profile
+from stockade.plan.run import Workplace
+
+
+class Moved(Unavailable):
+    def __init__(self) -> None:
+        super().__init__("A mounted or protected path changed while the container started. Try again.")
+
+
+def identity(path: str | int) -> tuple[int, ...]:
+    """A file can be unlinked and linked back, which drops a mount on it and shows only in its change time."""
+    try:
+        found = os.fstat(path) if isinstance(path, int) else os.lstat(path)
+    except OSError:
+        return ()
+    return found.st_dev, found.st_ino, 0 if stat.S_ISDIR(found.st_mode) else found.st_ctime_ns
+
+
+class Pins:
+    """Holds a place's files open while a container lives.
+
+    Removing .git on the host unmounts it in a waiting container. Unless the old folder is held, a new .git can
+    get its inode number and pass for it, and would be writable.
+    """
+
+    def __init__(self, place: Workplace) -> None:
+        self._place = place
+        self._held: list[int] = []
+        self._before = self._stamps()
+        try:
+            for path, known in place.files:
+                self._held.append(os.open(path, os.O_PATH | os.O_NOFOLLOW))
+                if identity(self._held[-1]) != known:
+                    raise Moved
+        except (OSError, Moved) as error:
+            self.release()
+            raise Moved from error
+
+    def confirm(self) -> None:
+        """Call when the container has started. Docker follows links as it mounts, so another run could have swapped
+        a path in the workspace for a link to the host and back. A rename leaves a new change time."""
+        if self._stamps() != self._before or any(identity(path) != known for path, known in self._place.files):
+            raise Moved
+
+    def release(self) -> None:
+        while self._held:
+            os.close(self._held.pop())
+
+    def _stamps(self) -> list[int]:
+        nested = [mount.source for mount in self._place.mounts if mount.target.startswith(f"{profile.WORKSPACE}/")]
+        try:
+            return [os.lstat(path).st_ctime_ns for path in nested]
+        except OSError as error:
+            raise Moved from error

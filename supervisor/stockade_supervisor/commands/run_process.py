@@ -1,0 +1,85 @@
+"""A run's container. Its first process is a shim, or else Docker's init with the command."""
+
+import contextlib
+import dataclasses
+from collections.abc import Sequence
+from typing import Self
+
+from stockade.errors import Unavailable
+from stockade.plan import Container
+from stockade.plan.run import Workplace
+from stockade_supervisor.attached import Attached
+from stockade_supervisor.commands import shim_script
+from stockade_supervisor.commands.pins import Moved, Pins
+from stockade_supervisor.commands.process import Channel, Ending, exited, failure
+from stockade_supervisor.commands.shim import START_SECONDS, NoShell, Shim
+from stockade_supervisor.engine import EngineRefused
+from stockade_supervisor.services import Services
+
+
+class RunProcess:
+    def __init__(self, attached: Attached, pins: Pins, *, shimmed: bool) -> None:
+        self._attached, self._pins, self._shimmed = attached, pins, shimmed
+        self.id = attached.id
+        self.shim = Shim(attached.stream)
+        self.write = attached.stream.write
+        self.kill = attached.kill
+
+    @classmethod
+    async def waiting(cls, services: Services, planned: Container, place: Workplace, argv: Sequence[str] = ()) -> Self:
+        """A container whose shim has answered. `argv` is a command too long to be sent to it later."""
+        # The shim is PID 1 itself: no signal from inside can then end it, and it reaps orphans as it waits.
+        entrypoint, env = (*shim_script.ARGV, *argv), {**planned.env, **shim_script.ENV}
+        try:
+            process = await cls._start(services, dataclasses.replace(planned, entrypoint=entrypoint, env=env), place)
+        except EngineRefused as error:
+            if shim_script.ARGV[0] in error.detail:
+                raise NoShell(error.detail) from error
+            raise
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(process.close)
+            if not await process.shim.answers(START_SECONDS):
+                raise Unavailable(f"The run's container did not start: {process.shim.complaint or 'no answer'}")
+            process._pins.confirm()
+            on_failure.pop_all()
+        return process
+
+    @classmethod
+    async def running(cls, services: Services, planned: Container, place: Workplace, argv: Sequence[str]) -> Self:
+        """For an image without a shell, where nothing can hold the command back until its mounts are confirmed."""
+        process = await cls._start(services, dataclasses.replace(planned, entrypoint=tuple(argv), init=True), place)
+        try:
+            process._pins.confirm()
+        except Moved as error:
+            process.close()
+            # Not a Moved: that is tried again, and the command must not run twice.
+            raise Unavailable(f"The command had begun, and was killed. {error}") from error
+        return process
+
+    @classmethod
+    async def _start(cls, services: Services, planned: Container, place: Workplace) -> Self:
+        pins, named = Pins(place), dataclasses.replace(planned, name=services.transient_name("run"))
+        try:
+            return cls(await Attached.launch(services, named), pins, shimmed=not planned.init)
+        except BaseException:
+            pins.release()
+            raise
+
+    async def pump(self, channel: Channel) -> Ending:
+        if self._shimmed and (ending := await self.shim.pump(channel)):
+            return ending
+        while piece := await self._attached.stream.read():
+            await channel.output(*piece)
+        code, out_of_memory, killed = await self._attached.exit()
+        if killed:
+            return failure("The run's container was stopped from outside, through Docker.")
+        if self._shimmed and not out_of_memory:
+            return failure(f"The run's container ended unexpectedly ({code}). Is its PID limit too low?")
+        return exited(code, memory_kills=out_of_memory)
+
+    def end_input(self) -> None:
+        self._attached.stream.end_input()
+
+    def close(self) -> None:
+        self._pins.release()
+        self._attached.close()

@@ -1,0 +1,92 @@
+"""The shell script of a shim, and the lines that tell it what to run.
+
+A shim answers an empty line with an empty line. Then it reads a token, a line that prepares, and a line that runs.
+Afterwards it prints a trailer on both streams: the token, the exit code, the count of memory kills, and whether a
+signal ended the command. So the result need not wait for Docker to tear anything down. A command could print that
+trailer itself if it found the token; it would gain nothing, as it chooses its exit code anyway.
+"""
+
+import math
+import shlex
+from collections.abc import Mapping, Sequence
+
+LONGEST_LINE = 32 << 10
+"""The shell reads a byte at a time. A longer command is passed as its arguments, when it is started."""
+_ORPHAN_GRACE_SECONDS = 30
+
+# Each @ becomes a prefix, so that no name is one of the command's variables.
+_SCRIPT = r"""
+unset @script
+trap : HUP INT QUIT TERM USR1 USR2 ALRM PIPE
+# The shell remarks on a child that a signal has ended. Its stderr becomes a pipe, from which it reads that back.
+exec 3>&2 2>/dev/null 4<<END
+END
+command exec 2>/proc/self/fd/4
+@nl='
+'
+@count() {
+  @kills=0
+  for @file in /sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control; do
+    [ -r $@file ] && while read -r @key @value; do [ "$@key" = oom_kill ] && @kills=$@value; done <$@file
+  done 2>/dev/null
+}
+@shared() {
+  for @file in /proc/[0-9]*/fd/[12]; do
+    case $@file in /proc/$$/*) continue; esac
+    if [ $@file -ef /proc/$$/fd/1 ] || [ $@file -ef /proc/$$/fd/3 ]; then return 0; fi
+  done
+  return 1
+}
+while read -r @token || exit 0; [ -z "$@token" ]; do echo; done
+IFS= read -r @prepare && IFS= read -r @run || exit 0
+@count; @before=$@kills; @code=-1
+if eval "$@prepare"; then (exec 2>&3 3>&- 4<&- 5<&-; eval "$@run"); @code=$?; fi
+echo >&2; exec 2>/dev/null; read -r @remark <&4
+[ $$ = 1 ] && kill -9 -1
+@count
+printf '\001%s %d %d %d\n' $@token $@code $((@kills - @before)) ${#@remark}
+printf '\001%s 0\n' $@token >&3
+# Docker closes the pipes when the shim ends, and a job left in the background would then die of its next write.
+while [ $$ != 1 ] && @shared; do (exec sleep 2 >/dev/null) || exit 0; done
+""".replace("@", "_stockade_")
+
+# In a variable, so that `ps` shows one short line.
+ENV = {"_stockade_script": _SCRIPT}
+ARGV = ("/bin/sh", "-c", 'eval "$_stockade_script"', "sh")
+
+
+def fits_line(argv: Sequence[str], env: Mapping[str, str]) -> bool:
+    return sum(map(len, (*argv, *env, *env.values()))) + 4 * len(argv) <= LONGEST_LINE
+
+
+def quoted(word: str) -> str:
+    """On one line, whatever it holds."""
+    return shlex.quote(word).replace("\n", "'\"$_stockade_nl\"'")
+
+
+def run_line(argv: Sequence[str] | None, env: Mapping[str, str], *, stdin: bool) -> str:
+    """With no argv, the command is the shim's own arguments."""
+    steps = [f"export {name}={quoted(value)}" for name, value in env.items()]
+    words = " ".join(map(quoted, argv)) if argv else '"$@"'
+    return " && ".join([*steps, f"exec {words}{'' if stdin else ' </dev/null'}"])
+
+
+def enter_line(mark: int, cwd: str | None) -> str:
+    """Prepares an exec. The shim bears the mark too, so that one that its command has stopped is killed with it."""
+    return f"ulimit -m {mark}" + (f" && CDPATH= cd -- {quoted(cwd)} >/dev/null" if cwd else "")
+
+
+def orphan_guard_line(timeout: float, *, stdin: bool) -> str:
+    """Prepares a run to end without its supervisor: when the connection closes, or, if that is the command's
+    stdin, soon after the timeout. The command can kill this guard; the next supervisor removes the container."""
+    wait = f"sleep {math.ceil(timeout) + _ORPHAN_GRACE_SECONDS}" if stdin else "! read -r _ <&5"
+    return f"exec 5<&0; (trap '' HUP TERM USR1 USR2; {wait} && kill -9 -1) >/dev/null 2>&1 &"
+
+
+def marked(mark: int, argv: Sequence[str], *, held: bool = False) -> tuple[str, ...]:
+    """The command under a shell that marks it, and that reports a missing program as 127.
+
+    One that is held starts after an end-of-file key, which a terminal does not echo.
+    """
+    hold = "read -r _; " if held else ""
+    return ("/bin/sh", "-c", f'ulimit -m {mark} || exit; {hold}exec "$@"', "sh", *argv)
