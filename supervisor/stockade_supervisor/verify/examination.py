@@ -28,10 +28,8 @@ async def verify(services: Services, record: Record) -> Report:
         return Report([Check("running", False, "the agent is not running, so nothing can be proved"), *checks], [])
     checks.append(settings.environment(record, seen.agent, services.vault.passed(record.name)))
     probed, warnings = await _probe(services, record, seen.agent)
-    warnings += _bridge_warnings(seen)
-    warnings += weaknesses.of_engine(
-        await services.engine.host(), networks=bool(networks), ports=bool(record.spec.ports)
-    )
+    weak = weaknesses.of_engine(await services.engine.host(), networks=bool(networks), ports=bool(record.spec.ports))
+    warnings += [*_bridge_warnings(seen), *map(" ".join, weak.values())]
     return Report([*checks, *probed], warnings)
 
 

@@ -37,9 +37,12 @@ async def hear_witness(services: Services, record: Record, agent: SeenContainer)
     facts = json.loads(await run_helper(services, container, PROBE_SECONDS))
     # With hidepid, or an engine in another PID namespace, that number is nobody or somebody else.
     visible = agent.id in (witness.read(f"/proc/{agent.pid}/cgroup") or "")
+    # An extension may have come meanwhile, before the witness read the file or after.
+    latest = (services.records.get(record.name) or record).deadline
+    extended = (facts["first"]["deadline"] or "").strip() == f"{latest:.3f}"
     return Testimony(
         planned=planned,
-        deadline=record.deadline,
+        deadline=latest if extended else record.deadline,
         disk=record.spec.limits.disk,
         now=time.time(),
         facts=facts,

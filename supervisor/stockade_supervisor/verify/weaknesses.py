@@ -3,34 +3,37 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from stockade_supervisor.engine.seen import Host
 
 _SETTINGS = Path("/proc/sys/net/ipv4/conf")
 
 
-def release(host: Host) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", host.version)[:3]))
+class Weakness(NamedTuple):
+    fact: str
+    fix: str
 
 
-def of_engine(host: Host, *, networks: bool = True, ports: bool = True) -> Iterator[str]:
-    version = release(host)
-    forwards_dns = version < (23, 0, 11) or (24,) <= version < (25, 0, 4)
-    if networks and forwards_dns:
-        yield (
-            f"Docker {host.version} forwards DNS out of internal networks. Only the agent's dead-end resolver "
-            "stops that. Docker 26 or later adds a second barrier."
+def of_engine(host: Host, *, networks: bool = True, ports: bool = True) -> dict[str, Weakness]:
+    """By name, those that matter to a sandbox with networks or with published ports."""
+    version, found = tuple(map(int, re.findall(r"\d+", host.version)[:3])), {}
+    if networks and (version < (23, 0, 11) or (24,) <= version < (25, 0, 4)):
+        found["engine_dns"] = Weakness(
+            "This Docker forwards DNS out of internal networks. Only the agent's dead-end resolver stops that.",
+            "Upgrade to Docker 26 or later for a second barrier.",
         )
     if ports and version < (28,):
-        yield (
-            f"Docker {host.version} lets LAN neighbours reach ports published on loopback. Only the gate turns "
-            "them away. Docker 28 or later adds a second barrier."
+        found["engine_ports"] = Weakness(
+            "This Docker lets LAN neighbours reach ports published on loopback. Only the gate turns them away.",
+            "Upgrade to Docker 28 or later for a second barrier.",
         )
     if host.rootless:
-        yield (
-            "The engine is rootless, which can drop limits that Docker still shows. Delegate the cpu, memory and "
-            "pids controllers to its user, and trust only what `stockade verify` reads."
+        found["rootless"] = Weakness(
+            "A rootless engine can drop limits that it still shows, and `verify` can start no canary on its host.",
+            "Delegate the cpu, memory and pids controllers to its user, or use an engine that runs as root.",
         )
+    return found
 
 
 def filters_sources(interface: str, settings: Path = _SETTINGS) -> bool | None:

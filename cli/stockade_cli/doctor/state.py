@@ -1,0 +1,143 @@
+"""The home: its folder, the operator's files, the journal and the supervisor."""
+
+import os
+import shlex
+import sqlite3
+import stat
+import threading
+from importlib import metadata
+from typing import Any
+
+from stockade.config import Config, load_config
+from stockade.connection import NotRunning, call
+from stockade.errors import StockadeError
+from stockade.home import Home
+from stockade_cli.doctor.engine import Docker
+from stockade_cli.doctor.finding import Finding, from_error
+from stockade_cli.doctor.host import nearest_existing
+from stockade_supervisor.actors import group_id
+from stockade_supervisor.journal import database
+from stockade_supervisor.policy.gateway import Gateway
+from stockade_supervisor.vault import MEMORY_FOLDER, Vault
+
+_STATUS_SECONDS = 10
+_RESTART = "Run `stockade supervisor stop`. The next command starts a new one, and sandboxes run on."
+_OTHER_HOME = "Set STOCKADE_HOME to a folder of yours."
+
+
+def _is_anothers(home: Home) -> bool:
+    """A shared home, of which a member of its socket's group may use the socket and nothing else."""
+    return os.access(home.socket, os.W_OK) and not os.access(home.path, os.R_OK)
+
+
+def _unread(name: str) -> Finding:
+    return Finding(name, "ok", "left to the supervisor's user")
+
+
+def folder(home: Home) -> Finding:
+    if _is_anothers(home):
+        return Finding("home", "ok", f"{home.path}, shared through its socket")
+    there = nearest_existing(home.path)
+    if not (there.is_dir() and os.access(there, os.W_OK | os.X_OK)):
+        return Finding("home", "fail", f"{there} is not a folder that you can write to.", _OTHER_HOME)
+    if there != home.path:
+        return Finding("home", "ok", f"{home.path}, made on first use")
+    # The group may pass through, to reach the socket.
+    if (mode := stat.S_IMODE(home.path.stat().st_mode)) & 0o067:
+        detail = f"{home.path} is open to other users (mode {mode:o}), and the gates' deadlines and rules are there."
+        return Finding("home", "warn", detail, f"Run: chmod g-rw,o-rwx {shlex.quote(str(home.path))}")
+    return Finding("home", "ok", str(home.path))
+
+
+def keys(home: Home) -> Finding:
+    if not os.access(MEMORY_FOLDER, os.W_OK | os.X_OK):
+        detail = f"{MEMORY_FOLDER} is not writable, and each gate has a folder there."
+        return Finding("keys", "fail", detail, f"Mount a tmpfs with mode 1777 at {MEMORY_FOLDER}.")
+    try:
+        if os.access(home.path / "id", os.R_OK):
+            Vault(home)
+    except StockadeError as error:
+        return from_error("keys", error)
+    return Finding("keys", "ok", f"held in {MEMORY_FOLDER}")
+
+
+def config(home: Home) -> tuple[Config, Finding]:
+    """The defaults stand in for a file that cannot be used, so that the other checks go on."""
+    if _is_anothers(home):
+        return Config(), _unread("config")
+    try:
+        loaded = load_config(home)
+    except StockadeError as error:
+        return Config(), Finding("config", "fail", str(error), "Correct the file. No supervisor starts until then.")
+    if loaded.socket_group and group_id(loaded.socket_group) is None:
+        detail = f"{home.config}: socket_group: there is no group {loaded.socket_group}."
+        return loaded, Finding("config", "fail", detail, "Create the group, or name another.")
+    if loaded.drift == "report":
+        return loaded, Finding("config", "warn", "Drift is reported and not mended.", "Set `drift: repair`.")
+    return loaded, Finding("config", "ok", "config.yaml is sound" if home.config.exists() else "the defaults")
+
+
+def policy(home: Home) -> Finding:
+    if _is_anothers(home):
+        return _unread("policy")
+    if os.path.lexists(home.policy) and (problem := Gateway(home.policy, lambda _: None).problem):
+        return Finding(
+            "policy", "fail", problem, "Correct the file. A supervisor that starts on it blocks every command."
+        )
+    return Finding("policy", "ok", "policy.yaml is sound" if os.path.exists(home.policy) else "the built-in rules")
+
+
+def journal(home: Home) -> Finding:
+    if _is_anothers(home):
+        return _unread("journal")
+    if not os.path.exists(home.database):
+        return Finding("journal", "ok", "made on first use")
+    mend = "Check its disk and its owner."
+    if not os.access(home.database, os.R_OK | os.W_OK):
+        return Finding("journal", "fail", f"You may not write to {home.database}.", mend)
+    try:
+        version = database._checked_version(home.database, len(database.MIGRATIONS))
+    except StockadeError as error:
+        return from_error("journal", error)
+    except (sqlite3.Error, OSError) as error:
+        return Finding("journal", "fail", f"{home.database} cannot be read: {error}.", mend)
+    return Finding("journal", "ok", f"sound, schema {version}")
+
+
+def supervisor_status(home: Home) -> dict[str, Any] | Finding | None:
+    """Its status, why that cannot be had, or None if it is not running. A hung one must not hang `doctor`."""
+    if not os.path.exists(home.socket):
+        return None
+    fix = f"See {home.log}. `fuser {shlex.quote(str(home.lock))}` names the process to end."
+    answers: list[Any] = [Finding("supervisor", "fail", f"It did not answer within {_STATUS_SECONDS} s.", fix)]
+
+    def ask() -> None:
+        try:
+            answers.append(call("GET", "/v1/status", home=home, start=False))
+        except NotRunning:
+            answers.append(None)
+        except StockadeError as error:
+            answers.append(from_error("supervisor", error))
+
+    asking = threading.Thread(target=ask, daemon=True)
+    asking.start()
+    asking.join(_STATUS_SECONDS)
+    answer: dict[str, Any] | Finding | None = answers[-1]
+    return answer
+
+
+def supervisor(status: dict[str, Any] | Finding | None, docker: Docker) -> Finding:
+    if status is None:
+        return Finding("supervisor", "ok", "not running; any command starts it")
+    if isinstance(status, Finding):
+        return status
+    if docker.url and status["engine"] != docker.url:
+        detail = f"It serves the engine at {status['engine']}, and you name {docker.url}."
+        return Finding("supervisor", "fail", detail, "Name that engine, or use another STOCKADE_HOME.")
+    if docker.host and not status["engine_up"]:
+        return Finding("supervisor", "warn", "It has no contact with Docker, though you have.", _RESTART)
+    if status["version"] != (installed := metadata.version("stockade")):
+        return Finding("supervisor", "warn", f"It runs {status['version']}, and {installed} is installed.", _RESTART)
+    if status["problems"]:
+        return from_error("supervisor", "\n".join(status["problems"]), "warn")
+    return Finding("supervisor", "ok", f"running as process {status['pid']}")

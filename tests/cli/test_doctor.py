@@ -1,0 +1,133 @@
+"""`stockade doctor` names each missing or weak part, and fails only for what stops the main job."""
+
+import dataclasses
+import json
+import os
+import shutil
+import socket
+from types import SimpleNamespace
+
+import pytest
+
+from stockade.config import Config
+from stockade.home import Home
+from stockade_cli.doctor import engine, host, state, tools
+from stockade_supervisor.engine.seen import Host
+
+SOUND = Host("28.1.0", 2, 1 << 30, "/", ("runc", "runsc"), False, "2", ())
+
+
+def findings(site, **env):
+    done = site.cli("doctor", "--json", env=os.environ | env)
+    report = json.loads(done.stdout)
+    assert done.returncode == (0 if report["ok"] else 1)
+    assert all(check["fix"] for check in report["checks"] if check["status"] != "ok")
+    return {check["name"]: check for check in report["checks"]}
+
+
+def failed(found):
+    return {name for name, check in found.items() if not check["ok"]}
+
+
+@pytest.mark.docker
+def test_a_ready_host_with_a_running_supervisor(site):
+    status = site.call("GET", "status")
+    found = findings(site)
+    assert failed(found) == set()
+    assert str(status["pid"]) in found["supervisor"]["detail"]
+    assert found["metrics"]["detail"] == status["metrics_url"]
+    assert "supervisor" in failed(findings(site, DOCKER_HOST=f"unix://{site.home.path}/other.sock"))
+
+
+@pytest.mark.slow
+def test_a_host_with_everything_wrong_gets_every_answer_and_is_left_alone(engineless, tmp_path):
+    home = engineless.home
+    files = {home.config: b"subnet: 10.0.0.0/8\n", home.policy: b"rules: [{id: x}]\n", home.database: b"junk" * 999}
+    for file, content in files.items():
+        file.write_bytes(content)
+    home.path.chmod(0o777)
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        address = f"127.0.0.1:{taken.getsockname()[1]}"
+        found = findings(engineless, PATH=str(tmp_path), XDG_CACHE_HOME=str(tmp_path), STOCKADE_METRICS=address)
+    assert failed(found) == {"engine", "pulumi", "config", "policy", "journal"}
+    assert [found[name]["status"] for name in ("home", "metrics", "bubblewrap")] == ["warn"] * 3
+    assert "subnets" in found["config"]["detail"]
+    assert {file: file.read_bytes() for file in home.path.iterdir()} == files
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+def test_the_text_fits_a_terminal_and_makes_no_home(engineless, tmp_path):
+    changes = {"STOCKADE_HOME": str(tmp_path / "new"), "DOCKER_HOST": "ssh://far.test", "COLUMNS": "80"}
+    done = engineless.cli("doctor", env=os.environ | changes)
+    assert (done.returncode, done.stderr) == (1, "")
+    assert "is not a local" in done.stdout
+    assert "Mend: engine" in done.stdout
+    assert all(len(line) < 80 for line in done.stdout.splitlines() if str(tmp_path) not in line)
+    assert not (tmp_path / "new").exists()
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({}, {}),
+        ({"lacks": ("swap limits",)}, {"limits": "fail"}),
+        ({"lacks": ("seccomp",)}, {"seccomp": "fail"}),
+        ({"rootless": True}, {"rootless": "warn"}),
+        ({"runtimes": ("runc",)}, {"gvisor": "warn"}),
+        ({"version": "24.0.7"}, {"engine_dns": "warn", "engine_ports": "warn"}),
+    ],
+)
+def test_weak_engines(change, expected):
+    found = engine.findings(engine.Docker("unix:///x", dataclasses.replace(SOUND, **change)))
+    assert {each.name: each.status for each in found if each.status != "ok"} == expected
+
+
+async def test_a_socket_that_is_closed_to_the_user(tmp_path, monkeypatch):
+    (tmp_path / "engine.sock").touch()
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/engine.sock")
+    assert "Is it running?" in (await engine.look()).obstacle.fix
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    assert "usermod" in (await engine.look()).obstacle.fix
+
+
+def test_bubblewrap_is_tried_and_not_only_found(tmp_path, monkeypatch):
+    (tmp_path / "bwrap").write_text("#!/bin/sh\necho 'No permissions to create new namespace' >&2; exit 1\n")
+    (tmp_path / "bwrap").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert "No permissions" in tools.bubblewrap().detail
+
+
+def test_missing_images_fail_only_where_they_cannot_be_built(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    assert "apt-get install mmdebstrap" in tools.images(engine.Docker(host=SOUND)).fix
+    assert tools.images(engine.Docker(host=SOUND, images={"base"})).status == "warn"
+    monkeypatch.setenv("STOCKADE_OFFLINE", "0")
+    assert tools.images(engine.Docker(host=SOUND)).status == "warn"
+
+
+def test_a_subnet_range_that_is_taken():
+    assert host.subnets(Config(), engine.Docker(subnets=["10.0.0.0/8"])).status == "fail"
+
+
+@pytest.mark.parametrize(("free", "status"), [(100 << 20, "fail"), (1 << 30, "warn"), (9 << 30, "ok")])
+def test_disk(tmp_path, monkeypatch, free, status):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
+    assert host.disk(Home(tmp_path / "new"), engine.Docker()).status == status
+
+
+def test_a_home_that_is_a_file(tmp_path):
+    (tmp_path / "file").touch()
+    home = Home(tmp_path / "file")
+    assert state.folder(home).status == "fail"
+    assert [state.policy(home).status, state.journal(home).status, state.config(home)[1].status] == ["ok"] * 3
+
+
+def test_a_hung_supervisor_does_not_hang_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(state, "_STATUS_SECONDS", 0.1)
+    home = Home(tmp_path)
+    with socket.socket(socket.AF_UNIX) as silent, home.socket_address() as address:
+        silent.bind(address)
+        silent.listen()
+        assert "did not answer" in state.supervisor(state.supervisor_status(home), engine.Docker()).detail
