@@ -1,4 +1,4 @@
-"""Routes that report on the supervisor itself and on its journal."""
+"""Routes that report on the supervisor itself, on its journal and on what sandboxes use."""
 
 import asyncio
 import contextlib
@@ -8,12 +8,19 @@ from importlib import metadata
 
 from aiohttp import web
 
-from stockade_supervisor.api.requests import PARTS, SERVING, is_gone, number_of, services_of
+from stockade.errors import NotFound
+from stockade_supervisor.api.requests import PARTS, SERVING, is_gone, name_of, number_of, services_of
+from stockade_supervisor.history import history, latest
 from stockade_supervisor.journal import JournalUnavailable
 from stockade_supervisor.journal.queries import Filter, read_events
+from stockade_supervisor.sandboxes.admission import shown_spec
+from stockade_supervisor.sandboxes.rows import row
+from stockade_supervisor.services import Services
 
 routes = web.RouteTableDef()
 _LONGEST_WAIT = 30
+_SAMPLE_SECONDS = 1.0
+_RECENT_BLOCKS = 8
 
 
 @routes.get("/v1/status")
@@ -55,11 +62,55 @@ async def events(request: web.Request) -> web.Response:
         max(int(limit or Filter.limit), 1),
     )
     give_up = time.monotonic() + min(number_of(request, "wait") or 0, _LONGEST_WAIT)
-    # What a gate has just decided belongs in the answer. A full disk must not hide what is there already.
-    with contextlib.suppress(JournalUnavailable):
-        services.spools.poll()
+    _catch_up(services)
     while not (found := await asyncio.to_thread(read_events, services.journal.path, wanted)):
         if time.monotonic() >= give_up or is_gone(request) or request.app[SERVING].stopping.is_set():
             break
         await asyncio.sleep(0.2)
     return web.json_response(found)
+
+
+@routes.get("/v1/history/{name}")
+async def inspect(request: web.Request) -> web.Response:
+    """The keys of an `ls` row, while there is one, with the spec and what the journal holds."""
+    services, name = services_of(request), name_of(request)
+    _catch_up(services)
+    story = await asyncio.to_thread(history, services.journal.path, name)
+    record = services.records.get(name)
+    if record:
+        facts = row(record) | ({"spec": shown_spec(record.spec)} if record.admitted else {})
+    elif story["lifecycle"]:
+        facts = {"state": "removed"}
+    else:
+        raise NotFound(f"There is no sandbox named {name}, and none in the journal. `stockade ls` lists them.")
+    return web.json_response({"name": name} | story | facts)
+
+
+@routes.get("/v1/top")
+async def top(request: web.Request) -> web.Response:
+    parts = request.app[PARTS]
+    services = parts.services
+    _catch_up(services)
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(parts.usage.sample(), _SAMPLE_SECONDS)
+    sandboxes = [
+        {key: value for key, value in row(record).items() if key in ("name", "state", "expires_at")}
+        | vars(parts.usage.of(record))
+        | {"limits": record.spec.limits.model_dump(mode="json") if record.admitted else {}}
+        for record in services.records.all()
+    ]
+    blocks = ("policy.blocked", "egress.denied")
+    return web.json_response(
+        {
+            "engine_up": services.engine.up,
+            "approvals_pending": len(parts.road.clearance.approvals.pending()),
+            "sandboxes": sandboxes,
+            "blocks": await asyncio.to_thread(latest, services.journal.path, blocks, _RECENT_BLOCKS),
+        }
+    )
+
+
+def _catch_up(services: Services) -> None:
+    """What a gate has just decided belongs in the answer. A full disk must not hide what is there already."""
+    with contextlib.suppress(JournalUnavailable):
+        services.spools.poll()

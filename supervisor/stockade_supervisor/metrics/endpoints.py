@@ -13,7 +13,6 @@ from stockade_supervisor.metrics.counters import Debuts, Values, counted, series
 from stockade_supervisor.metrics.exposition import render
 from stockade_supervisor.metrics.gauges import gauged
 from stockade_supervisor.parts import Parts
-from stockade_supervisor.usage import Sampler
 
 SENT_BY_PROMETHEUS = "X-Prometheus-Scrape-Timeout-Seconds"
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -22,8 +21,8 @@ _LOOK_SECONDS = 2.0
 
 
 class Endpoints:
-    def __init__(self, parts: Parts, serving: Serving, sampler: Sampler) -> None:
-        self._parts, self._serving, self._sampler = parts, serving, sampler
+    def __init__(self, parts: Parts, serving: Serving) -> None:
+        self._parts, self._serving = parts, serving
         self._began = time.time()
         self._debuts = Debuts(self._counted(), time.monotonic())
         self._last_unsandboxed = 0.0
@@ -69,7 +68,7 @@ class Endpoints:
         values = self._counted()
         if SENT_BY_PROMETHEUS in request.headers:
             values = self._debuts.show(values, time.monotonic())
-        values |= gauged(self._parts, self._sampler, time.time())
+        values |= gauged(self._parts, time.time())
         values[series("last_unsandboxed_run_timestamp_seconds")] = self._last_unsandboxed
         return web.Response(body=render(values), headers={"Content-Type": _CONTENT_TYPE})
 

@@ -8,10 +8,10 @@ from stockade_supervisor.metrics.counters import Series, Values, series
 from stockade_supervisor.parts import Parts
 from stockade_supervisor.sandboxes.records import Record
 from stockade_supervisor.sandboxes.rows import shown_state
-from stockade_supervisor.usage import Sampler, Usage
+from stockade_supervisor.usage import Usage
 
 
-def gauged(parts: Parts, sampler: Sampler, now: float) -> Values:
+def gauged(parts: Parts, now: float) -> Values:
     services, pending = parts.services, parts.road.clearance.approvals.pending()
     records = services.records.all()
     states = Counter(map(shown_state, records))
@@ -25,10 +25,10 @@ def gauged(parts: Parts, sampler: Sampler, now: float) -> Values:
         series("reconcile_duration_seconds"): parts.watcher.sweep_seconds,
         series("reconcile_interval_seconds"): services.config.sweep_interval,
     }
-    for disk, (size, free) in sampler.disks.items():
+    for disk, (size, free) in parts.usage.disks.items():
         values |= {series("disk_size_bytes", disk=disk): size, series("disk_free_bytes", disk=disk): free}
     for record in records:
-        values.update(_of_sandbox(record, sampler.of(record)))
+        values.update(_of_sandbox(record, parts.usage.of(record)))
     return values
 
 

@@ -20,7 +20,6 @@ from stockade_supervisor.metrics.endpoints import Endpoints
 from stockade_supervisor.parts import Parts
 from stockade_supervisor.services import Services
 from stockade_supervisor.tasks import cancel
-from stockade_supervisor.usage import Sampler
 
 log = structlog.get_logger()
 DEFAULT_ADDRESS = "127.0.0.1:9477"
@@ -32,16 +31,15 @@ _LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 @contextlib.asynccontextmanager
 async def serve_metrics(parts: Parts, serving: Serving) -> AsyncIterator[None]:
     """Sets `serving.metrics_url`, or else `serving.metrics_problem`: enforcement goes on without metrics."""
-    sampler = Sampler(parts.services)
-    endpoints = Endpoints(parts, serving, sampler)
+    endpoints = Endpoints(parts, serving)
     runner = web.AppRunner(endpoints.application(), access_log=None, shutdown_timeout=1)
     await runner.setup()
     listener = _Listener(parts.services, serving, runner)
     await listener.attempt()
     loops = {
         "listening": listener.retry,
-        "sampling": sampler.sample_for_ever,
-        "measuring volumes": sampler.walk_for_ever,
+        "sampling": parts.usage.sample_for_ever,
+        "measuring volumes": parts.usage.walk_for_ever,
         "following unsandboxed runs": endpoints.follow_unsandboxed_runs,
     }
     tasks = [asyncio.create_task(_keep(name, loop, serving), name=name) for name, loop in loops.items()]

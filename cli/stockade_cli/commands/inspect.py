@@ -1,0 +1,28 @@
+"""`stockade inspect`: one sandbox's state and story."""
+
+import json
+
+import click
+
+from stockade.connection import call
+from stockade_cli.inspect_view import lines
+
+
+@click.command("inspect")
+@click.argument("name")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def command(name: str, as_json: bool) -> None:
+    """Say why a sandbox ended, what it tried to reach, who extended it.
+
+    This also shows its drift, blocked commands and spec, and works after `down`, for as long as the journal keeps
+    the events.
+
+    \b
+    Examples:
+      stockade inspect demo
+      stockade inspect demo --json | jq .hosts
+    """
+    from stockade.spec import check_name
+
+    story = call("GET", f"/v1/history/{check_name(name)}")
+    click.echo(json.dumps(story) if as_json else "\n".join(lines(story)))
