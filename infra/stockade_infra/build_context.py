@@ -9,18 +9,13 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
+from stockade.dotenv_files import is_dotenv
 from stockade.errors import InvalidInput
 from stockade.home import Home
 from stockade_infra.dockerignore import DockerIgnore
 
-_EXAMPLE_ENDINGS = (".example", ".sample", ".template", ".dist")
 # Docker needs these two whatever .dockerignore says, and leaves them out of COPY itself.
 _ALWAYS_SENT = ("Dockerfile", ".dockerignore")
-
-
-def holds_keys(name: str) -> bool:
-    name = name.lower()
-    return name == ".env" or (name.startswith(".env.") and not name.endswith(_EXAMPLE_ENDINGS))
 
 
 class BuildContext:
@@ -54,7 +49,7 @@ class BuildContext:
     def _walk(self, prefix: str, rules: DockerIgnore) -> Iterator[str]:
         for entry in sorted(os.scandir(self.folder / prefix), key=lambda entry: entry.name):
             path = prefix + entry.name
-            if holds_keys(entry.name) or Path(entry.path) == self._home.path:
+            if is_dotenv(entry.name) or Path(entry.path) == self._home.path:
                 continue
             folder = entry.is_dir(follow_symlinks=False)
             kept = path in _ALWAYS_SENT or not rules.ignores(path)

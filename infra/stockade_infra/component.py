@@ -6,7 +6,6 @@ import os
 import time
 import zlib
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 import pulumi
@@ -15,15 +14,16 @@ import pulumi_docker as docker
 from pulumi import Output, ResourceOptions
 
 from stockade import plan
-from stockade.errors import StockadeError
+from stockade.connection import call
 from stockade.home import Home
 from stockade.plan import profile
 from stockade.plan.sandbox import gate as plan_gate
 from stockade.spec import SandboxSpec
-from stockade_infra import claims, images, rendering
+from stockade_infra import images, rendering
 from stockade_infra.docker_provider import docker_provider
-from stockade_infra.preparation import Prepared, prepare, project_folder, standing
+from stockade_infra.preparation import Prepared, standing
 from stockade_infra.providers import VERSION, ClaimProvider, LeaseProvider
+from stockade_infra.stack_context import one_line, prepare_for_stack
 
 # In the order of a plan's networks.
 _NETWORKS = ("inner", "outer")
@@ -66,14 +66,14 @@ class Sandbox(pulumi.ComponentResource):
         *,
         base: str | os.PathLike[str] | None = None,
     ) -> None:
-        self._sandbox = sandbox = spec if isinstance(spec, Prepared) else _prepared(name, spec, base)
+        self._sandbox = sandbox = spec if isinstance(spec, Prepared) else prepare_for_stack(name, spec, base)
         super().__init__("stockade:index:Sandbox", name, None, opts)
         self._spec = sandbox.resolved.spec
         self._identity = {"version": VERSION, "home_id": Home().id, "name": name, "owner": sandbox.owner}
         for notice in sandbox.notices:
             pulumi.log.warn(notice, self)
 
-        properties = self._identity | {"disk": self._spec.limits.disk or 0, "claim": None}
+        properties = self._identity | {"claim": None}
         self._reservation = Claim(ClaimProvider(), name, properties, ResourceOptions(parent=self))
         # A claim never changes, so one that exists stays known while an update of its resource is previewed.
         claim = Output.from_input(sandbox.held["claim"]) if sandbox.held else self._reservation.claim
@@ -88,7 +88,7 @@ class Sandbox(pulumi.ComponentResource):
         else:
             agent_image, agent_facts = images.existing(f"{name}-agent", sandbox.agent, self._options())
         self._networks = [self._network(index, role) for index, role in enumerate(_NETWORKS)]
-        planned = self._claim.apply(lambda claim: rendering.volume_arguments(plan.volume(spec, claim)))
+        planned = self._claim.apply(self._plan_volume)
         keys = rendering.volume_arguments(plan.Volume("", {}, {}))
         volume = docker.Volume(f"{name}-data", **_spread(planned, keys), opts=self._options(retain_on_delete=True))
 
@@ -100,12 +100,7 @@ class Sandbox(pulumi.ComponentResource):
         )
         agent = self._container(
             "agent",
-            _when(
-                lambda claim, ours, theirs: plan.plan(spec, claim, ours, theirs, sandbox.resolved.passed).agent,
-                self._claim,
-                gate_facts,
-                agent_facts,
-            ),
+            _when(self._plan_agent, self._claim, gate_facts, agent_facts),
             after=[agent_image, volume],
             pid_mode=Output.concat("container:", gate.id),
         )
@@ -120,6 +115,20 @@ class Sandbox(pulumi.ComponentResource):
     def summary(self) -> dict[str, Output[Any]]:
         """All outputs by name, for `pulumi.export`."""
         return {key: getattr(self, key) for key in ("container", "gate", "network", "volume", "urls", "expires_at")}
+
+    def _prepare_quota(self) -> None:
+        """Due before the volume is made, and again before a container that mounts it: a build may lie between."""
+        if self._spec.limits.disk and not pulumi.runtime.is_dry_run():
+            with one_line(self._sandbox.name):
+                call("POST", "/v1/volumes", {"name": self._sandbox.name, "disk": self._spec.limits.disk})
+
+    def _plan_volume(self, claim: plan.Claim) -> rendering.Arguments:
+        self._prepare_quota()
+        return rendering.volume_arguments(plan.volume(self._spec, claim))
+
+    def _plan_agent(self, claim: plan.Claim, gate_image: plan.Image, agent_image: plan.Image) -> plan.Container:
+        self._prepare_quota()
+        return plan.plan(self._spec, claim, gate_image, agent_image, self._sandbox.resolved.passed).agent
 
     def _options(self, after: list[pulumi.Resource] | None = None, **more: Any) -> ResourceOptions:
         return ResourceOptions(
@@ -179,21 +188,6 @@ class Sandbox(pulumi.ComponentResource):
 
         _when(announce, lease.notices, lease.admitted_at)
         return lease
-
-
-def _prepared(name: str, spec: SandboxSpec | Mapping[str, Any], base: str | os.PathLike[str] | None) -> Prepared:
-    owner = claims.stack_owner(pulumi.get_project(), pulumi.get_stack())
-    try:
-        return prepare(
-            name,
-            spec if isinstance(spec, SandboxSpec) else SandboxSpec.parse(spec),
-            owner,
-            Path(base).absolute() if base else project_folder(),
-            preview=pulumi.runtime.is_dry_run(),
-        )
-    except StockadeError as error:
-        # Pulumi shows a RunError without a traceback.
-        raise pulumi.RunError(f"Sandbox {name}: {error}") from error
 
 
 def _when(function: Callable[..., Any], *inputs: Any) -> Output[Any]:

@@ -14,6 +14,6 @@ def docker_provider() -> docker.Provider:
     stack = pulumi.runtime.get_root_resource()
     assert stack, "a Sandbox is declared inside a Pulumi program"
     if stack not in _BY_STACK:
-        # Left alone, the provider ignores `docker context use` and lets DOCKER_CONTEXT beat its host.
-        _BY_STACK[stack] = docker.Provider("stockade", host=f"unix://{resolve_engine()}", context="")
+        # Left alone, the provider ignores `docker context use`.
+        _BY_STACK[stack] = docker.Provider("stockade", host=f"unix://{resolve_engine()}")
     return _BY_STACK[stack]

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 
 from pulumi import automation
 
+from stockade.engine_address import engine_url
 from stockade.errors import Conflict, StockadeError
 from stockade.home import Home
 from stockade_infra import backend, stack_locks
@@ -113,6 +114,9 @@ class Driver:
             # The user's own passphrase may be in the environment, where it would win over the file.
             "PULUMI_CONFIG_PASSPHRASE": backend.passphrase_file(self._home).read_text(),
             "PULUMI_DIY_BACKEND_DISABLE_CHECKPOINT_BACKUPS": "true",
+            # The Docker plugin would let DOCKER_CONTEXT beat the host that the program gives it.
+            "DOCKER_HOST": engine_url(),
+            "DOCKER_CONTEXT": "",
         }
         workspace = automation.LocalWorkspace(str(self._folder), env_vars=env, pulumi_command=Command(tools))
         return Stack(self.name, workspace)

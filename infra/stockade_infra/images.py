@@ -8,9 +8,10 @@ from pulumi.output import UNKNOWN
 
 from stockade.errors import NotFound
 from stockade.home import Home
-from stockade.plan import HOME_LABEL, Image
+from stockade.plan import Image
 from stockade_infra.build_context import BuildContext, discard, staging_folder
 from stockade_infra.preparation import Prepared, Source, image_facts
+from stockade_infra.stack_context import one_line
 
 
 def existing(name: str, source: Source, opts: pulumi.ResourceOptions) -> tuple[docker.RemoteImage, Any]:
@@ -33,7 +34,8 @@ def built(
         name,
         name=f"stockade/build:{home.id}-{sandbox.name}",
         keep_locally=True,
-        build={"context": str(staged), "label": {HOME_LABEL: home.id}, "builder": "default"},
+        # Another builder would not see the engine's own images. No label: containers would inherit it.
+        build={"context": str(staged), "builder": "default"},
         triggers={
             "context": context.digest,
             "from": _id(sandbox.agent) if context.uses_default_image else "",
@@ -44,9 +46,10 @@ def built(
     def finish(image_id: str) -> Image:
         if not pulumi.runtime.is_dry_run():
             discard(staged)
-        if facts := image_facts(image_id):
-            return facts
-        raise NotFound(f"The image built for {sandbox.name} is gone. Run `pulumi up --refresh` to build it.")
+        with one_line(sandbox.name):
+            if facts := image_facts(image_id):
+                return facts
+            raise NotFound("Its image is gone. Run `pulumi up --refresh` to build it.")
 
     return resource, resource.image_id.apply(finish)
 

@@ -73,13 +73,6 @@ def _source(images: dict[str, Any], role: str) -> Source:
     return Source(images[f"{role}_reference"], Image.from_dict(images[role]) if images[role] else None)
 
 
-def project_folder() -> Path:
-    """The folder with Pulumi.yaml. Pulumi starts a program in its `main`, which may lie below that."""
-    here = Path.cwd()
-    files = ("Pulumi.yaml", "Pulumi.yml", "Pulumi.json")
-    return next((up for up in (here, *here.parents) if any((up / file).exists() for file in files)), here)
-
-
 def standing(name: str) -> list[str]:
     """What to say of a sandbox that an update has left as it was."""
     try:

@@ -6,12 +6,12 @@ from collections.abc import Iterable
 
 import pulumi
 
-from stockade.errors import InvalidInput, StockadeError
+from stockade.errors import InvalidInput
 from stockade.mistakes import listing
 from stockade.spec import SandboxSpec, check_name
-from stockade_infra import claims
 from stockade_infra.component import Sandbox
-from stockade_infra.preparation import Prepared, prepare, project_folder
+from stockade_infra.preparation import Prepared
+from stockade_infra.stack_context import prepare_for_stack
 
 
 def main() -> None:
@@ -48,10 +48,6 @@ def read_specs(config: object) -> dict[str, SandboxSpec]:
 
 
 def _prepare(name: str, spec: SandboxSpec) -> Prepared:
-    owner = claims.stack_owner(pulumi.get_project(), pulumi.get_stack())
-    try:
-        sandbox = prepare(name, spec, owner, project_folder(), preview=pulumi.runtime.is_dry_run())
-    except StockadeError as error:
-        raise pulumi.RunError(f"Sandbox {name}: {error}") from error
+    sandbox = prepare_for_stack(name, spec)
     confidential = pulumi.runtime.config.is_config_secret("stockade:sandboxes")
     return dataclasses.replace(sandbox, confidential=confidential)

@@ -14,7 +14,7 @@ _VERBS = {
 }
 _NOUNS = {"RemoteImage": "image"}
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m|<\{%.*?%\}>")
-_OUR_MESSAGE = re.compile(r"stockade\.errors\.\w+: (.*)", re.DOTALL)
+_OUR_MESSAGE = re.compile(r"(?:stockade\.errors\.\w+|^Sandbox \S+): (.*)", re.DOTALL)
 _GENERIC = ("update failed", "an unhandled error occurred")
 _LONGEST = 600
 

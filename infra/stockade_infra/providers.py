@@ -64,11 +64,6 @@ class ClaimProvider(_Provider):
     def create(self, props: Properties) -> CreateResult:
         with _for_pulumi(props):
             claim = call("PUT", f"/v1/claims/{props['name']}", {"owner": props["owner"]})
-            try:
-                self._prepare_volume(props)
-            except StockadeError:
-                claims.release(props["name"], props["owner"])
-                raise
         return CreateResult(props["name"], props | {"claim": claim})
 
     def read(self, id_: str, props: Properties) -> ReadResult:
@@ -81,22 +76,17 @@ class ClaimProvider(_Provider):
 
     def diff(self, _id: str, olds: Properties, news: Properties) -> DiffResult:
         with _for_pulumi(olds):
-            return DiffResult(changes=bool(_differing(olds, news, ("disk", "obstructed"))))
+            return DiffResult(changes=bool(olds.get("obstructed")))
 
     def update(self, _id: str, olds: Properties, news: Properties) -> UpdateResult:
         with _for_pulumi(olds):
-            self._prepare_volume(news)
-            if olds.get("obstructed"):
-                claims.end_lease(olds["name"], olds["owner"])
+            claims.end_lease(olds["name"], olds["owner"])
         return UpdateResult(news | {"claim": olds["claim"]})
 
     def delete(self, _id: str, props: Properties) -> None:
         with _for_pulumi(props):
             if _held(props):
                 claims.release(props["name"], props["owner"])
-
-    def _prepare_volume(self, props: Properties) -> None:
-        call("POST", "/v1/volumes", {"name": props["name"], "disk": int(props["disk"]) or None})
 
 
 class LeaseProvider(_Provider):

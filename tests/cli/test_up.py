@@ -8,6 +8,7 @@ import re
 import pytest
 
 from tests.support.deployments import cause_repair, leftovers, life, pulumi, unused_port, up
+from tests.support.needs import need
 from tests.support.site import docker, eventually, inspect, unique
 
 pytestmark = pytest.mark.docker
@@ -133,6 +134,17 @@ def test_up_converges_after_a_repair(shared, box, part):
     assert shared.call("GET", f"claims/{box.name}")["stand_ins"] == []
     assert len(leftovers(shared, sandbox=box.name)) == 4
     assert shared.exec(box.name, "true").exit_code == 0
+
+
+def test_a_quota_holds_and_its_data_survives_a_replacement(shared):
+    need(os.geteuid() == 0, "root, to attach a loop device")
+    name = unique()
+    up(shared, name, "--disk", "32m")
+    filled = shared.exec(name, "sh", "-c", "echo kept > file; head -c 40M /dev/zero > big")
+    assert "No space left" in filled.stderr
+    up(shared, name, "--disk", "32m", "-e", "NEW=1")
+    assert shared.exec(name, "cat", "file").stdout == "kept\n"
+    shared.cli("down", name, "--purge", check=True)
 
 
 def test_an_expired_sandbox_is_not_revived_and_down_leaves_only_its_data(shared):

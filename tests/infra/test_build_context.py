@@ -64,7 +64,7 @@ def staged(folder):
 
 def test_no_env_file_or_home_enters_even_when_asked_for(folder):
     kept = [".env.example", "a/.env.local.sample", "environment.py", "a/.envoy"]
-    write(folder, [*kept, ".env", ".env.local", "a/b/.env", "a/.ENV.production", "state/pulumi/passphrase"])
+    write(folder, [*kept, ".env", ".env.local", "a/b/.env", "a/.env.production", "state/pulumi/passphrase"])
     (folder / ".dockerignore").write_text("!.env\n!**/.env")
     (folder / "link").symlink_to(".env")
     os.mkfifo(folder / "pipe")

@@ -31,7 +31,7 @@ def leftovers(site, **labels):
 
 
 def remove_built_images(site):
-    if images := docker("image", "ls", "-q", f"--filter=label=stockade.home={site.home.id}").split():
+    if images := docker("image", "ls", "--format={{.Repository}}:{{.Tag}}", f"stockade/build:{site.home.id}-*").split():
         docker("rmi", "-f", *images, check=False)
 
 

@@ -124,11 +124,7 @@ class Provider(proto.ResourceProviderServicer):
         fields = read_block(self.terraform.schemas.provider.block)
         # Pulumi sends settings that are not strings as JSON text; Stockade sets none of those.
         settings = json_format.MessageToDict(request.args)
-        if (
-            unsupported := settings.keys()
-            - {"host", "context", "version"}
-            - {key for key in settings if key[:2] == "__"}
-        ):
+        if unsupported := settings.keys() - {"host", "version"} - {key for key in settings if key[:2] == "__"}:
             raise ProviderError(f"Only the official Docker plugin takes {', '.join(sorted(unsupported))}.")
         self.terraform.call("ConfigureProvider", config=pack(values.to_terraform(fields, settings)))
         return proto.ConfigureResponse(acceptSecrets=False, supportsPreview=False)

@@ -39,7 +39,8 @@ class Terraform:
     def __init__(self, executable: Path) -> None:
         self.process = subprocess.Popen(
             [executable],
-            env=os.environ | HANDSHAKE,
+            # The provider would let DOCKER_CONTEXT beat the host that the program gives it.
+            env=os.environ | HANDSHAKE | {"DOCKER_CONTEXT": ""},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             # Its debug log holds whole container descriptions, secrets included.
