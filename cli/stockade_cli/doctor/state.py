@@ -96,7 +96,7 @@ def journal(home: Home) -> Finding:
     if not os.access(home.database, os.R_OK | os.W_OK):
         return Finding("journal", "fail", f"You may not write to {home.database}.", mend)
     try:
-        version = database._checked_version(home.database, len(database.MIGRATIONS))
+        version = database.checked_version(home.database, len(database.MIGRATIONS))
     except StockadeError as error:
         return from_error("journal", error)
     except (sqlite3.Error, OSError) as error:

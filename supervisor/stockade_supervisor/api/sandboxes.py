@@ -11,7 +11,7 @@ from stockade_supervisor.api.channel import HttpChannel
 from stockade_supervisor.api.deployment import admission_request
 from stockade_supervisor.api.requests import Body, actor_of, body_of, is_gone, name_of, services_of
 from stockade_supervisor.commands.process import cancel_when_gone, until_done_or_cancelled
-from stockade_supervisor.sandboxes import lifetime, on_demand
+from stockade_supervisor.sandboxes import claims, lifetime, on_demand
 from stockade_supervisor.sandboxes.admission import shown_spec
 from stockade_supervisor.sandboxes.rows import row
 from stockade_supervisor.tasks import cancel
@@ -28,14 +28,11 @@ async def listing(request: web.Request) -> web.Response:
 async def create(request: web.Request) -> web.Response:
     body = await body_of(request)
     wait = parse_duration(body["wait"]) if body.get("wait") else 0
-    record = await on_demand.create(
-        services_of(request),
-        body.get("name"),
-        admission_request(body),
-        actor_of(request),
-        wait,
-        lambda: is_gone(request),
-    )
+    services, asked, actor = services_of(request), admission_request(body), actor_of(request)
+    record = await on_demand.create(services, body.get("name"), asked, actor, wait, lambda: is_gone(request))
+    if is_gone(request):
+        # Nobody has learnt its name, so nobody would remove it before its deadline.
+        await claims.release(services, record.name, record.claim.owner, actor.name)
     return web.json_response(row(record))
 
 

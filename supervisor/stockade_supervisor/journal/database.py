@@ -40,19 +40,22 @@ class JournalUnavailable(Unavailable):
 
 
 def open_database(path: Path, migrations: Sequence[str] = MIGRATIONS) -> sqlite3.Connection:
-    try:
-        version = _checked_version(path, len(migrations))
-        os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
-        database = sqlite3.connect(path, isolation_level=None, timeout=_LOCK_SECONDS)
-        database.execute("PRAGMA journal_mode = WAL")
-        # A commit then survives the death of the process, without the wait for the disk that power loss needs.
-        database.execute("PRAGMA synchronous = NORMAL")
-        database.execute(f"PRAGMA journal_size_limit = {16 << 20}")
-        for number, script in enumerate(migrations[version:], version + 1):
-            marks = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {number};"
-            database.executescript(f"BEGIN; {script}; {marks} COMMIT;")
-    except (sqlite3.Error, OSError) as error:
-        raise JournalUnavailable(f"Cannot open the journal {path}: {error}. Check its disk and owner.") from error
+    with contextlib.ExitStack() as on_failure:
+        try:
+            version = checked_version(path, len(migrations))
+            os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
+            database = sqlite3.connect(path, isolation_level=None, timeout=_LOCK_SECONDS)
+            on_failure.callback(database.close)
+            database.execute("PRAGMA journal_mode = WAL")
+            # A commit then survives the death of the process, without the wait for the disk that power loss needs.
+            database.execute("PRAGMA synchronous = NORMAL")
+            database.execute(f"PRAGMA journal_size_limit = {16 << 20}")
+            for number, script in enumerate(migrations[version:], version + 1):
+                marks = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {number};"
+                database.executescript(f"BEGIN; {script}; {marks} COMMIT;")
+        except (sqlite3.Error, OSError) as error:
+            raise JournalUnavailable(f"Cannot open the journal {path}: {error}. Check its disk and owner.") from error
+        on_failure.pop_all()
     return database
 
 
@@ -61,7 +64,7 @@ def open_reader(path: Path) -> sqlite3.Connection:
     return sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)
 
 
-def _checked_version(path: Path, newest: int) -> int:
+def checked_version(path: Path, newest: int) -> int:
     """Looks without writing, so that a file that is refused stays as it was found."""
     if not path.exists():
         return 0

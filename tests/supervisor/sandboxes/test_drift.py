@@ -117,7 +117,7 @@ def test_what_cannot_be_mended_is_quarantined_until_started(shared):
     assert (box.state, is_running(box.gate), folder.exists()) == ("quarantined", False, False)
     with pytest.raises(Conflict, match="quarantined"):
         box.do("extend", by="1m")
-    assert box.lease()["state"] == "quarantined"
     folder.mkdir()
+    assert box.lease()["state"] == "quarantined"
     assert json.loads(shared.cli("start", box.name, "--json", check=True).stdout)["state"] == "running"
     assert box.sh("cat /data/kept") == "data"

@@ -1,0 +1,79 @@
+"""An engine that restarts, hangs, or loses its stream of events."""
+
+import time
+
+import pytest
+
+from stockade.errors import EngineUnavailable
+from tests.support.boxes import GATED, PATIENCE, declared, is_running, on_demand
+from tests.support.drifts import weaknesses
+from tests.support.engine_relay import EngineRelay
+from tests.support.second_engine import second_engine
+from tests.support.site import Site, docker, eventually, inspect
+
+pytestmark = pytest.mark.docker
+
+
+@pytest.fixture
+def relay():
+    with EngineRelay() as made:
+        yield made
+
+
+def test_drift_is_mended_when_events_are_dropped_or_stall(relay, tmp_path):
+    relay.drop = "/events"
+    # No sweep is due in this test, so only the one that a lost stream brings about can find the drift.
+    with Site(tmp_path, {"sweep_interval": "1h"}, DOCKER_HOST=relay.url) as site:
+        box = on_demand(site)
+        docker("update", "--cpus=2", box.container)
+        box.until("drift.repaired", field="agent.cpus")
+
+        relay.hang, relay.drop = "/events", None
+        site.configure(sweep_interval="1s")
+        box.sh("true")
+        eventually(lambda: relay.held)
+        docker("update", "--pids-limit=999", box.container)
+        box.until("drift.repaired", field="agent.pids")
+        assert len(box.events("drift.detected")) == 2
+
+
+def test_a_hung_call_holds_up_neither_other_sandboxes_nor_the_deadline(relay, tmp_path):
+    with Site(tmp_path, {"sweep_interval": "0.5s"}, DOCKER_HOST=relay.url) as site:
+        other, stuck = on_demand(site), on_demand(site, ttl=8)
+        agent, deadline = stuck.container, stuck.deadline
+        # Without events, only the sweep can find the other's drift.
+        relay.hang = f"/containers/{inspect(agent)['Id']}/json|/events"
+        eventually(lambda: any("/containers/" in line for line in relay.held))
+        docker("update", "--cpus=2", other.container)
+        other.until("drift.repaired")
+        assert not stuck.events("ttl.expired"), "its look is still hanging"
+        time.sleep(max(deadline - time.time(), 0))
+        eventually(lambda: not is_running(agent), PATIENCE)
+        relay.hang = None
+        stuck.until("sandbox.removed")
+        assert len(stuck.events("ttl.expired")) == 1
+
+
+def test_sandboxes_come_back_after_an_engine_restart_unless_they_are_over(tmp_path):
+    with second_engine() as engine, Site(tmp_path, DOCKER_HOST=engine.url) as site:
+        lasting, stopped = on_demand(site, **GATED), on_demand(site)
+        lasting.sh("echo data > /data/kept")
+        stopped.do("stop")
+        deadline, brief = lasting.deadline, declared(site, ttl=8)
+        supervisor = site.supervisor()
+
+        engine.stop()
+        eventually(lambda: not site.call("GET", "status")["engine_up"])
+        with pytest.raises(EngineUnavailable):
+            site.create()
+        brief.until("ttl.expired")
+        engine.start()
+
+        lasting.until("drift.repaired", field="agent.state")
+        assert weaknesses(site.row(lasting.name)) == []
+        assert (lasting.sh("cat /data/kept"), lasting.deadline) == ("data", deadline)
+        assert not site.events("sandbox.exited")
+        assert not any(map(is_running, (brief.container, brief.gate, stopped.container, stopped.gate)))
+        assert (len(brief.events("ttl.expired")), site.supervisor()) == (1, supervisor)
+        docker("pause", lasting.container)
+        lasting.until("drift.repaired", kind="paused")

@@ -1,0 +1,71 @@
+"""A unix socket in front of the engine, on which a test can make chosen calls hang or break."""
+
+import contextlib
+import re
+import socket
+import socketserver
+import tempfile
+import threading
+import time
+
+from stockade.engine_address import engine_url, socket_path
+
+
+class EngineRelay(socketserver.ThreadingUnixStreamServer):
+    """`hang` and `drop` are patterns for a request's first line. `held` lists the requests that hung.
+
+    They go on when `hang` no longer matches them.
+    """
+
+    daemon_threads = True
+    request_queue_size = 256
+
+    def __init__(self):
+        self.engine = socket_path(engine_url())
+        self.hang = self.drop = None
+        self.held = []
+        self._folder = tempfile.TemporaryDirectory(prefix="relay-", dir="/tmp")
+        self.url = f"unix://{self._folder.name}/docker.sock"
+        super().__init__(socket_path(self.url), _Link)
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def __exit__(self, *_):
+        self.hang = None
+        self.shutdown()
+        self.server_close()
+        self._folder.cleanup()
+
+
+class _Link(socketserver.BaseRequestHandler):
+    def handle(self):
+        self.line = ""
+        with socket.socket(socket.AF_UNIX) as engine, contextlib.suppress(OSError):
+            engine.connect(self.server.engine)
+            answers = threading.Thread(target=self._answer, args=(engine,), daemon=True)
+            answers.start()
+            while data := self.request.recv(1 << 16):
+                if data.startswith((b"GET /", b"POST /", b"DELETE /", b"HEAD /")):
+                    self.line = data.partition(b"\r\n")[0].decode()
+                if self._is(self.server.drop):
+                    engine.shutdown(socket.SHUT_RDWR)
+                if self._is(self.server.hang):
+                    self.server.held.append(self.line)
+                self._wait()
+                engine.sendall(data)
+            engine.shutdown(socket.SHUT_WR)
+            answers.join()
+
+    def _answer(self, engine):
+        with contextlib.suppress(OSError):
+            while (data := engine.recv(1 << 16)) and not self._is(self.server.drop):
+                self._wait()
+                self.request.sendall(data)
+        with contextlib.suppress(OSError):
+            self.request.shutdown(socket.SHUT_RDWR)
+
+    def _wait(self):
+        while self._is(self.server.hang):
+            time.sleep(0.05)
+
+    def _is(self, pattern):
+        return pattern and re.search(pattern, self.line)
