@@ -105,8 +105,10 @@ def test_state_holds_no_key_and_passed_values_only_encrypted(shared, box):
     files = [file for file in shared.home.pulumi.rglob("*") if file.is_file()]
     assert [file for file in files for value in (KEY, NEW_KEY, MODEL) if value in file.read_text()] == []
     [folder] = shared.home.pulumi.glob(f"stacks/*/{box.name}")
-    export = ["--cwd", folder, "stack", "export", "--stack", box.name, "--show-secrets"]
-    decrypted = pulumi(box.file.parent, *export).stdout
+    export = ["stack", "export", "--stack", box.name, "--show-secrets"]
+    backend = {"PULUMI_BACKEND_URL": (shared.home.pulumi / "state").as_uri(), "PULUMI_HOME": str(box.file.parent)}
+    passphrase = (shared.home.pulumi / "passphrase").read_text()
+    decrypted = pulumi(folder, *export, **backend, PULUMI_CONFIG_PASSPHRASE=passphrase).stdout
     assert MODEL in decrypted and KEY not in decrypted and NEW_KEY not in decrypted
 
 
