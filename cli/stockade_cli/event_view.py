@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from stockade.units import format_duration
 from stockade_cli.layout import ABSENT, local_time, size, span
 from stockade_cli.text import command_line, plain
 
@@ -59,7 +60,7 @@ def _drift(event: Event) -> str:
 
 
 def _extension(event: Event) -> str:
-    return f"+{span(event['seconds'])}" + (f": {event['reason']}" if event["reason"] else "")
+    return f"+{format_duration(event['seconds'])}" + (f": {event['reason']}" if event["reason"] else "")
 
 
 def _exit(event: Event) -> str:
@@ -72,7 +73,7 @@ def _until(event: Event) -> str:
 
 def _spec(event: Event) -> str:
     spec = event["spec"]
-    return f"{spec.get('image') or spec.get('build') or 'default image'}, ttl {span(spec['ttl'])}"
+    return f"{spec.get('image') or spec.get('build') or 'default image'}, ttl {format_duration(spec['ttl'])}"
 
 
 _SUMMARIES: dict[str, Callable[[Event], str]] = {

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from stockade_cli.event_view import summary
+from stockade_cli.event_view import Event, summary
 from stockade_cli.layout import ABSENT, local_time, size, table, time_left
 
 _HEAD = ("NAME", "STATE", "LEFT", "CPU", "MEMORY", "PIDS", "DISK")
-_FEWEST_BLOCKS = 3
+_FEWEST_BLOCKS, _MOST_BLOCKS = 3, 8
 _FIXED_LINES = 5
 _NARROWEST_NAME = 12
 Facts = Mapping[str, Any]
@@ -18,7 +18,7 @@ Facts = Mapping[str, Any]
 def frame(facts: Facts, screen: tuple[int, int] | None = None) -> list[str]:
     """With a screen's columns and lines, what does not fit is left out, and the frame says so."""
     sandboxes = sorted(facts["sandboxes"], key=lambda each: (each["state"] != "running", -(each["cores"] or 0)))
-    blocks = list(reversed(facts["blocks"]))
+    blocks = _folded(facts["blocks"])[:_MOST_BLOCKS]
     rows, more = [list(_HEAD), *map(_row, sandboxes)], []
     if screen:
         room = screen[1] - _FIXED_LINES
@@ -28,12 +28,20 @@ def frame(facts: Facts, screen: tuple[int, int] | None = None) -> list[str]:
         longest = max(len(row[0]) for row in rows)
         width = max(longest - max(max(map(len, table(rows))) - screen[0], 0), _NARROWEST_NAME)
         rows = [[_shortened(row[0], width), *row[1:]] for row in rows]
-    recent = table(
-        (local_time(event["time"]), event["sandbox"], event["type"].partition(".")[0], summary(event))
-        for event in blocks
-    )
+    recent = table(blocks)
     title = "RECENT BLOCKS" if recent else "No blocks."
     return [_headline(facts), "", *table(rows), *more, "", title, *recent]
+
+
+def _folded(blocks: list[Event]) -> list[tuple[str, ...]]:
+    """Newest first, and each once, so that one agent's retries do not hide the rest."""
+    counts: Counter[tuple[str, str]] = Counter()
+    times: dict[tuple[str, str], str] = {}
+    for event in reversed(blocks):
+        what = event["sandbox"], summary({**event, "count": 1})
+        counts[what] += event.get("count", 1)
+        times.setdefault(what, event["time"])
+    return [(local_time(times[what]), what[0], f"x{count}", what[1]) for what, count in counts.items()]
 
 
 def _headline(facts: Facts) -> str:

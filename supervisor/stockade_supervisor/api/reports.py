@@ -20,7 +20,7 @@ from stockade_supervisor.services import Services
 routes = web.RouteTableDef()
 _LONGEST_WAIT = 30
 _SAMPLE_SECONDS = 1.0
-_RECENT_BLOCKS = 8
+_RECENT_BLOCKS = 100
 
 
 @routes.get("/v1/status")
@@ -99,13 +99,14 @@ async def top(request: web.Request) -> web.Response:
         | {"limits": record.spec.limits.model_dump(mode="json") if record.admitted else {}}
         for record in services.records.all()
     ]
-    blocks = ("policy.blocked", "egress.denied")
+    blocks = await asyncio.to_thread(latest, services.journal.path, ("policy.blocked", "egress.denied"), _RECENT_BLOCKS)
     return web.json_response(
         {
             "engine_up": services.engine.up,
             "approvals_pending": len(parts.road.clearance.approvals.pending()),
             "sandboxes": sandboxes,
-            "blocks": await asyncio.to_thread(latest, services.journal.path, blocks, _RECENT_BLOCKS),
+            # A gate's events are journalled a moment after they happen.
+            "blocks": sorted(blocks, key=lambda event: event["time"]),
         }
     )
 
