@@ -3,6 +3,7 @@
 Listeners such as `on_stdout` run on the event loop, and may be async.
 """
 
+import functools
 from collections.abc import Coroutine, Generator, Mapping
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, cast
 
@@ -56,11 +57,12 @@ class Sandbox:
         *,
         name: str | None = None,
         wait: Duration = sandbox.CAPACITY_WAIT,
+        base: PathName = ".",
         **keys: Unpack[SpecKeys],
     ) -> "_Opening":
         async def opened() -> Sandbox:
-            blocking = sandbox.Sandbox
-            return Sandbox(await in_thread(lambda: blocking.create(spec, name=name, wait=wait, **keys), blocking.close))
+            create = functools.partial(sandbox.Sandbox.create, spec, name=name, wait=wait, base=base, **keys)
+            return Sandbox(await in_thread(create, undo=sandbox.Sandbox.close))
 
         return _Opening(opened())
 

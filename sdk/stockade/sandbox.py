@@ -1,7 +1,9 @@
 """A Python caller's handle on one sandbox."""
 
+import contextlib
 import functools
 import logging
+import os
 import threading
 from collections.abc import Mapping
 from datetime import datetime
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
 
 OWNER = "sdk"
 CAPACITY_WAIT = 60.0
+_INSTANCE_LABEL = "sdk.instance"
+"""A chosen name can be taken again after the TTL. This keeps a late `close` from deleting the newcomer's data."""
 log = logging.getLogger("stockade")
 
 
@@ -43,12 +47,12 @@ class SandboxInfo(NamedTuple):
 class Sandbox:
     """Get one from `create` or `connect`. Any number of threads may share it."""
 
-    def __init__(self, name: str, home: Home, *, owned: bool = False) -> None:
+    def __init__(self, name: str, home: Home, *, owned: bool = False, instance: str | None = None) -> None:
         if not (isinstance(name, str) and name.isascii() and name.strip(".")):
             raise errors.InvalidInput(f"{name!r:.60} is not a sandbox name. `stockade ls` lists them.")
         self.name = name
         self._home = home
-        self._owned = owned
+        self._owned, self._instance = owned, instance
         self._closing = threading.Lock()
         self._path = f"/v1/sandboxes/{quote(name, safe='')}"
         self._files = Files(self._path, home)
@@ -60,27 +64,32 @@ class Sandbox:
         *,
         name: str | None = None,
         wait: Duration = CAPACITY_WAIT,
+        base: PathName = ".",
         **keys: Unpack[SpecKeys],
     ) -> Self:
         """Make a sandbox, which goes with its data on `close` or at its TTL. Keywords replace the spec's keys.
 
         On a full host this waits for up to `wait`, and then raises `NoCapacity`.
+        `base` is the folder of the spec's relative paths and of .env.
         """
         from stockade.resolve import resolve
         from stockade.spec import SandboxSpec, check_name
 
         chosen = spec if isinstance(spec, SandboxSpec) else None
         if chosen is None or keys:
-            base = {key: getattr(chosen, key) for key in chosen.model_fields_set} if chosen else spec or {}
-            if not isinstance(base, Mapping):
+            written = {key: getattr(chosen, key) for key in chosen.model_fields_set} if chosen else spec or {}
+            if not isinstance(written, Mapping):
                 raise errors.InvalidInput("Expected a SandboxSpec or a mapping. Give a name as name=.")
-            chosen = SandboxSpec.parse({**base, **keys})
-        resolved, home = resolve(chosen, Path()), Home()
+            chosen = SandboxSpec.parse({**written, **keys})
+        resolved, home = resolve(chosen, Path(base)), Home()
         for notice in resolved.notices:
             log.warning(notice)
-        request = {"spec": resolved.spec, "passed": resolved.passed, "secrets": resolved.secrets, "wait": wait}
-        row = ask("/v1/sandboxes", request | {"name": None if name is None else check_name(name)}, home)
-        return cls(row["name"], home, owned=True)
+        sent, instance = resolved.spec.model_dump(mode="json"), None
+        if name is not None:
+            check_name(name)
+            instance = sent["labels"][_INSTANCE_LABEL] = os.urandom(8).hex()
+        request = {"name": name, "spec": sent, "passed": resolved.passed, "secrets": resolved.secrets, "wait": wait}
+        return cls(ask("/v1/sandboxes", request, home)["name"], home, owned=True, instance=instance)
 
     @classmethod
     def connect(cls, name: str) -> Self:
@@ -140,10 +149,10 @@ class Sandbox:
 
     def close(self) -> None:
         """Remove the sandbox and its data, if this handle created it."""
-        with self._closing:
-            if self._owned:
+        with self._closing, contextlib.suppress(errors.NotFound):
+            if self._owned and (not self._instance or self._row()["labels"].get(_INSTANCE_LABEL) == self._instance):
                 connection.call("DELETE", f"/v1/claims/{self.name}", {"owner": OWNER}, home=self._home)
-                self._owned = False
+            self._owned = False
 
     def __enter__(self) -> Self:
         return self
@@ -178,7 +187,6 @@ class Sandbox:
 
 
 def _info(row: Mapping[str, Any]) -> SandboxInfo:
+    labels = {key: value for key, value in row["labels"].items() if key != _INSTANCE_LABEL}
     expires_at = datetime.fromisoformat(row["expires_at"]) if row["expires_at"] else None
-    return SandboxInfo(
-        row["name"], State(row["state"]), expires_at, tuple(row["urls"]), row["labels"], row["container"]
-    )
+    return SandboxInfo(row["name"], State(row["state"]), expires_at, tuple(row["urls"]), labels, row["container"])

@@ -115,7 +115,7 @@ class Files:
 
     def _gather(self, stream: Generator[bytes, None, None], limit: int, path: PathName) -> bytes:
         with contextlib.closing(stream):
-            download = Download(stream, limit, os.fspath(path))
+            download = Download(stream, limit, _written(path))
             return b"".join(iter(functools.partial(download.read, limit + 1), b""))
 
     def _transfer(

@@ -1,0 +1,1 @@
+"""Stockade inside other tools. Each module needs the extra of its own name."""

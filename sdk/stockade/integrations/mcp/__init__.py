@@ -1,0 +1,1 @@
+"""A sandbox as tools for a model, over the Model Context Protocol."""
