@@ -15,8 +15,9 @@ from stockade_supervisor.journal.masking import masked, secret_values
 from stockade_supervisor.journal.queries import iso
 from stockade_supervisor.sandboxes import gate_files, preflight, quota
 from stockade_supervisor.sandboxes.claims import owned
-from stockade_supervisor.sandboxes.converge import converge, halt
+from stockade_supervisor.sandboxes.converge import converge
 from stockade_supervisor.sandboxes.drift import env_differences, fixed_differences
+from stockade_supervisor.sandboxes.halting import halt
 from stockade_supervisor.sandboxes.observation import is_alive, observe
 from stockade_supervisor.sandboxes.records import Note, Record, Terms
 from stockade_supervisor.sandboxes.steps import grace

@@ -7,7 +7,7 @@ from stockade.plan import HOME_LABEL, SANDBOX_LABEL, Claim, docker_name
 from stockade.spec import check_name
 from stockade_supervisor.engine import EngineRefused
 from stockade_supervisor.sandboxes import gate_files, quota, subnets
-from stockade_supervisor.sandboxes.converge import halt
+from stockade_supervisor.sandboxes.halting import halt
 from stockade_supervisor.sandboxes.records import ON_DEMAND, Note, Record
 from stockade_supervisor.services import Services
 

@@ -1,16 +1,15 @@
-"""Brings a sandbox's Docker objects into line with its plan, or stops them.
+"""Brings a sandbox's Docker objects into line with its plan.
 
 Creating on demand, starting and every repair take this one way. Callers hold the sandbox's lock.
 """
 
-import asyncio
 import contextlib
 import dataclasses
 import os
 import time
 from pathlib import Path
 
-from stockade.errors import Conflict, Refused
+from stockade.errors import Refused
 from stockade.plan import HOME_LABEL, Container, Mount, Network, profile
 from stockade.spec import SandboxSpec
 from stockade_supervisor.engine import EngineRefused, SeenContainer, SeenNetwork
@@ -18,11 +17,12 @@ from stockade_supervisor.helpers import helper, run_helper
 from stockade_supervisor.mount_rules import require_read_only
 from stockade_supervisor.sandboxes import gate_files, quota
 from stockade_supervisor.sandboxes.drift import fixed_differences, lost_volume
-from stockade_supervisor.sandboxes.observation import Observation, container, is_alive, observe
+from stockade_supervisor.sandboxes.halting import end_agent
+from stockade_supervisor.sandboxes.observation import Observation, is_alive, observe
+from stockade_supervisor.sandboxes.obstacles import Lost, explained
 from stockade_supervisor.sandboxes.records import Record
 from stockade_supervisor.services import Services
 
-_GATE_STOP_SECONDS = 2
 _CHOWN_SECONDS = 300
 _START_SECONDS = 2 * _CHOWN_SECONDS
 """How long a gate waits for the agent whose start begins the TTL."""
@@ -38,7 +38,7 @@ async def converge(
     seen = seen or await observe(services, record)
     plan = record.plan()
     if any(lost_volume(plan, seen)):
-        raise Conflict(
+        raise Lost(
             f"The data volume of {record.name} is gone, and is not made again unasked. "
             f"To go on with an empty one, run `stockade down {record.name} --purge`, then `up`."
         )
@@ -54,9 +54,9 @@ async def converge(
     agent = seen.agent
     if not (gate and gate.alive):
         _require_secrets(services, record)
-        agent = await _end_agent(services, record)
+        agent = await end_agent(services, record)
         gate_files.clear_status(services, record.claim)
-        await services.engine.containers.start(str(record.gate_id))
+        await _start(services, str(record.gate_id), plan.gate)
     return await _converge_agent(services, record, agent, revision, new_ttl)
 
 
@@ -77,7 +77,7 @@ async def _converge_agent(
             record = services.records.update(record.name, started_at=now, deadline=now + record.spec.ttl)
             gate_files.set_deadline(record.claim, record.deadline)
         try:
-            await services.engine.containers.start(str(record.agent_id))
+            await _start(services, str(record.agent_id), planned)
         except EngineRefused:
             # A TTL can be over before Docker is done. The expiry then says so.
             if time.time() < record.deadline:
@@ -85,36 +85,13 @@ async def _converge_agent(
     return record
 
 
-async def halt(services: Services, record: Record, grace: float = 0) -> SeenContainer | None:
-    """End the agent and the gate, and return the agent as it then is."""
-    containers = services.engine.containers
+async def _start(services: Services, ref: str, planned: Container) -> None:
     try:
-        if grace and (agent := await _thawed(services, record.agent_id)) and agent.alive:
-            await containers.stop(agent.id, max(1, round(grace)))
-    finally:
-        # This ends both, even when Docker does not answer.
-        gate_files.revoke_deadline(record.claim)
-    gate, agent = await asyncio.gather(_thawed(services, record.gate_id), _thawed(services, record.agent_id))
-    if gate and gate.alive:
-        await containers.stop(gate.id, _GATE_STOP_SECONDS)
-    return await _end_agent(services, record) if agent and agent.alive else agent
-
-
-async def _thawed(services: Services, ref: str | None) -> SeenContainer | None:
-    """A frozen process cannot die."""
-    seen = await container(services, ref)
-    if seen and seen.status == "paused":
-        await services.engine.containers.unpause(seen.id)
-    return seen
-
-
-async def _end_agent(services: Services, record: Record) -> SeenContainer | None:
-    """An agent dies with its gate, but Docker may not have noticed yet."""
-    agent = await _thawed(services, record.agent_id)
-    if agent and agent.alive:
-        await services.engine.containers.signal(agent.id, "KILL")
-        return await container(services, agent.id)
-    return agent
+        await services.engine.containers.start(ref)
+    except EngineRefused as error:
+        if better := explained(error, planned):
+            raise better from error
+        raise
 
 
 async def _hand_volume_to_agent(services: Services, record: Record) -> None:
@@ -147,7 +124,7 @@ def _agent_plan(services: Services, record: Record) -> Container:
 
 def _require_secrets(services: Services, record: Record) -> None:
     if missing := set(record.spec.secret_names) - services.vault.secrets(record.name).keys():
-        raise Conflict(
+        raise Lost(
             f"The keys of {record.name} were held in memory, and are gone. "
             f"Set {', '.join(sorted(missing))}, and run `stockade start {record.name}`."
         )
@@ -189,14 +166,14 @@ async def _align_container(
             await containers.rename(seen.id, record.container_name(role))
         return record, seen
     if role == "agent" and record.spec.pass_env and services.vault.passed(record.name) is None:
-        raise Conflict(
+        raise Lost(
             f"The pass_env values of {record.name} were held in memory, and are gone. "
             f"Set them, and run `stockade start {record.name}`."
         )
     if ref:
         if role == "gate":
             # A gate cannot finish dying while a paused agent is left in its namespace.
-            await _end_agent(services, record)
+            await end_agent(services, record)
         await containers.remove(ref)
         planned = dataclasses.replace(planned, name=_with_stand_in(services, record, role).container_name(role))
     return services.records.insist(record.name, **{f"{role}_id": await containers.create(planned)}), None

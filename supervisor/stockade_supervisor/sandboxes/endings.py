@@ -9,7 +9,7 @@ from stockade.outcomes import State
 from stockade_supervisor.engine import SeenContainer
 from stockade_supervisor.journal.queries import iso
 from stockade_supervisor.sandboxes import gate_files
-from stockade_supervisor.sandboxes.converge import halt
+from stockade_supervisor.sandboxes.halting import halt
 from stockade_supervisor.sandboxes.records import Note, Record
 from stockade_supervisor.sandboxes.steps import LONGEST_BACK_OFF, back_off, grace
 from stockade_supervisor.services import Services

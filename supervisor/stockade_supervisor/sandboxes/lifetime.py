@@ -10,7 +10,8 @@ from stockade_supervisor.journal import JournalUnavailable
 from stockade_supervisor.journal.queries import iso
 from stockade_supervisor.sandboxes import gate_files, preflight
 from stockade_supervisor.sandboxes.admission import STOPPED_BY_HAND, started
-from stockade_supervisor.sandboxes.converge import converge, halt
+from stockade_supervisor.sandboxes.converge import converge
+from stockade_supervisor.sandboxes.halting import halt
 from stockade_supervisor.sandboxes.observation import is_alive
 from stockade_supervisor.sandboxes.records import Note, Record
 from stockade_supervisor.sandboxes.steps import grace

@@ -15,7 +15,8 @@ from stockade_supervisor.journal import JournalUnavailable
 from stockade_supervisor.journal.events import SUPERVISOR
 from stockade_supervisor.sandboxes import claims, endings, gate_files, steps
 from stockade_supervisor.sandboxes.admission import started
-from stockade_supervisor.sandboxes.converge import converge, halt
+from stockade_supervisor.sandboxes.converge import converge
+from stockade_supervisor.sandboxes.halting import halt
 from stockade_supervisor.sandboxes.observation import observe
 from stockade_supervisor.sandboxes.records import Record
 from stockade_supervisor.sandboxes.repairs import Repairs, drift_notes

@@ -5,11 +5,13 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from stockade.errors import Conflict, EngineUnavailable, StockadeError
+from stockade.errors import EngineUnavailable, StockadeError
 from stockade.outcomes import State
-from stockade_supervisor.sandboxes.converge import converge, halt
+from stockade_supervisor.sandboxes.converge import converge
 from stockade_supervisor.sandboxes.drift import Drift, compare
+from stockade_supervisor.sandboxes.halting import halt
 from stockade_supervisor.sandboxes.observation import Observation, observe
+from stockade_supervisor.sandboxes.obstacles import Lost
 from stockade_supervisor.sandboxes.records import Note, Record
 from stockade_supervisor.services import Services
 
@@ -65,8 +67,7 @@ class Repairs:
         except EngineUnavailable:
             raise
         except StockadeError as error:
-            # A conflict, such as keys that a reboot has taken, needs a person. Trying again will not help.
-            case.failures += ATTEMPTS if isinstance(error, Conflict) else 0
+            case.failures += ATTEMPTS if isinstance(error, Lost) else 0
             return await self._failed(self._services.records.require(record.name), case, drifts, str(error))
         # An agent that has exited again since is the next pass's business.
         stubborn = [drift for drift in left if drift in drifts and drift.field != "agent.state"]

@@ -2,6 +2,7 @@
 
 import contextlib
 import shutil
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from stockade.connection import begin
-from stockade.errors import Conflict, Unavailable
+from stockade.errors import Conflict, InvalidInput, Unavailable
 from tests.support import chaos
-from tests.support.boxes import GATED, PATIENCE, Declared, declared, is_running, on_demand, seconds
+from tests.support.boxes import GATED, PATIENCE, Declared, declared, free_port, is_running, on_demand, seconds
 from tests.support.engine_relay import EngineRelay
 from tests.support.site import Site, docker, eventually, inspect
 
@@ -72,13 +73,16 @@ def test_a_creation_that_is_cut_short_leaves_nothing(tmp_path):
 def test_keys_that_a_reboot_took_are_asked_for_and_read_again(site, tmp_path):
     route = {"upstream": "https://api.test", "header": "X-Key: {secret}", "secret_env": "API_KEY", "url_env": "API_URL"}
     values = {"secrets": {"API_KEY": "first-key"}, "passed": {"MODEL": "small-model"}}
-    keyed, plain = on_demand(site, credentials=[route], pass_env=["MODEL"], **values), on_demand(site)
+    keyed, port = on_demand(site, credentials=[route], pass_env=["MODEL"], **values), free_port()
+    plain = on_demand(site, ports=[f"{port}:8000"])
     vault, gates, agent = Path(f"/dev/shm/stockade-{site.home.id}"), (keyed.gate, plain.gate), keyed.container
     site.kill()
     docker("kill", *gates)
     docker("rm", "-f", agent)
     shutil.rmtree(vault)
 
+    with socket.create_server(("127.0.0.1", port)):
+        assert f"Port {port} on the host is taken" in plain.until("drift.repair_failed")[0]["reason"]
     plain.until("drift.repaired", field="agent.state")
     assert "Set API_KEY" in keyed.until("sandbox.quarantined")[0]["reason"]
     with pytest.raises(Conflict, match="Set API_KEY"):
@@ -93,7 +97,7 @@ def test_keys_that_a_reboot_took_are_asked_for_and_read_again(site, tmp_path):
 def test_a_failed_admission_takes_no_room_and_begins_no_ttl(site):
     site.configure(ceilings={"sandboxes": 1})
     broken = Declared(site, command=["/no/such/program"]).create()
-    with pytest.raises(Unavailable, match="/no/such/program"):
+    with pytest.raises(InvalidInput, match="'/no/such/program' is not in the image"):
         broken.lease()
     assert (broken.expires_at, is_running(broken.gate)) == (None, False)
     asked = time.time()

@@ -5,10 +5,10 @@ import time
 
 import pytest
 
-from stockade.errors import Conflict, Refused
+from stockade.errors import Conflict, InvalidInput, Refused
 from tests.support.boxes import GATED, PATIENCE, Declared, declared, is_running, on_demand, seconds
 from tests.support.side_by_side import side_by_side
-from tests.support.site import docker, eventually, inspect
+from tests.support.site import docker, eventually, inspect, unique
 
 pytestmark = pytest.mark.docker
 DEAF_TO_TERM = ["sh", "-c", "trap 'date +%s.%N >> /data/term' TERM; while :; do sleep 0.2; done"]
@@ -164,6 +164,13 @@ def test_a_weakened_container_is_refused_and_never_started(shared, weakened, nam
     box.remove()
 
 
+@pytest.mark.parametrize(("program", "said"), [("nope", "is not in the image"), ("/etc/hosts", "cannot be executed")])
+@side_by_side
+def test_a_program_that_cannot_start_is_named(shared, program, said):
+    with pytest.raises(InvalidInput, match=f"^The agent's program '{program}' {said}"):
+        on_demand(shared, command=[program])
+
+
 @side_by_side
 def test_new_pass_env_values_need_new_containers(shared):
     box = declared(shared, pass_env=["MODEL"], passed={"MODEL": "first-model"})
@@ -171,3 +178,14 @@ def test_new_pass_env_values_need_new_containers(shared):
     with pytest.raises(Refused, match=r"agent\.env\.MODEL differs"):
         box.lease()
     assert box.state == "running"
+
+
+@side_by_side
+def test_an_agent_that_cannot_be_restarted_is_quarantined_and_still_goes_at_its_deadline(shared):
+    folder = shared.home.path.with_name(unique("skills"))
+    folder.mkdir()
+    box = on_demand(shared, ttl=20, grace=0, command=["false"], restart="on-failure", mounts=[f"{folder}:/opt/skills"])
+    folder.rmdir()
+    deadline = box.deadline
+    assert "Could not be restarted" in box.until("sandbox.quarantined")[0]["reason"]
+    assert seconds(box.until("sandbox.removed")[0]["time"]) >= deadline
