@@ -19,5 +19,7 @@ def within_ceilings(config: Config, spec: S) -> S:
         for name, value in limits.items()
         if (ceiling := getattr(config.ceilings, name)) is not None and (value is None or value > ceiling)
     }
-    # Which keys the caller gave stays as it was: a fallback refuses those that it cannot honour.
-    return spec.model_construct(spec.model_fields_set, **dict(spec) | lowered) if lowered else spec
+    spec = spec.model_copy(update=lowered)
+    # These still count as not given, since a fallback refuses a given limit that it cannot honour.
+    spec.model_fields_set.difference_update(lowered)
+    return spec

@@ -17,11 +17,13 @@ from stockade_supervisor.engine import EngineRefused, Stream
 from stockade_supervisor.helpers import PYTHON, helper, run_helper
 from stockade_supervisor.sandboxes.records import Record
 from stockade_supervisor.services import Services
+from stockade_supervisor.tasks import cancel
 
 END_OF_FILE_KEY = b"\x04"
 _KILL_SECONDS = 15
 _NOT_FOUND = 127
 _SETTLE_SECONDS = 0.3
+_WATCH_SECONDS = 2
 
 
 async def kill_tree(services: Services, record: Record, command_id: str, session: int = 0) -> None:
@@ -36,6 +38,7 @@ class ExecProcess:
     def __init__(self, services: Services, record: Record, exec_id: str, stream: Stream, *, tty: bool) -> None:
         self._services, self._record, self._stream, self._tty = services, record, stream, tty
         self._shimmed = self._killed = False
+        self._born = time.time()
         self.id = exec_id
         self.command_id = ""
         self.shim = Shim(stream)
@@ -89,12 +92,16 @@ class ExecProcess:
             self._stream.end_input()
 
     async def pump(self, channel: Channel) -> Ending:
-        ending = await self.shim.pump(channel) if self._shimmed else None
-        if ending is None:
-            ending = await self._docker_ending(channel)
-        if ending.exit_code == KILLED and not self._killed and not await self._sandbox_lives():
-            return failure(f"The sandbox {self._record.name} ended while the command ran.")
-        return ending
+        """Docker can leave an exec's connection open for ever when its container dies, so the agent is watched."""
+        follow = asyncio.create_task(self._follow(channel), name="follow an exec")
+        try:
+            while not (await asyncio.wait([follow], timeout=_WATCH_SECONDS))[0]:
+                with contextlib.suppress(Unavailable):
+                    if await self._agent_pid() is None and not follow.done():
+                        return self._lost()
+            return follow.result()
+        finally:
+            await cancel(follow)
 
     async def kill(self) -> None:
         self._killed, session = True, 0
@@ -102,6 +109,14 @@ class ExecProcess:
             host_pid, _ = await self._services.engine.containers.exec_state(self.id)
             session = _pid_inside(host_pid)
         await kill_tree(self._services, self._record, self.command_id, session)
+
+    async def _follow(self, channel: Channel) -> Ending:
+        ending = await self.shim.pump(channel) if self._shimmed else None
+        if ending is None:
+            ending = await self._docker_ending(channel)
+        if ending.exit_code == KILLED and not self._killed and not await self._sandbox_lives():
+            return self._lost()
+        return ending
 
     async def _docker_ending(self, channel: Channel) -> Ending:
         while piece := await self._stream.read():
@@ -124,8 +139,16 @@ class ExecProcess:
         record = self._services.records.get(self._record.name)
         if not (record and record.running and record.deadline > time.time()):
             return False
+        # Docker hears of a death later than the kernel.
+        return (pid := await self._agent_pid()) is not None and Path("/proc", str(pid)).exists()
+
+    async def _agent_pid(self) -> int | None:
+        """None if the agent has ended since this process began, even if it was started again."""
         agent = await self._services.engine.containers.inspect(str(self._record.agent_id))
-        return bool(agent and agent.alive and Path("/proc", str(agent.pid)).exists())
+        return agent.pid if agent and agent.alive and agent.started_at <= self._born else None
+
+    def _lost(self) -> Ending:
+        return failure(f"The sandbox {self._record.name} ended while the command ran.")
 
 
 def _pid_inside(host_pid: int) -> int:

@@ -1,0 +1,46 @@
+"""Runs under gVisor, on an engine that the tests start."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.support.commands import PATHS, Commands, site_for
+from tests.support.needs import need
+from tests.support.second_engine import second_engine
+from tests.support.site import Site, docker, eventually
+
+pytestmark = pytest.mark.docker
+
+
+@pytest.fixture(scope="module")
+def engine(tmp_path_factory):
+    need(shutil.which("runsc"), "runsc")
+    with Site(tmp_path_factory.mktemp("home"), {"pool": {"size": 0}}) as site:
+        site.run("true")
+    with second_engine(images=["agent"]) as made:
+        yield made
+
+
+def test_an_engine_without_gvisor_refuses_instead_of_using_runc(site):
+    need("runsc" not in json.loads(docker("info", "--format={{json .Runtimes}}")), "an engine without runsc")
+    result = site.run("echo", "ran", runtime="runsc")
+    assert (result.outcome, result.stdout) == ("error", "")
+    assert "no runsc runtime" in result.reason
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_a_run_keeps_its_promises_under_gvisor(engine, path, tmp_path, tmp_path_factory):
+    (tmp_path / ".git").mkdir()
+    (tmp_path / ".env").write_text("secret")
+    with site_for(path, tmp_path_factory.mktemp("home"), DOCKER_HOST=engine.url) as site:
+        run = Commands(site, path)
+        script = "dmesg | grep -om1 gVisor; cat - .env; touch made .git/hook; exit 137"
+        result = run.sh(script, runtime="runsc", workspace=tmp_path, stdin=b"in")
+        assert (result.stdout, result.isolation, result.outcome) == ("gVisor\nin", "gvisor", "exited")
+        assert ((tmp_path / "made").exists(), (tmp_path / ".git/hook").exists()) == (True, False)
+        result = run.sh("echo so far; sleep 60", runtime="runsc", timeout=3)
+        assert (result.outcome, result.stdout) == ("timed_out", "so far\n")
+        assert run("python3", "-c", "x = b'x' * (900 << 20)", runtime="runsc", memory="200m").outcome == "out_of_memory"
+        site.stop()
+        eventually(lambda: not site.objects())
