@@ -14,6 +14,6 @@ COMMANDS = [
 with tempfile.TemporaryDirectory() as workspace:
     Path(workspace, "numbers.txt").write_text("40\n2\n")
     for argv in COMMANDS:
-        result = stockade.run(argv, workspace=workspace, timeout=3)
+        result = stockade.run(argv, workspace=workspace, timeout=5)
         # A harness hands `reason` back to the model, which can then try something else.
         print(f"{result.outcome} ({result.exit_code}): {result.reason or result.stdout.strip()}")

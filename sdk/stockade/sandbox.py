@@ -174,11 +174,7 @@ class Sandbox:
 
     def _values(self) -> dict[str, str]:
         """Keys and `pass_env` are held in memory, so after a reboot the supervisor needs them again."""
-        spec = self._row()["spec"]
-        if not spec:
-            return {}
-        names = [*spec["pass_env"], *(route["secret_env"] for route in spec["credentials"])]
-        if not (names := list(filter(None, [*names, spec["egress"]["upstream_proxy_secret_env"]]))):
+        if not (names := self._row()["lost_values"]):
             return {}
         from stockade.resolve import environment
 

@@ -72,7 +72,7 @@ def test_mistakes_get_one_line(shared, box):
 def test_a_report_is_fetched_after_expiry(shared):
     """Only a sandbox of Pulumi's outlives its TTL."""
     name = unique()
-    shared.cli("up", name, "--ttl", "5s", "--", "sh", "-c", "echo done >/data/report; sleep 600", check=True)
+    shared.cli("up", name, "--ttl", "8s", "--", "sh", "-c", "echo done >/data/report; sleep 600", check=True)
     eventually(lambda: shared.row(name)["state"] == "expired", 60)
     shared.cli("cp", f"{name}:/data/report", ".", check=True)
     assert Path("report").read_text() == "done\n"

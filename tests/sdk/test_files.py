@@ -77,7 +77,7 @@ def test_a_write_keeps_the_mode_and_follows_a_link(box):
 
 
 def test_the_usual_errors(box):
-    sh(box, "mkdir -p e/dir; cd e; touch file shut; chmod 0 shut; mkfifo pipe; ln -s loop loop; truncate -s 1T huge")
+    sh(box, "mkdir -p e/dir; cd e; touch file shut; chmod 0 shut; mkfifo pipe; ln -s loop loop; truncate -s 1024G huge")
     write = lambda path: box.write_file(path, b"x")  # noqa: E731
     for act, path, code in [
         (box.read_file, "e/absent", errno.ENOENT),
@@ -120,7 +120,7 @@ def test_a_folder_goes_in_and_comes_out(box, tree, tmp_path):
 
 
 def test_a_copy_out_reports_what_it_could_not_read_or_hold(box, tmp_path):
-    sh(box, "mkdir part big; touch part/shut; chmod 0 part/shut; truncate -s 1T big/file")
+    sh(box, "mkdir part big; touch part/shut; chmod 0 part/shut; truncate -s 1024G big/file")
     with pytest.raises(PermissionError, match="shut"):
         box.copy_out("part", tmp_path)
     with pytest.raises(OSError, match="limit"):

@@ -96,7 +96,7 @@ def test_threads_share_a_sandbox(box):
 
 
 def test_a_dead_callers_sandbox_and_data_go_at_the_ttl(shared):
-    code = "import os, stockade\nwith stockade.Sandbox.create(ttl=5) as box: print(box.name); os._exit(0)"
+    code = "import os, stockade\nwith stockade.Sandbox.create(ttl=8) as box: print(box.name); os._exit(0)"
     name = subprocess.check_output([sys.executable, "-uc", code], text=True).strip()
     eventually(lambda: shared.events("sandbox.removed", sandbox=name), 90)
     assert shared.events("ttl.expired", sandbox=name)

@@ -17,7 +17,7 @@ from stockade.outcomes import Outcome
 from stockade.plan import profile
 from stockade.run_spec import ExecSpec
 from stockade_supervisor.commands.execs import Execs
-from stockade_supervisor.commands.process import Channel, Ending, Progress, new_id
+from stockade_supervisor.commands.process import Cancelled, Channel, Ending, Progress, cancelled, new_id
 from stockade_supervisor.services import Services
 from stockade_supervisor.tasks import cancel
 from stockade_supervisor.transfers.relay import Relay
@@ -40,6 +40,9 @@ _ERRORS = {
     "Disk quota exceeded": errno.EDQUOT,
     "File name too long": errno.ENAMETOOLONG,
     "Too many levels of symbolic links": errno.ELOOP,
+    # The words of musl, where they differ.
+    "Filename too long": errno.ENAMETOOLONG,
+    "Symbolic link loop": errno.ELOOP,
 }
 # GNU tar exits with 1 for these, which are normal beside a working agent.
 _HARMLESS = ("file changed as we read it", "File removed before we read it", "socket ignored")
@@ -109,6 +112,8 @@ class Transfer:
         watching = asyncio.create_task(relay.watch(), name="watch a transfer")
         try:
             return relay, await route(relay)
+        except Cancelled as reason:
+            return relay, cancelled(str(reason))
         finally:
             self._size = relay.size
             await cancel(watching)
