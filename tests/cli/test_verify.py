@@ -78,7 +78,7 @@ def test_drift_fails_with_what_was_found(shared, row):
     finally:
         docker("update", "--pids-limit=256", row["container"])
     assert done.returncode == 1
-    assert "FAIL  pid_limit          999 processes" in done.stdout
+    assert "FAIL  pid_limit          999, not 256 processes" in done.stdout
     assert done.stdout.endswith("is NOT verified: 2 failed.\n")
 
 

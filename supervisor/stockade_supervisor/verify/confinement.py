@@ -71,10 +71,11 @@ def _amount(text: str) -> float:
     return int(text) if text.isdigit() and int(text) < _UNLIMITED else float("inf")
 
 
-def _limit(name: str, found: float, planned: float, show: Callable[[float], str], slack: float = 0) -> Check:
-    if abs(found - planned) <= slack:
-        return Check(name, True, show(planned))
-    return Check(name, False, f"{'no limit' if found == float('inf') else show(found)}, not {show(planned)}")
+def _limit(name: str, found: float, planned: float, unit: str, show: Callable[[Any], str] = "{:g}".format) -> Check:
+    # The kernel counts CPU time in whole microseconds.
+    if abs(found - planned) < 0.001:
+        return Check(name, True, f"{show(planned)} {unit}")
+    return Check(name, False, f"{'no limit' if found == float('inf') else show(found)}, not {show(planned)} {unit}")
 
 
 def memory_limit(told: Testimony) -> Check:
@@ -86,20 +87,20 @@ def memory_limit(told: Testimony) -> Check:
         no_swap = _amount(files.get("memory/memory.memsw.limit_in_bytes", "")) == memory
     if memory == told.planned.memory and not no_swap:
         return Check("memory_limit", False, "it may use swap beyond its limit")
-    return _limit("memory_limit", memory, told.planned.memory, lambda size: f"{format_size(int(size))} without swap")
+    return _limit("memory_limit", memory, told.planned.memory, "without swap", format_size)
 
 
 def cpu_limit(told: Testimony) -> Check:
     files = told.facts["cgroup"]
     older = f"{files.get('cpu/cpu.cfs_quota_us', 'max')} {files.get('cpu/cpu.cfs_period_us', '1')}"
     quota, period = map(_amount, files.get("cpu.max", older).split())
-    return _limit("cpu_limit", quota / period, told.planned.cpus, lambda cpus: f"{cpus:g} CPU", slack=0.001)
+    return _limit("cpu_limit", quota / period, told.planned.cpus, "CPU")
 
 
 def pid_limit(told: Testimony) -> Check:
     files = told.facts["cgroup"]
     found = _amount(files.get("pids.max") or files.get("pids/pids.max", ""))
-    return _limit("pid_limit", found, told.planned.pids, lambda count: f"{count:.0f} processes and threads")
+    return _limit("pid_limit", found, told.planned.pids, "processes and threads", str)
 
 
 def disk_limit(told: Testimony) -> Check:

@@ -82,14 +82,13 @@ def takes_files(folder: str) -> bool:
     return True
 
 
-def _walk(top: str) -> Iterator[str]:
+def _walk(top: str) -> Iterator[os.DirEntry[str]]:
     """Breadth first, so that a limit cuts off only what lies deepest."""
-    yield top
     folders = [top]
     for folder in folders:
         with contextlib.suppress(OSError), os.scandir(folder) as entries:
             for entry in entries:
-                yield entry.path
+                yield entry
                 if entry.is_dir(follow_symlinks=False):
                     folders.append(entry.path)
 
@@ -98,7 +97,8 @@ def sockets(root: str, tops: list[str]) -> dict[str, list[int]]:
     """Device and inode of the unix sockets at and below these paths. None is connected to."""
     found = {}
     for top in tops:
-        for path in itertools.islice(_walk(root + top), _MOST_ENTRIES):
+        entries = itertools.islice(_walk(root + top), _MOST_ENTRIES)
+        for path in (root + top, *(entry.path for entry in entries if not entry.is_file(follow_symlinks=False))):
             with contextlib.suppress(OSError):
                 if stat.S_ISSOCK((facts := os.lstat(path)).st_mode):
                     found[path.removeprefix(root)] = [facts.st_dev, facts.st_ino]
