@@ -87,6 +87,7 @@ _SUMMARIES: dict[str, Callable[[Event], str]] = {
     "sandbox.updated": _spec,
     "sandbox.started": _until,
     "sandbox.exited": _exit,
+    "sandbox.verified": lambda event: "all checks hold" if event["ok"] else f"FAILED: {', '.join(event['failed'])}",
     "sandbox.removed": lambda event: "data kept" if event["data_kept"] else "with its data",
     "ttl.extended": _extension,
     "ttl.warning": lambda event: f"{span(event['seconds_left'])} left",

@@ -101,7 +101,7 @@ def _await_ready(home: Home, role: str, service: Service, driver: Driver) -> Non
         raise Unavailable(
             f"{role.title()} did not answer at {service.url}, so monitoring was removed again. Check that "
             f"{service.image} is a {role.title()} image, and that Docker's host network is this host's. "
-            f"The log ended with:\n{said}"
+            + (f"The log ended with:\n{said}" if said else "It logged nothing.")
         )
     objects.limit_pids(home, role)
 

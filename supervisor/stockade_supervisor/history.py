@@ -10,7 +10,7 @@ from stockade_supervisor.journal.queries import Filter, iso, read_events
 MOST_LISTED = 200
 _ENDINGS = ("sandbox.exited", "sandbox.stopped", "sandbox.quarantined", "ttl.expired", "sandbox.removed")
 _LISTS = {
-    "lifecycle": ("sandbox", "ttl.expired", "volume"),
+    "lifecycle": ("sandbox.created", "sandbox.updated", "sandbox.started", *_ENDINGS, "volume"),
     "extensions": ("ttl.extended",),
     "drift": ("drift",),
     "blocked": ("policy.blocked",),

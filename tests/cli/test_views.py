@@ -56,6 +56,8 @@ def test_the_first_ending_is_the_cause_and_hosts_are_summed(journal):
         journal.record("egress.allowed", sandbox="a", host="a.test", reason=None, **REQUEST)
     journal.record("sandbox.exited", sandbox="a", exit_code=137, cause="out_of_memory", restarting=False)
     journal.record("ttl.expired", sandbox="a", cause="ttl", lateness=0)
+    for _ in range(history.MOST_LISTED):
+        journal.record("sandbox.verified", sandbox="a", ok=False, failed=["user"])
     journal.record("sandbox.removed", sandbox="a", data_kept=True)
     lines = list(inspect_view.lines(story(journal)))
     assert lines[2].startswith("Ended") and lines[2].endswith("out_of_memory, exit code 137")
