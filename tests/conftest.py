@@ -11,11 +11,15 @@ from tests.support.needs import need
 from tests.support.site import Site
 
 os.environ["STOCKADE_OFFLINE"] = "1"
+# As the run began: a fixture may later point DOCKER_HOST at an engine that does not exist.
+_ENVIRONMENT = dict(os.environ)
 
 
 @functools.cache
 def _has_engine():
-    return bool(shutil.which("docker")) and not subprocess.run(["docker", "info"], capture_output=True).returncode
+    if not shutil.which("docker"):
+        return False
+    return subprocess.run(["docker", "info"], capture_output=True, env=_ENVIRONMENT).returncode == 0
 
 
 def pytest_runtest_setup(item):

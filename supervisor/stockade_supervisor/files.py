@@ -32,9 +32,9 @@ def replace_file(file: Path, text: str) -> None:
 
 def write_identity(folder: Path, uid: int, gid: int) -> None:
     """The files of `profile.identity_mounts`, and an empty one to mask others with."""
-    if not (folder / "empty").exists():
-        make_folder(folder, 0o755)
-        for name, text in (profile.identity_files(uid, gid) | {"empty": ""}).items():
+    for name, text in (profile.identity_files(uid, gid) | {"empty": ""}).items():
+        if not os.path.exists(f"{folder}/{name}"):
+            make_folder(folder, 0o755)
             replace_file(folder / name, text)
 
 

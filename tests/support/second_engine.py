@@ -21,7 +21,7 @@ class SecondEngine:
         self.url = f"unix://{folder}/docker.sock"
         self.nsenter = ["nsenter", f"--net=/proc/{holder.pid}/ns/net"]
         self._daemon = None
-        name = folder.name
+        name = f"engine-{os.urandom(4).hex()}"
         runsc = shutil.which("runsc")
         settings = {
             "hosts": [self.url],

@@ -144,6 +144,7 @@ class Site:
 
 def _has_ended(process):
     try:
-        return process.status() == psutil.STATUS_ZOMBIE
+        # Other threads hold the socket for a moment after the first has become a zombie.
+        return process.status() == psutil.STATUS_ZOMBIE and process.num_threads() <= 1
     except psutil.NoSuchProcess:
         return True

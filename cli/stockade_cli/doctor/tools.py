@@ -36,7 +36,7 @@ def images(docker: Docker) -> Finding:
 
 
 def pulumi() -> Finding:
-    if tools := selection._installed():
+    if tools := selection.installed():
         try:
             return Finding("pulumi", "ok", f"{cli_version(tools.cli)}, by the {tools.route} route")
         except ProgramFailed as error:

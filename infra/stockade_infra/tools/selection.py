@@ -35,14 +35,14 @@ def ensure_tools(
     install_official: Installer = official.install,
     install_mirror: Installer = mirror.install,
 ) -> Tools:
-    if tools := _installed():
+    if tools := installed():
         return tools
     root = _root()
     try:
         root.mkdir(parents=True, exist_ok=True)
         with open(root / "lock", "a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            return _installed() or _choose(notify, install_official, install_mirror)
+            return installed() or _choose(notify, install_official, install_mirror)
     except ProgramFailed as error:
         raise Unavailable(str(error)) from error
     except OSError as error:
@@ -71,7 +71,7 @@ def _folder(route: str) -> Path:
     return _root() / f"{route}-{release}"
 
 
-def _installed() -> Tools | None:
+def installed() -> Tools | None:
     """An earlier fallback counts too, so that a locked-down host does not wait for a download each time."""
     for route in ("mirror",) if offline() else ("official", "mirror"):
         if tools := _read(route):

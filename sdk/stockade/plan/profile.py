@@ -44,6 +44,8 @@ def identity_files(uid: int, gid: int) -> dict[str, str]:
         "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/nonexistent:/bin/false\n",
         "group": f"agent:x:{gid}:\nroot:x:0:\ntty:x:5:\nnogroup:x:65534:\n",
         "hosts": "127.0.0.1 localhost sandbox\n",
+        # Docker's own resolver keeps silent when it has nobody to ask, and each lookup would hang for 10 s.
+        "resolv.conf": f"nameserver {DEAD_RESOLVER[0]}\n",
     }
 
 
