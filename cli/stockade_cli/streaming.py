@@ -1,11 +1,12 @@
 """Connects a command to this process's stdin, stdout, stderr, signals and exit code."""
 
 import contextlib
+import functools
 import json
 import os
 import select
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from stockade.collecting import collect, failed
@@ -54,8 +55,10 @@ class _Speaker:
     def __init__(self) -> None:
         self._said: list[str] = []
         self._mid_line = False
+        self.before_stdout: Callable[[], None] = lambda: None
 
     def stdout(self, data: bytes) -> None:
+        self.before_stdout()
         write_all(1, data)
 
     def stderr(self, data: bytes) -> None:
@@ -89,8 +92,12 @@ def _follow(path: str, request: dict[str, Any], speaker: _Speaker, as_json: bool
 
             exchange = Exchange(path, request | {"size": terminal.size()}, stdin)
             stack.enter_context(terminal.following_resizes(exchange.resize))
-            if stdin:
-                stack.enter_context(terminal.raw_input())
+            go_raw = functools.cache(lambda: stack.enter_context(terminal.raw_input()))
+            if stdin and request.get("wait_approval"):
+                # Until the command runs, Ctrl-C must still end the wait.
+                speaker.before_stdout = go_raw
+            elif stdin:
+                go_raw()
         else:
             exchange = Exchange(path, request, stdin)
         if not as_json:

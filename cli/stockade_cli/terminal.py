@@ -13,7 +13,8 @@ def size() -> tuple[int, int] | None:
     for descriptor in (1, 0, 2):
         with contextlib.suppress(OSError):
             columns, rows = os.get_terminal_size(descriptor)
-            return rows, columns
+            if rows and columns:
+                return rows, columns
     return None
 
 

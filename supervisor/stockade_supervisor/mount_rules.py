@@ -34,6 +34,12 @@ class MountRules:
             raise InvalidInput(f"The {what} {written} {fact}. Create it, or name another.") from error
         for objection in self._objections(path, {self._own_home, *(Path(home).resolve() for home in homes)}):
             raise InvalidInput(f"The {what} {written} is refused: {objection}. Name a narrower folder.")
+        # Docker can mount what the supervisor cannot list, and its .env would then go unmasked.
+        if path.is_dir() and not os.access(path, os.R_OK | os.X_OK):
+            raise InvalidInput(
+                f"The supervisor's user (UID {os.getuid()}) cannot read the {what} {written}, and so cannot "
+                "protect what is in it. Give that user access, or name another."
+            )
         return path
 
     def _objections(self, path: Path, homes: set[Path]) -> Iterator[str]:

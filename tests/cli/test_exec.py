@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import os
 import select
+import signal
 import termios
 
 import pytest
@@ -35,7 +36,11 @@ class Screen:
         eventually(read, 60, text)
 
     def start(self, *args):
-        own = {"start_new_session": True, "preexec_fn": lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0)}
+        def take_terminal():
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+            fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+
+        own = {"start_new_session": True, "preexec_fn": take_terminal}
         return client(*args, stdin=self.slave, stdout=self.slave, stderr=self.slave, **own)
 
 
@@ -83,6 +88,13 @@ def test_term_restores_the_terminal_and_ends_the_command(name, screen):
         assert process.wait(60) == 143
     assert termios.tcgetattr(screen.slave) == before
     eventually(lambda: not sleepers(long))
+
+
+def test_ctrl_c_ends_a_terminals_wait_for_approval(name, screen):
+    with screen.start("exec", name, "-it", "--wait-approval", "5m", "--", "git", "push") as process:
+        screen.shows(b"Waiting")
+        os.write(screen.master, b"\x03")
+        assert process.wait(60) == 130
 
 
 def test_logs_are_exact_in_a_pipe_and_escaped_on_a_terminal(shared, name, screen):

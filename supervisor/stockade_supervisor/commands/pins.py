@@ -4,7 +4,7 @@ import os
 import stat
 
 from stockade.errors import Unavailable
-from stockade.plan import profile
+from stockade.plan import Mount, profile
 from stockade.plan.run import Workplace
 
 
@@ -13,13 +13,23 @@ class Moved(Unavailable):
         super().__init__("A mounted or protected path changed while the container started. Try again.")
 
 
-def identity(path: str | int) -> tuple[int, ...]:
-    """A file can be unlinked and linked back, which drops a mount on it and shows only in its change time."""
+def identity(path: str | int, *, covered: bool = False) -> tuple[int, ...]:
+    """A file that a mount covers can be unlinked and linked back, which drops the mount and shows only in the
+    file's change time."""
     try:
         found = os.fstat(path) if isinstance(path, int) else os.lstat(path)
     except OSError:
         return ()
-    return found.st_dev, found.st_ino, 0 if stat.S_ISDIR(found.st_mode) else found.st_ctime_ns
+    changed = (found.st_ctime_ns,) if covered and not stat.S_ISDIR(found.st_mode) else ()
+    return found.st_dev, found.st_ino, *changed
+
+
+def in_workspace(mount: Mount) -> bool:
+    return mount.target.startswith(f"{profile.WORKSPACE}/")
+
+
+def _is(path: str | int, known: tuple[int, ...]) -> bool:
+    return identity(path, covered=len(known) > 2) == known
 
 
 class Pins:
@@ -36,7 +46,7 @@ class Pins:
         try:
             for path, known in place.files:
                 self._held.append(os.open(path, os.O_PATH | os.O_NOFOLLOW))
-                if identity(self._held[-1]) != known:
+                if not _is(self._held[-1], known):
                     raise Moved
         except (OSError, Moved) as error:
             self.release()
@@ -45,7 +55,7 @@ class Pins:
     def confirm(self) -> None:
         """Call when the container has started. Docker follows links as it mounts, so another run could have swapped
         a path in the workspace for a link to the host and back. A rename leaves a new change time."""
-        if self._stamps() != self._before or any(identity(path) != known for path, known in self._place.files):
+        if self._stamps() != self._before or not all(_is(path, known) for path, known in self._place.files):
             raise Moved
 
     def release(self) -> None:
@@ -53,7 +63,7 @@ class Pins:
             os.close(self._held.pop())
 
     def _stamps(self) -> list[int]:
-        nested = [mount.source for mount in self._place.mounts if mount.target.startswith(f"{profile.WORKSPACE}/")]
+        nested = [mount.source for mount in self._place.mounts if in_workspace(mount)]
         try:
             return [os.lstat(path).st_ctime_ns for path in nested]
         except OSError as error:

@@ -12,7 +12,7 @@ from stockade.errors import InvalidInput
 from stockade.plan import Mount, profile
 from stockade.plan.run import Workplace
 from stockade.run_spec import RunSpec
-from stockade_supervisor.commands.pins import identity
+from stockade_supervisor.commands.pins import identity, in_workspace
 from stockade_supervisor.files import write_identity
 from stockade_supervisor.images.contexts import package_folder
 from stockade_supervisor.mount_rules import require_read_only
@@ -55,8 +55,8 @@ def survey(services: Services, spec: RunSpec, homes: tuple[str, ...]) -> tuple[W
             found = filter(None, (_inside(root, file, warnings) for file in dotenv_files(root)))
             masks |= {f"{target}/{file.relative_to(root)}": file for file in found}
     empty = str(identity_folder(services, uid, gid) / "empty")
-    paths = [*(mount.source for mount in mounts), *map(str, masks.values())]
-    files = tuple((path, identity(path)) for path in paths)
+    covered = {mount.source: in_workspace(mount) for mount in mounts} | dict.fromkeys(map(str, masks.values()), True)
+    files = tuple((path, identity(path, covered=is_covered)) for path, is_covered in covered.items())
     return Workplace(uid, gid, (*mounts, *(Mount(empty, target) for target in masks)), files), warnings
 
 

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
@@ -47,6 +48,9 @@ def test_the_bare_host_says_so_once_on_stderr_and_in_the_result(home, tmp_path):
     assert (result["stdout"], result["sandboxed"], result["isolation"]) == (f"{tmp_path}\n", False, "none")
     assert (done.stderr.count("UNSANDBOXED"), result["warning"].count("UNSANDBOXED")) == (1, 1)
     assert home.events("run.fallback")[-1]["isolation"] == "none"
+    count = sum(event["isolation"] == "none" for event in home.events("run.fallback"))
+    with build_opener(ProxyHandler({})).open(home.call("GET", "status")["metrics_url"]) as metrics:
+        assert f'stockade_fallbacks_total{{isolation="none"}} {count}'.encode() in metrics.read()
 
 
 @both

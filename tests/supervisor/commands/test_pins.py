@@ -24,6 +24,16 @@ def test_work_in_the_workspace_is_no_move(place, tmp_path):
     pins.release()
 
 
+def test_a_mounted_file_may_be_written_but_a_covered_one_not_linked_anew(tmp_path):
+    (file := tmp_path / "file").touch()
+    born = file.stat().st_ctime_ns
+    mounted, covered = (Workplace(files=((str(file), identity(str(file), covered=c)),)) for c in (False, True))
+    eventually(lambda: file.touch() or file.stat().st_ctime_ns != born)
+    Pins(mounted).release()
+    with pytest.raises(Moved):
+        Pins(covered)
+
+
 def test_a_link_put_in_after_the_check_is_noticed(place, tmp_path):
     (tmp_path / ".git").rename(tmp_path / "aside")
     (tmp_path / ".git").symlink_to("aside")

@@ -83,6 +83,12 @@ def test_a_mebibyte_of_arguments_is_admitted(home):
     assert len(json.dumps(last_finished(home))) < 8192
 
 
+def test_a_pid_limit_with_no_room_for_the_command_is_an_error(home):
+    result = home.run("true", pids=1)
+    assert (result.outcome, result.exit_code) == ("error", 125)
+    assert "\n" not in result.reason
+
+
 def test_a_deeply_nested_command_is_blocked(home):
     result = home.run("sh", "-c", "$(" * 5000 + "true" + ")" * 5000)
     assert (result.outcome, result.exit_code) == ("blocked", 126)
@@ -146,5 +152,8 @@ def test_a_caller_and_supervisor_that_are_not_root():
                 assert (done.returncode, done.stderr, done.stdout.split()[-1:]) == (0, "", ["agent"]), done.stderr
                 assert (last_finished(site)["actor"], last_finished(site)["pool"]) == (str(uid), path)
                 settled(site)
+            (folder / "closed").mkdir(mode=0o700)
+            with pytest.raises(InvalidInput, match="cannot read the mount"):
+                site.run("true", mounts=[f"{folder}/closed:/opt/x"])
             assert site.supervisor().uids().real == uid
             assert {path.lstat().st_uid for path in (folder / "work").rglob("*")} == {uid}
