@@ -60,6 +60,8 @@ def _timed(site, kind, cause):
     after = site.events(limit=1)[-1]["id"]
     cause()
     caused = time.time()
+    # Asking for events makes the supervisor read the gates' spools, which would flatter it.
+    time.sleep(SEEN_SECONDS)
 
     def first(action):
         return next((event for event in site.events(f"drift.{action}", after=after) if event["kind"] == kind), None)

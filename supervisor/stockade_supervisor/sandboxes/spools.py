@@ -27,6 +27,7 @@ class _Followed:
     segment: str = ""
     offset: int = 0
     restarts: int = 0
+    proxy_down: bool = False
     glimpse: tuple[int, int] | None = None
 
 
@@ -84,7 +85,7 @@ class Spools:
                 with self._journal.transaction():
                     for decision in _decisions(data[:used]):
                         self._record(name, spool, decision)
-                    self._journal.put(_KIND, name, [segment, offset + used, spool.restarts])
+                    self._journal.put(_KIND, name, [segment, offset + used, spool.restarts, spool.proxy_down])
                 spool.segment, spool.offset = segment, offset + used
             if full:
                 return True
@@ -103,16 +104,20 @@ class Spools:
         self._journal.revise(f"{name}/{decision.id}", kind, decision.time, spool.sandbox, _GATE, details)
 
     def _notice_restarts(self, name: str, spool: _Followed) -> None:
-        restarts = gate_status(spool.folder).get("restarts", 0)
-        if restarts == spool.restarts:
+        """The gate's first process restarts a proxy that dies. It is back once it names its settings again."""
+        status = gate_status(spool.folder)
+        restarts, serving = status.get("restarts", 0), bool(status.get("revision"))
+        down = spool.proxy_down or restarts > spool.restarts
+        if restarts == spool.restarts and not (down and serving):
             return
+        drift = {"kind": "proxy", "field": "gate.proxy", "expected": "running", "found": "crashed"}
         with self._journal.transaction():
-            # The gate's first process has restarted the proxy already.
-            drift = {"kind": "proxy", "field": "gate.proxy", "expected": "running", "found": "crashed"}
-            for action in ("detected", "repaired") if restarts > spool.restarts else ():
-                self._journal.record(f"drift.{action}", sandbox=spool.sandbox, actor=_GATE, **drift)
-            self._journal.put(_KIND, name, [spool.segment, spool.offset, restarts])
-        spool.restarts = restarts
+            if down and not spool.proxy_down:
+                self._journal.record("drift.detected", sandbox=spool.sandbox, actor=_GATE, **drift)
+            if down and serving:
+                self._journal.record("drift.repaired", sandbox=spool.sandbox, actor=_GATE, **drift)
+            self._journal.put(_KIND, name, [spool.segment, spool.offset, restarts, down and not serving])
+        spool.restarts, spool.proxy_down = restarts, down and not serving
 
 
 def _glimpse(spool: _Followed) -> tuple[int, int] | None:

@@ -7,6 +7,7 @@ import time
 import pytest
 
 from stockade_egress.contract import Decision, Reason
+from stockade_egress.status import write_status
 from stockade_supervisor.journal import Journal, JournalUnavailable
 from stockade_supervisor.journal.database import MIGRATIONS, open_database
 from stockade_supervisor.journal.queries import Filter, read_events
@@ -109,3 +110,16 @@ def test_decisions_are_counted_once_wherever_the_reader_dies(tmp_path):
         ("denied.test", 0, 9),
     ]
     assert amounts == [0, 9, 70]
+
+
+def test_a_crashed_proxy_is_mended_only_once_it_serves_again(tmp_path):
+    journalled = []
+    for revision, restarts in (("r", 0), (None, 1), (None, 2), ("r", 2), ("r", 2), ("r", 3), ("r", 0)):
+        write_status(str(tmp_path), revision, restarts)
+        with contextlib.closing(Journal(tmp_path / "journal.db")) as journal:
+            spools = Spools(journal)
+            spools.follow("box", tmp_path, "box")
+            spools.poll()
+        journalled.append(len(events(journal.path)))
+    assert journalled == [0, 1, 1, 2, 2, 4, 4]
+    assert [event["type"] for event in events(journal.path)] == ["drift.detected", "drift.repaired"] * 2
