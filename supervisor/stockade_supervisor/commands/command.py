@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from stockade.run_spec import ExecSpec, RunSpec
-from stockade_supervisor.journal.masking import masked, secret_values
+from stockade_supervisor.journal.masking import callers_secrets, masked, secret_values
 
 RECORDED_ARGV_BYTES = 4096
 _NOT_THE_REQUEST = {"approval", "wait_approval", "size"}
@@ -29,11 +29,13 @@ class Command:
     def shown(self, secrets: Iterable[str]) -> dict[str, Any]:
         """The whole request, for whoever approves it: the keys that are not defaults."""
         request = self._request(exclude_defaults=True)
-        return dict(masked(request, (*secrets, *secret_values(self.spec.env))))
+        if env := self.spec.env:
+            request["env"] = masked(env, secret_values(env))
+        return dict(masked(request, (*secrets, *callers_secrets(env))))
 
     def recorded(self, secrets: Iterable[str]) -> dict[str, Any]:
         """For the journal. The environment's values are left out."""
-        spec, secrets = self.spec, (*secrets, *secret_values(self.spec.env))
+        spec, secrets = self.spec, (*secrets, *callers_secrets(self.spec.env))
         facts: dict[str, Any] = {"kind": self.kind, "argv": shortened(masked(spec.argv, secrets))}
         if isinstance(spec, RunSpec):
             facts |= {"workspace": spec.workspace, "image": spec.image, "unprotect": spec.unprotect}

@@ -4,9 +4,9 @@ import asyncio
 import contextlib
 import inspect
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Coroutine, Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, TypeVar
 
 from stockade.errors import Conflict, Unavailable
 from stockade.run_spec import ExecSpec
@@ -19,6 +19,7 @@ from stockade_supervisor.sandboxes.records import Record
 from stockade_supervisor.services import Services
 from stockade_supervisor.tasks import cancel
 
+T = TypeVar("T")
 END_OF_FILE_KEY = b"\x04"
 _KILL_SECONDS = 15
 _NOT_FOUND = 127
@@ -51,7 +52,7 @@ class ExecProcess:
         argv, env = (long.argv, long.env) if long else ((), {})
         process = await cls.running(services, record, (*shim_script.ARGV, *argv), env | shim_script.ENV)
         process._shimmed = True
-        if await process.shim.answers(START_SECONDS):
+        if await process._while_agent_lives(process.shim.answers(START_SECONDS)):
             return process
         process.close()
         complaint = process.shim.complaint
@@ -92,16 +93,7 @@ class ExecProcess:
             self._stream.end_input()
 
     async def pump(self, channel: Channel) -> Ending:
-        """Docker can leave an exec's connection open for ever when its container dies, so the agent is watched."""
-        follow = asyncio.create_task(self._follow(channel), name="follow an exec")
-        try:
-            while not (await asyncio.wait([follow], timeout=_WATCH_SECONDS))[0]:
-                with contextlib.suppress(Unavailable):
-                    if await self._agent_pid() is None and not follow.done():
-                        return self._lost()
-            return follow.result()
-        finally:
-            await cancel(follow)
+        return await self._while_agent_lives(self._follow(channel)) or self._lost()
 
     async def kill(self) -> None:
         self._killed, session = True, 0
@@ -109,6 +101,18 @@ class ExecProcess:
             host_pid, _ = await self._services.engine.containers.exec_state(self.id)
             session = _pid_inside(host_pid)
         await kill_tree(self._services, self._record, self.command_id, session)
+
+    async def _while_agent_lives(self, job: Coroutine[Any, Any, T]) -> T | None:
+        """Docker can leave an exec's connection open for ever when its container dies, so the agent is watched."""
+        task = asyncio.create_task(job, name="follow an exec")
+        try:
+            while not (await asyncio.wait([task], timeout=_WATCH_SECONDS))[0]:
+                with contextlib.suppress(Unavailable):
+                    if await self._agent_pid() is None and not task.done():
+                        return None
+            return task.result()
+        finally:
+            await cancel(task)
 
     async def _follow(self, channel: Channel) -> Ending:
         ending = await self.shim.pump(channel) if self._shimmed else None

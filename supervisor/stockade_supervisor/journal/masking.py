@@ -8,11 +8,17 @@ MASK = "[masked]"
 # Masking a shorter value would hide ordinary words and numbers, and give the value away by where they were.
 SHORTEST_SECRET = 6
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL|AUTH(?!OR_)", re.IGNORECASE)
+_KEY_SHAPED = re.compile(r"\w[\w.+/=-]*", re.ASCII)
 
 
 def secret_values(env: Mapping[str, str]) -> list[str]:
     """The values of variables whose names say that they are secret."""
     return [value for name, value in env.items() if _SECRET_NAME.search(name)]
+
+
+def callers_secrets(env: Mapping[str, str]) -> list[str]:
+    """Those to mask in a command. Its author names the variables, and must not hide flags or code that way."""
+    return [value for value in secret_values(env) if _KEY_SHAPED.fullmatch(value)]
 
 
 def masked(value: Any, secrets: Iterable[str]) -> Any:
