@@ -8,7 +8,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from stockade import errors, wire
-from stockade_supervisor.api import commands, deployment, reports, sandboxes
+from stockade_supervisor.api import checks, commands, deployment, files, reports, sandboxes
 from stockade_supervisor.api.requests import PARTS, SERVING, Serving, services_of
 from stockade_supervisor.parts import Parts
 
@@ -20,7 +20,7 @@ _FOR_ANY_ENGINE = ("/v1/status", "/v1/stop", "/v1/events", "/v1/check", "/v1/app
 def application(parts: Parts, serving: Serving) -> web.Application:
     app = web.Application(middlewares=[_answer], client_max_size=wire.MAX_REQUEST_BYTES)
     app[PARTS], app[SERVING] = parts, serving
-    for module in (commands, deployment, reports, sandboxes):
+    for module in (checks, commands, deployment, files, reports, sandboxes):
         app.add_routes(module.routes)
     return app
 
