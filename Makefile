@@ -35,7 +35,8 @@ format: .venv/.dev ## Format the code and sort its imports
 	$(BIN)/ruff format .
 
 generate: .venv/.dev ## Write the schemas, dashboards and reference tables that come from code
-	$(BIN)/python -m scripts.generate
+	$(BIN)/python -m dashboards.generator
+	$(BIN)/python -m scripts.reference
 
 bench: setup .venv/.dev .venv/.bench ## Measure Stockade beside its peers; ARGS picks groups
 	@scripts/system-packages bench

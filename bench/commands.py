@@ -1,0 +1,147 @@
+"""One command through Stockade and through its peers, in turns, with policy and journal on."""
+
+import itertools
+import subprocess
+import tempfile
+import time
+from contextlib import ExitStack
+
+import stockade
+from bench.report import compared, timed
+from stockade.plan import Image, profile
+from stockade.plan.run import Workplace, plan_run
+from stockade.run_spec import RunSpec
+from stockade_supervisor.images import Library
+from tests.support.site import STOCKADE, Site, docker
+
+DOCKER_RUN = "docker run --rm"
+PAUSE = 0.5
+TURNS = 4
+CALLS = 10
+"""In each turn. Each side keeps its own rhythm within a turn, so that the pause is between its own calls."""
+
+
+def measure():
+    with ExitStack() as stack:
+        home, workspace = (stack.enter_context(tempfile.TemporaryDirectory()) for _ in range(2))
+        site = stack.enter_context(Site(home))
+        subprocess.run(["git", "init", "-q", workspace], check=True)
+        _ok(stockade.run(["true"]))
+        plain, mounted = _docker_run(), _docker_run(f"--volume={workspace}:{profile.WORKSPACE}")
+        cli = [STOCKADE, "run", "--", "true"]
+        rows = [
+            _paced("`stockade.run`", DOCKER_RUN, 30, _run, plain),
+            _paced("`stockade.run` with a workspace", DOCKER_RUN, 30, lambda: _run(workspace=workspace), mounted),
+            _paced("`stockade run`", DOCKER_RUN, 3, lambda: subprocess.run(cli, check=True), plain),
+            _back_to_back(plain),
+            _exec(),
+            _python_line(),
+            _create(plain),
+        ]
+        # A kind of run that the pool has not seen: the real miss, with the refill that follows it.
+        pids = itertools.count(300)
+        rows.append(_paced("A pool miss", DOCKER_RUN, 1, lambda: _run(pids=next(pids)), plain, pause=1))
+        assert {event["pool"] for event in site.events("run.finished")[-CALLS:]} == {"miss"}
+        return rows
+
+
+def _ok(result, stdout=""):
+    assert (result.exit_code, result.stdout) == (0, stdout), result
+
+
+def _run(**options):
+    result = stockade.run(["true"], fallback="none", **options)
+    _ok(result)
+
+
+def _docker_run(*more):
+    """With the hardening of a run's plan, less the mounted files that name its user and host."""
+    planned = plan_run(RunSpec(argv=["true"], workspace="/" if more else None), "", Image("", ""), Workplace(), "")
+    flags = [
+        *("--read-only", "--network=none", "--log-driver=none", f"--user={planned.user}"),
+        *(f"--memory={planned.memory}", f"--memory-swap={planned.memory}"),
+        *(f"--cpus={planned.cpus}", f"--pids-limit={planned.pids}", f"--workdir={planned.workdir}"),
+        *(f"--ipc={profile.IPC_MODE}", f"--cgroupns={profile.CGROUPNS_MODE}"),
+        *(f"--cap-drop={name}" for name in profile.CAP_DROP),
+        *(f"--security-opt={option}" for option in profile.SECURITY_OPTIONS),
+        *(f"--sysctl={name}={value}" for name, value in profile.SYSCTLS.items()),
+        *(f"--tmpfs={folder}:{options}" for folder, options in planned.tmpfs.items()),
+    ]
+    image = Library.reference("agent")
+    return lambda: docker("run", "--rm", *flags, *more, image, "true")
+
+
+def _paced(work, peer, target, ours, theirs, pause=PAUSE, calls=CALLS):
+    samples = ([], [])
+    for side in (ours, theirs):
+        side()
+    for _ in range(TURNS):
+        for side, taken in zip((ours, theirs), samples, strict=True):
+            for _ in range(calls):
+                time.sleep(pause)
+                taken.append(timed(side))
+    return compared(work, peer, target, *samples)
+
+
+def _back_to_back(peer):
+    def hundred(side):
+        time.sleep(3)
+        return sum(timed(side) for _ in range(100)) / 1000
+
+    ours, theirs = zip(*((hundred(_run), hundred(peer)) for _ in range(2)), strict=True)
+    return compared("100 runs back to back", DOCKER_RUN, 1.5, ours, theirs, "s")
+
+
+def _exec():
+    with stockade.Sandbox.create() as box:
+        (agent,) = docker("ps", "-q", f"--filter=name={box.name}-agent").split()
+        return _paced(
+            "`box.exec`", "docker exec", 8, lambda: _ok(box.exec(["true"])), lambda: docker("exec", agent, "true")
+        )
+
+
+def _python_line():
+    from llm_sandbox import SandboxSession
+    from llm_sandbox.pool import PoolConfig, create_pool_manager
+
+    code = "print(6 * 7)"
+    pool = create_pool_manager(
+        config=PoolConfig(min_pool_size=4, max_pool_size=4),
+        image=Library.reference("agent"),
+        lang="python",
+        # Its set-up upgrades pip from the internet, once for each container and outside the time measured.
+        skip_environment_setup=True,
+        keep_template=True,
+        runtime_configs={"network_mode": "none"},
+    )
+
+    def theirs():
+        with SandboxSession(pool=pool, lang="python") as session:
+            _ok(session.run(code), "42\n")
+
+    try:
+        return _paced(
+            "Python printing one line",
+            "llm-sandbox, pooled",
+            5,
+            lambda: _ok(stockade.run(["python3", "-c", code]), "42\n"),
+            theirs,
+        )
+    finally:
+        pool.close()
+
+
+def _create(peer):
+    def first_output():
+        began = time.perf_counter()
+        with stockade.Sandbox.create() as box:
+            _ok(box.exec(["echo", "hello"]), "hello\n")
+            return (time.perf_counter() - began) * 1000
+
+    ours, theirs = [], []
+    for _ in range(CALLS * 2):
+        time.sleep(PAUSE)
+        ours.append(first_output())
+        time.sleep(PAUSE)
+        theirs.append(timed(peer))
+    return compared("`Sandbox.create` to first output", DOCKER_RUN, 1 / 2.5, ours, theirs)

@@ -1,0 +1,72 @@
+"""The public surface, one promise a line. A release's lines must all be there in every later one."""
+
+import inspect
+import typing
+
+import click
+from pydantic import BaseModel
+
+import stockade
+import stockade_infra
+from stockade.config import Config
+from stockade.run_spec import ExecSpec, RunSpec
+from stockade_cli.main import cli
+from stockade_supervisor.api import app
+from stockade_supervisor.metrics.catalogue import METRICS
+from stockade_supervisor.policy.rules.policy_file import Policy
+
+_NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+
+
+def surface():
+    lines = {f"metric {metric.name} {metric.kind} {','.join(metric.labels)}".strip() for metric in METRICS}
+    lines |= {
+        f"route {route.method} {route.resource.canonical}" for route in app.application(None, None).router.routes()
+    }
+    for name in set(stockade.__all__) - {"aio", "SandboxSpec"}:
+        lines.update(_python(f"stockade.{name}", getattr(stockade, name)))
+    for name in ("run", "check", "Sandbox"):
+        lines.update(_python(f"stockade.aio.{name}", getattr(stockade.aio, name)))
+    lines.update(_python("stockade_infra.Sandbox", stockade_infra.Sandbox))
+    for model in (stockade.SandboxSpec, RunSpec, ExecSpec, Config, Policy):
+        lines.update(_keys(f"key {model.__name__}", model))
+    for path, command in commands():
+        lines.add(f"command {path}")
+        lines.update(f"command {path} {flag}" for each in command.params for flag in each.opts if flag[0] == "-")
+    return lines
+
+
+def commands(command=cli, path="stockade"):
+    yield path, command
+    if isinstance(command, click.Group):
+        for name in command.list_commands(None):
+            yield from commands(command.get_command(None, name), f"{path} {name}")
+
+
+def _python(name, thing):
+    yield f"python {name}"
+    if inspect.isclass(thing):
+        for member in {*vars(thing), *inspect.get_annotations(thing)}:
+            if not member.startswith("_") or member in ("__enter__", "__aenter__"):
+                yield from _python(f"{name}.{member}", getattr(thing, member, None))
+        if thing is stockade_infra.Sandbox:
+            yield from _python(f"{name}.__init__", thing.__init__)
+    elif inspect.isfunction(thing) or inspect.ismethod(thing):
+        parameters = [each for each in inspect.signature(thing).parameters.values() if each.name != "self"]
+        required = [each.name for each in parameters if each.kind in _NAMED and each.default is each.empty]
+        yield f"python {name} requires ({', '.join(required)})"
+        for place, each in enumerate(parameters):
+            if each.kind is each.VAR_KEYWORD:
+                for keywords in typing.get_args(each.annotation):
+                    yield from (f"python {name} takes {key}" for key in keywords.__optional_keys__)
+            else:
+                yield f"python {name} takes {each.name}" + ("" if each.kind is each.KEYWORD_ONLY else f" at {place}")
+
+
+def _keys(path, annotation):
+    if inspect.isclass(annotation) and issubclass(annotation, BaseModel):
+        for name, field in annotation.model_fields.items():
+            yield f"{path}.{name}"
+            yield from _keys(f"{path}.{name}", field.annotation)
+    for inner in typing.get_args(annotation):
+        yield from _keys(path, inner)
