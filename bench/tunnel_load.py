@@ -37,9 +37,7 @@ class Client:
     def __init__(self, host: str, port: int) -> None:
         self._request = f"CONNECT {host}:{port} HTTP/1.1\r\nHost: {host}:{port}\r\n\r\n".encode()
         outgoing = ssl.MemoryBIO()
-        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).wrap_bio(
-            ssl.MemoryBIO(), outgoing, server_hostname=host
-        )
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).wrap_bio(ssl.MemoryBIO(), outgoing, server_hostname=host)
         with suppress(ssl.SSLWantReadError):
             tls.do_handshake()
         self._hello = outgoing.read()

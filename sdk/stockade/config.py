@@ -114,7 +114,7 @@ class Config(Model):
     pool: Pool = Field(default_factory=Pool, description="Containers started ahead of time for runs.")
     retention: Retention = Field(default_factory=Retention, description="How much the journal keeps.")
     drift: Literal["repair", "report"] = Field(default="repair", description="What to do about drift.")
-    sweep_interval: Duration = Field(default=10.0, description="How often every sandbox is checked.")
+    sweep_interval: Duration = Field(default=10.0, description="How often the next 20 sandboxes are checked.")
     memory_overcommit: Annotated[float, BeforeValidator(number(0.001, 1_000_000))] = Field(
         default=8.0, description="The sum of memory limits may be this many times the host's memory."
     )

@@ -134,9 +134,7 @@ _SIZE = WithJsonSchema({"format": "size"})
 
 Text = Annotated[str, BeforeValidator(text), _SCALAR]
 Filled = Annotated[str, BeforeValidator(filled)]
-EnvName = Annotated[
-    str, BeforeValidator(env_name), WithJsonSchema({"type": "string", "pattern": f"^{ENV_NAME}$"})
-]
+EnvName = Annotated[str, BeforeValidator(env_name), WithJsonSchema({"type": "string", "pattern": f"^{ENV_NAME}$"})]
 Duration = Annotated[float, BeforeValidator(positive_duration), _DURATION]
 DurationOrZero = Annotated[float, BeforeValidator(parse_duration), _DURATION]
 Size = Annotated[int, BeforeValidator(size_from(1)), _SIZE]

@@ -86,9 +86,7 @@ def _forms(key: str, value: Schema) -> list[Schema]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m stockade.schema", description="Write the JSON Schemas.")
-    parser.add_argument(
-        "folder", nargs="?", type=Path, default=Path("docs/schema"), help="default: docs/schema"
-    )
+    parser.add_argument("folder", nargs="?", type=Path, default=Path("docs/schema"), help="default: docs/schema")
     folder = parser.parse_args().folder
     folder.mkdir(parents=True, exist_ok=True)
     for name, model in FILES.items():

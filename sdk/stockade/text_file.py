@@ -31,8 +31,7 @@ def read_text(path: str | os.PathLike[str]) -> str:
         raise InvalidInput(f"Cannot read {os.fspath(path)}: {error.strerror}. Check the path.") from error
     if len(data) > MAX_FILE_BYTES:
         raise InvalidInput(
-            f"{os.fspath(path)} is larger than the limit of {format_size(MAX_FILE_BYTES)}. "
-            "Is it the right file?"
+            f"{os.fspath(path)} is larger than the limit of {format_size(MAX_FILE_BYTES)}. Is it the right file?"
         )
     encoding = _encoding(data)
     try:

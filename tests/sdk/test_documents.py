@@ -38,9 +38,7 @@ def test_every_encoding_and_line_end_gives_the_same(save):
         assert read_dotenv(save(dotenv.encode(encoding))) == {"A": "é\nb", "B": "c"}
 
 
-@pytest.mark.parametrize(
-    "text", ["", "\ufeff", "# nothing\n", "---\n", "{}", "env:\nttl: ~\nimage: null\n---\n"]
-)
+@pytest.mark.parametrize("text", ["", "\ufeff", "# nothing\n", "---\n", "{}", "env:\nttl: ~\nimage: null\n---\n"])
 def test_an_empty_file_is_the_defaults(save, text):
     assert load_spec(save(text)) == SandboxSpec()
 

@@ -117,10 +117,7 @@ def test_values_from_stack_config_and_python():
         ({"limits": {"memory": 512}}, "limits.memory", "512m"),
         ({"limits": {"memory": "5m"}}, "limits.memory", "at least 6m"),
         ({"limits": {"disk": "5"}}, "limits.disk", "5g"),
-        *[
-            ({"limits": {"cpus": bad}}, "limits.cpus", "0.01")
-            for bad in (0, "nan", 1e999, "1,5", True, "500m")
-        ],
+        *[({"limits": {"cpus": bad}}, "limits.cpus", "0.01") for bad in (0, "nan", 1e999, "1,5", True, "500m")],
         *[({"limits": {"pids": bad}}, "limits.pids", "whole") for bad in (0, -1, 1.5, True, 10**9)],
         ({"tmp": {"size": "1g"}}, "tmp.size", "below limits.memory (1g)"),
         ({"labels": {"stockade.home": "x"}}, "labels.stockade.home", "Stockade's own"),
