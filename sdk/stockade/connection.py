@@ -1,7 +1,6 @@
 """HTTP to a home's supervisor over its unix socket. Kept light: every command imports it."""
 
 import contextlib
-import http.client
 import json
 import socket
 import time
@@ -12,6 +11,7 @@ from urllib.parse import quote
 from stockade import errors
 from stockade.engine_address import engine_url
 from stockade.home import Home
+from stockade.link import Link
 from stockade.wire import ENGINE_HEADER
 
 _PATIENCE_SECONDS = 30
@@ -24,33 +24,32 @@ class NotRunning(errors.Unavailable):
 def call(method: str, path: str, body: Any = None, *, home: Home | None = None, start: bool = True) -> Any:
     """Send one JSON request and return the JSON answer, or raise the error that the supervisor names."""
     home = home or Home()
-    with lost_contact(home), contextlib.closing(begin(method, path, home=home, start=start)) as connection:
-        payload = json.dumps(body, default=str).encode()
-        connection.putheader("Content-Length", str(len(payload)))
-        connection.endheaders(payload)
-        return json.loads(answer(connection).read())
+    with lost_contact(home), contextlib.closing(begin(method, path, home=home, start=start)) as link:
+        return json_answer(link, json.dumps(body, default=str).encode())
 
 
-def begin(method: str, path: str, *, home: Home, start: bool = True) -> http.client.HTTPConnection:
-    """Open a request, leaving its remaining headers and its body to the caller."""
-    engine = engine_url()
-    connection = http.client.HTTPConnection("stockade")
-    connection.sock = _connect(home, start)
-    connection.putrequest(method, path, skip_accept_encoding=True)
-    connection.putheader(ENGINE_HEADER, quote(engine))
-    return connection
+def begin(method: str, path: str, *, home: Home, start: bool = True) -> Link:
+    """Connect. Nothing is sent yet."""
+    # A name from the user must not be able to end the request's line.
+    target = quote(path, safe="/?&=%+:")
+    head = f"{method} {target} HTTP/1.1\r\nHost: stockade\r\n{ENGINE_HEADER}: {quote(engine_url())}\r\n"
+    return Link(_connect(home, start), head)
 
 
-def answer(connection: http.client.HTTPConnection) -> http.client.HTTPResponse:
-    """The response, unread, unless it is an error."""
-    response = connection.getresponse()
-    if response.status < 400:
-        return response
-    body = response.read()
-    if response.getheader("Content-Type", "").startswith("application/json"):
-        raise errors.from_wire(json.loads(body)["error"])
+def json_answer(link: Link, payload: bytes) -> Any:
+    link.send(payload)
+    await_answer(link)
+    return json.loads(link.body())
+
+
+def await_answer(link: Link) -> None:
+    """Read the answer's head, and raise if it is an error."""
+    if (status := link.status()) < 400:
+        return
+    if link.headers.get("content-type", "").startswith("application/json"):
+        raise errors.from_wire(json.loads(link.body())["error"])
     raise errors.Unavailable(
-        f"The supervisor does not know this request ({response.status}). If Stockade was upgraded, "
+        f"The supervisor does not know this request ({status}). If Stockade was upgraded, "
         "run `stockade supervisor stop`; the next command starts the new one."
     )
 
@@ -60,7 +59,7 @@ def lost_contact(home: Home) -> Iterator[None]:
     """Turn a connection that breaks part-way into an error with a remedy."""
     try:
         yield
-    except (ConnectionError, http.client.HTTPException) as error:
+    except ConnectionError as error:
         raise errors.Unavailable(f"Lost contact with the supervisor. Try again; {home.log} may say why.") from error
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import http.client
 import json
 import os
 import select
@@ -15,6 +14,7 @@ from typing import Any
 from stockade import connection, errors, wire
 from stockade.cancellation import on_cancel
 from stockade.home import Home
+from stockade.link import Link, chunk
 from stockade.wire import Frame
 
 _ACCEPT_MILLISECONDS = 5000
@@ -48,11 +48,11 @@ class Exchange:
                     raise errors.Unavailable("The caller cancelled the command before it was sent.")
                 self._send_request(link)
                 # The head of the answer shows that the supervisor knows the handle.
-                response = connection.answer(link)
+                connection.await_answer(link)
                 self._accepted = True
                 if self._cancelled:
                     self.cancel()
-                yield from self._frames(response)
+                yield from self._frames(link)
         except errors.StockadeError as error:
             if self._input_error and isinstance(error, errors.Unavailable):
                 raise self._input_error from None
@@ -89,14 +89,10 @@ class Exchange:
         except errors.StockadeError:
             return False
 
-    def _send_request(self, link: http.client.HTTPConnection) -> None:
-        request = wire.pack(Frame.REQUEST, self._payload)
+    def _send_request(self, link: Link) -> None:
+        link.send(wire.pack(Frame.REQUEST, self._payload), more=self._stdin is not None)
         if self._stdin is None:
-            link.putheader("Content-Length", str(len(request)))
-            link.endheaders(request)
             return
-        link.putheader("Transfer-Encoding", "chunked")
-        link.endheaders(_chunk(request))
         # A daemon, since a read from a terminal cannot be interrupted; with its own descriptor, since it may
         # outlive this one.
         arguments = (link.sock.dup(), self._stdin)
@@ -106,28 +102,25 @@ class Exchange:
         with sock:
             try:
                 for data in filter(None, stdin):
-                    if not _sent(sock, _chunk(data)):
+                    if not _sent(sock, chunk(data)):
                         return
             except Exception as error:
                 # Breaking the connection makes the supervisor end the command: half of its input is not all.
                 self._input_error = error
                 _hang_up(sock)
             else:
-                _sent(sock, _chunk(b""))
+                _sent(sock, chunk(b""))
 
-    def _frames(self, response: http.client.HTTPResponse) -> Iterator[tuple[Frame, bytes]]:
-        with response:
-            while len(head := response.read(wire.HEAD.size)) == wire.HEAD.size:
-                kind, size = wire.HEAD.unpack(head)
-                if len(payload := response.read(size)) < size:
-                    break
-                if kind == Frame.ERROR:
-                    raise errors.from_wire(json.loads(payload))
-                if kind == Frame.RESULT:
-                    self.result = json.loads(payload)
-                    return
-                yield Frame(kind), payload
-        raise ConnectionResetError
+    def _frames(self, link: Link) -> Iterator[tuple[Frame, bytes]]:
+        while True:
+            kind, size = wire.HEAD.unpack(link.read(wire.HEAD.size))
+            payload = link.read(size)
+            if kind == Frame.ERROR:
+                raise errors.from_wire(json.loads(payload))
+            if kind == Frame.RESULT:
+                self.result = json.loads(payload)
+                return
+            yield Frame(kind), payload
 
 
 def ask(path: str, request: Mapping[str, Any], home: Home) -> Any:
@@ -135,9 +128,7 @@ def ask(path: str, request: Mapping[str, Any], home: Home) -> Any:
     payload = _encode(request)
     link = connection.begin("POST", path, home=home)
     with connection.lost_contact(home), contextlib.closing(link), on_cancel(functools.partial(_hang_up, link.sock)):
-        link.putheader("Content-Length", str(len(payload)))
-        link.endheaders(payload)
-        return json.loads(connection.answer(link).read())
+        return connection.json_answer(link, payload)
 
 
 def _encode(request: Mapping[str, Any]) -> bytes:
@@ -167,10 +158,6 @@ def _plain(value: Any) -> object:
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json")
     raise TypeError(f"expected text, a number, a path, a list or a mapping, not {type(value).__name__}")
-
-
-def _chunk(data: bytes) -> bytes:
-    return b"%x\r\n%b\r\n" % (len(data), data)
 
 
 def _sent(sock: socket.socket, data: bytes) -> bool:

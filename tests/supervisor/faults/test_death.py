@@ -63,8 +63,7 @@ def test_a_creation_that_is_cut_short_leaves_nothing(tmp_path):
             eventually(is_bare, PATIENCE, f"nothing is left after a death at {call}")
 
         with contextlib.closing(begin("POST", "/v1/sandboxes", home=site.home)) as caller:
-            caller.putheader("Content-Length", "11")
-            caller.endheaders(b'{"spec":{}}')
+            caller.send(b'{"spec":{}}')
             eventually(lambda: site.call("GET", "sandboxes"))
         eventually(is_bare, PATIENCE, "nothing is left after the caller has gone")
         assert not list((site.home.path / "gates").iterdir())
