@@ -1,8 +1,11 @@
 """How a sandbox's life ends without being asked to: by its deadline, by idleness, or by its agent's exit."""
 
+import asyncio
 import contextlib
 import signal
 import time
+
+import psutil
 
 from stockade.errors import EngineUnavailable, Unavailable
 from stockade.outcomes import State
@@ -13,8 +16,11 @@ from stockade_supervisor.sandboxes.halting import halt
 from stockade_supervisor.sandboxes.records import Note, Record
 from stockade_supervisor.sandboxes.steps import LONGEST_BACK_OFF, back_off, grace
 from stockade_supervisor.services import Services
+from stockade_supervisor.tasks import cancel
 
 TTL, IDLE = "ttl", "idle"
+_GLANCE_SECONDS = 0.1
+_DOCKER_SECONDS = 3.0
 
 
 def warn(services: Services, record: Record) -> None:
@@ -37,14 +43,34 @@ async def end_idle(services: Services, record: Record) -> None:
     await terminate(services, record)
 
 
-async def expire(services: Services, record: Record) -> None:
-    """The gate has normally ended the agent already. This sees to a paused one, and records the expiry."""
-    agent = None
+async def expire(services: Services, record: Record, agent_pid: int | None) -> None:
+    """The gate has normally ended the agent already. This sees to a paused one, and records the expiry.
+
+    When many end at once, Docker takes long to notice. The record then goes by the kernel's word on `agent_pid`.
+    """
+    halting = asyncio.create_task(_halted_at(services, record), name=f"halt {record.name}")
+    try:
+        gone = None
+        while not (await asyncio.wait([halting], timeout=_GLANCE_SECONDS))[0]:
+            if gone is None and agent_pid and not psutil.pid_exists(agent_pid):
+                gone = time.time()
+            if gone and time.time() > gone + _DOCKER_SECONDS:
+                _record_expiry(services, record, gone)
+                await halting
+                return
+        _record_expiry(services, record, halting.result())
+    finally:
+        await cancel(halting)
+
+
+async def _halted_at(services: Services, record: Record) -> float:
     with contextlib.suppress(EngineUnavailable):
-        agent = await halt(services, record)
-    ended = record.deadline
-    if agent:
-        ended = time.time() if agent.alive else agent.finished_at
+        if agent := await halt(services, record):
+            return time.time() if agent.alive else agent.finished_at
+    return record.deadline
+
+
+def _record_expiry(services: Services, record: Record, ended: float) -> None:
     cause = IDLE if record.cause == IDLE else TTL
     lateness = max(ended - record.deadline, 0) if record.running else 0
     details = {"cause": cause, "deadline": iso(record.deadline), "lateness": round(lateness, 3)}

@@ -35,6 +35,7 @@ class Reconciler:
         # By default APScheduler drops a job that is late, or whose last run it has not yet crossed off.
         self._timers = AsyncIOScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None, "max_instances": 100})
         self._queued: dict[str, asyncio.Task[None]] = {}
+        self._agent_pids: dict[str, int] = {}
         self.busy: dict[str, int] = {}
         """Commands under way, by sandbox. One that has any is not idle."""
 
@@ -73,6 +74,7 @@ class Reconciler:
         record = services.records.get(name)
         if record is None:
             self._repairs.forget(name)
+            self._agent_pids.pop(name, None)
             return None
         if record.on_demand and _is_over(record):
             await claims.sweep(services, record, SUPERVISOR)
@@ -81,6 +83,7 @@ class Reconciler:
         if step is None and record.leased:
             began = time.time()
             seen = await observe(services, record)
+            self._agent_pids[name] = seen.agent.pid if seen.agent else 0
             # The deadline may have come while Docker was asked, and a gate that kept it has not drifted.
             step = steps.due_step(record, self._last_activity(record), time.time())
             step = step or steps.step_for(record, seen, began)
@@ -96,7 +99,7 @@ class Reconciler:
         services = self._services
         match step:
             case steps.Expire():
-                await endings.expire(services, record)
+                await endings.expire(services, record, self._agent_pids.get(record.name))
             case steps.Warn():
                 endings.warn(services, record)
             case steps.Terminate():

@@ -54,6 +54,20 @@ def test_a_hung_call_holds_up_neither_other_sandboxes_nor_the_deadline(relay, tm
         assert len(stuck.events("ttl.expired")) == 1
 
 
+def test_an_expiry_is_recorded_on_the_kernels_word_while_docker_is_slow(relay, tmp_path):
+    with Site(tmp_path, {"sweep_interval": "1h"}, DOCKER_HOST=relay.url) as site:
+        box = on_demand(site, ttl=15)
+        box.until("ttl.warning")
+        time.sleep(1)
+        relay.hang = f"/containers/{inspect(box.gate)['Id']}/"
+        (expiry,) = box.until("ttl.expired")
+        assert expiry["lateness"] > 0, "giving up on Docker would have recorded no time of death"
+        assert relay.held
+        relay.hang = None
+        box.until("sandbox.removed")
+        assert (len(box.events("ttl.expired")), box.events("drift")) == (1, [])
+
+
 def test_sandboxes_come_back_after_an_engine_restart_unless_they_are_over(tmp_path):
     with second_engine() as engine, Site(tmp_path, DOCKER_HOST=engine.url) as site:
         lasting, stopped = on_demand(site, **GATED), on_demand(site)
