@@ -93,9 +93,11 @@ def test_a_runs_files_belong_to_its_caller(stranger):
 
 def test_up_verify_and_down(stranger):
     name = unique()
-    stranger.sh(f"stockade up {name} --allow origin.test")
+    said = stranger.sh(f"stockade up {name} --allow origin.test 2>&1")
     assert stranger.sh(f"stockade exec {name} -- sh -c 'echo hello >note; cat note'") == "hello\n"
-    assert json.loads(stranger.sh(f"stockade verify {name} --json"))["ok"]
+    report = json.loads(stranger.sh(f"stockade verify {name} --json"))
+    assert report["ok"]
+    assert ("rp_filter" in said) is any("rp_filter" in warning for warning in report["warnings"])
     stranger.sh(f"stockade down {name} --purge")
     assert json.loads(stranger.sh("stockade ls --json")) == []
 

@@ -26,10 +26,16 @@ word, host = sys.argv[1:]
 link = socket.socket(type=socket.SOCK_DGRAM)
 link.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
 link.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"eth0")
-for _ in range(3):
+for _ in range(15):
     link.sendto(f"{word}-broadcast".encode(), ("255.255.255.255", 9999))
     with contextlib.suppress(OSError):
         link.sendto(f"{word}-unicast".encode(), socket.MSG_DONTROUTE, (host, 9999))
+    time.sleep(0.1)
+# Until the kernel has the host's link address or has given up on it, it keeps datagrams for later.
+for _ in range(60):
+    neighbours = open("/proc/net/arp").read()
+    if any(line.split()[:3] == [host, "0x1", "0x2"] for line in neighbours.splitlines()):
+        break
     time.sleep(0.1)
 """
 END = "import socket; socket.socket(type=socket.SOCK_DGRAM).sendto(b'end', ('127.0.0.1', 9999))"

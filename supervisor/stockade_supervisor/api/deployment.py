@@ -11,6 +11,7 @@ from stockade.spec import SandboxSpec, check_name
 from stockade_supervisor.api.requests import Body, actor_of, body_of, name_of, services_of
 from stockade_supervisor.sandboxes import admission, claims, preflight
 from stockade_supervisor.sandboxes.rows import row
+from stockade_supervisor.verify import weaknesses
 
 routes = web.RouteTableDef()
 
@@ -102,7 +103,11 @@ async def lease(request: web.Request) -> web.Response:
     terms = asked.terms(_image(body, "gate_image"), _image(body, "agent_image"))
     ids = (body.typed("gate_id", str), body.typed("agent_id", str))
     notices = await admission.lease(services, name, body["owner"], asked, terms, ids, actor_of(request))
-    return web.json_response(row(services.records.require(name)) | {"notices": notices})
+    record = services.records.require(name)
+    # A supervisor that is not root cannot close this hole, so whoever deploys is told.
+    if record.running and (inner := await services.engine.networks.inspect(record.claim.docker_name("inner"))):
+        notices += weaknesses.of_bridge(inner.bridge)
+    return web.json_response(row(record) | {"notices": notices})
 
 
 @routes.delete("/v1/leases/{name}")
