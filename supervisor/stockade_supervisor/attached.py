@@ -1,5 +1,6 @@
 """A container that lives for one connection: a run, one that waits in the pool, or a helper."""
 
+import asyncio
 import contextlib
 import time
 from typing import NamedTuple, Self
@@ -10,6 +11,7 @@ from stockade_supervisor.engine import Stream
 from stockade_supervisor.services import Services
 
 _EXIT_SECONDS = 10
+_HEAD_START_SECONDS = 0.005
 
 
 class Exit(NamedTuple):
@@ -60,8 +62,15 @@ class Attached:
         raise Unavailable("Docker dropped the connection to the container, and did not say how it ended.")
 
     def close(self) -> None:
-        self.stream.close()
-        self._services.tasks.spawn(_remove(self._services, self.name), f"remove {self.name}")
+        self._services.tasks.spawn(self._close(), f"remove {self.name}")
+
+    async def _close(self) -> None:
+        try:
+            # Docker's teardown takes both cores of a small host, so the result goes out first.
+            await asyncio.sleep(_HEAD_START_SECONDS)
+        finally:
+            self.stream.close()
+        await _remove(self._services, self.name)
 
 
 async def _remove(services: Services, name: str) -> None:

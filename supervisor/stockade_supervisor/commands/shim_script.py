@@ -37,15 +37,19 @@ command exec 2>/proc/self/fd/4
   done
   return 1
 }
+# A first look into the folders of PATH can be slow, as on fuse-overlayfs, so it is made while nobody waits.
+command -v @nothing >/dev/null
 while read -r @token || exit 0; [ -z "$@token" ]; do echo; done
 IFS= read -r @prepare && IFS= read -r @run || exit 0
-@count; @before=$@kills; @code=-1
+@kills=0; [ $$ = 1 ] || @count; @before=$@kills; @code=-1
 if eval "$@prepare"; then (exec 2>&3 3>&- 4<&- 5<&-; eval "$@run"); @code=$?; fi
 echo >&2; exec 2>/dev/null; read -r @remark <&4
 [ $$ = 1 ] && kill -9 -1
 @count
 printf '\001%s %d %d %d\n' $@token $@code $((@kills - @before)) ${#@remark}
 printf '\001%s 0\n' $@token >&3
+# Tearing a container down would compete with the delivery of its result.
+[ $$ = 1 ] && read -r @token
 # Docker closes the pipes when the shim ends, and a job left in the background would then die of its next write.
 while [ $$ != 1 ] && @shared; do (exec sleep 2 >/dev/null) || exit 0; done
 """.replace("@", "_stockade_")
