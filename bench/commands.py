@@ -105,11 +105,14 @@ def _python_line():
     from llm_sandbox.pool import PoolConfig, create_pool_manager
 
     code = "print(6 * 7)"
+    # Its own set-up makes this venv and upgrades pip from the internet, once for each container.
+    recipe = f"FROM {Library.reference('agent')}\nRUN python3 -m venv --without-pip /sandbox/.sandbox-venv\n"
+    image = "stockade/bench-peer"
+    docker("build", "--network=none", "--tag", image, "-", input=recipe)
     pool = create_pool_manager(
         config=PoolConfig(min_pool_size=4, max_pool_size=4),
-        image=Library.reference("agent"),
+        image=image,
         lang="python",
-        # Its set-up upgrades pip from the internet, once for each container and outside the time measured.
         skip_environment_setup=True,
         keep_template=True,
         runtime_configs={"network_mode": "none"},
@@ -129,6 +132,7 @@ def _python_line():
         )
     finally:
         pool.close()
+        docker("rmi", image)
 
 
 def _create(peer):

@@ -27,7 +27,9 @@ def measure():
             )
             return compared(f"{work}, a million events", "ten thousand", 0.5, ours, theirs)
 
-        rows = [row(f"`{' '.join(('events', *flags))}`", lambda s, f=flags: _events(s, f), 10) for flags in _QUERIES]
+        rows = [
+            row(f"`{' '.join(('events -n 50', *flags))}`", lambda s, f=flags: _events(s, f), 10) for flags in _QUERIES
+        ]
         return [*rows, row("A scrape", _scrape, 50)]
 
 
@@ -50,7 +52,7 @@ def _filled(count):
 
 
 def _events(site, flags):
-    assert site.cli("events", *flags, env=os.environ | site.variables, check=True).stdout
+    assert site.cli("events", "-n", "50", *flags, env=os.environ | site.variables, check=True).stdout
 
 
 def _scrape(site):

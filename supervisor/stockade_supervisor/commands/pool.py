@@ -59,7 +59,7 @@ class Pool(Generic[W]):
         # The dict stays in order of use.
         self._shelves.pop(key, None)
         self._shelves[key] = shelf
-        shelf.demand, shelf.used = shelf.demand + 1, time.monotonic()
+        shelf.make, shelf.demand, shelf.used = make, shelf.demand + 1, time.monotonic()
         taken = await self._spare(key, shelf) or (await make(), False)
         asyncio.get_running_loop().call_later(_REFILL_DELAY, self._refill, key, shelf)
         return taken

@@ -26,7 +26,15 @@ class RunProcess:
         self.kill = attached.kill
 
     @classmethod
-    async def waiting(cls, services: Services, planned: Container, place: Workplace, argv: Sequence[str] = ()) -> Self:
+    async def waiting(
+        cls,
+        services: Services,
+        planned: Container,
+        place: Workplace,
+        argv: Sequence[str] = (),
+        *,
+        load_python: bool = False,
+    ) -> Self:
         """A container whose shim has answered. `argv` is a command too long to be sent to it later."""
         # The shim is PID 1 itself: no signal from inside can then end it, and it reaps orphans as it waits.
         entrypoint, env = (*shim_script.ARGV, *argv), {**planned.env, **shim_script.ENV}
@@ -38,7 +46,7 @@ class RunProcess:
             raise
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(process.close)
-            if not await process.shim.answers(START_SECONDS):
+            if not await process.shim.answers(START_SECONDS, load_python=load_python):
                 raise Unavailable(f"The run's container did not start: {process.shim.complaint or 'no answer'}")
             process._pins.confirm()
             on_failure.pop_all()

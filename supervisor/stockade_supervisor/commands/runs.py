@@ -23,6 +23,7 @@ from stockade_supervisor.services import Services
 _ATTEMPTS = 4
 # The guard takes up to two PIDs, which a tighter limit cannot spare.
 _PIDS_FOR_GUARD = 16
+_MEMORY_FOR_PYTHON = 64 << 20
 
 
 class Runs:
@@ -93,8 +94,8 @@ class Runs:
             process = await RunProcess.waiting(services, with_env, place, spec.argv)
             line = shim_script.run_line(None, {}, stdin=spec.stdin)
         else:
-            # Spares are made from this later, so it holds nothing of this caller's command.
-            make = functools.partial(RunProcess.waiting, services, planned, place)
+            # Spares are made from this later, so it holds none of this caller's arguments or variables.
+            make = functools.partial(RunProcess.waiting, services, planned, place, load_python=_is_python(spec))
             process, hit = (
                 (await make(), False) if planned.networks else await self.pool.take(_kind(spec), (planned, place), make)
             )
@@ -104,6 +105,11 @@ class Runs:
         unless_cancelled(channel, process.close)
         await process.shim.send(guard, line)
         return process
+
+
+def _is_python(spec: RunSpec) -> bool:
+    """Then the next run is likely Python too. Another image's programs are never started unasked."""
+    return spec.image is None and spec.argv[0] in ("python", "python3") and spec.memory >= _MEMORY_FOR_PYTHON
 
 
 def _kind(spec: RunSpec) -> tuple[object, ...]:

@@ -55,11 +55,11 @@ class Shim:
         self.complaint = ""
         """What came instead of an answer."""
 
-    async def answers(self, seconds: float) -> bool:
+    async def answers(self, seconds: float, *, load_python: bool = False) -> bool:
         """Asked before the command is sent, so that replacing a silent shim never runs a command twice."""
         try:
             async with asyncio.timeout(seconds):
-                await self._stream.write(b"\n")
+                await self._stream.write(b"python\n" if load_python else b"\n")
                 piece = await self._stream.read()
         except TimeoutError:
             return False

@@ -1,6 +1,7 @@
 """The shell script of a shim, and the lines that tell it what to run.
 
-A shim answers an empty line with an empty line. Then it reads a token, a line that prepares, and a line that runs.
+A shim answers an empty line with an empty line, and the word `python` likewise, after starting Python once so that
+its files are cached. Then it reads a token, a line that prepares, and a line that runs.
 Afterwards it prints a trailer on both streams: the token, the exit code, the count of memory kills, and whether a
 signal ended the command. So the result need not wait for Docker to tear anything down. A command could print that
 trailer itself if it found the token; it would gain nothing, as it chooses its exit code anyway.
@@ -39,7 +40,10 @@ command exec 2>/proc/self/fd/4
 }
 # A first look into the folders of PATH can be slow, as on fuse-overlayfs, so it is made while nobody waits.
 command -v @nothing >/dev/null
-while read -r @token || exit 0; [ -z "$@token" ]; do echo; done
+while read -r @token || exit 0; do
+  case $@token in "") ;; python) python3 -I -c "" </dev/null >/dev/null 2>&1 ;; *) break ;; esac
+  echo
+done
 IFS= read -r @prepare && IFS= read -r @run || exit 0
 @kills=0; [ $$ = 1 ] || @count; @before=$@kills; @code=-1
 if eval "$@prepare"; then (exec 2>&3 3>&- 4<&- 5<&-; eval "$@run"); @code=$?; fi

@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from stockade_supervisor.images import Library
 from tests.support.commands import last_finished, settled, small_image
 from tests.support.site import Site, docker, eventually, inspect
 
@@ -45,6 +46,27 @@ def test_the_second_run_in_a_workspace_hits_and_sees_new_files(pooled, tmp_path)
     assert pooled.run("sh", "-c", "cat new; echo $FIRST", workspace=tmp_path).stdout == "new\n"
     assert last_finished(pooled)["pool"] == "hit"
     eventually(lambda: not inspect(spare))
+
+
+@pytest.mark.parametrize(
+    ("argv", "spec", "loaded"),
+    [
+        (["python3", "-c", ""], {}, True),
+        (["true"], {}, False),
+        (["python3", "-c", ""], {"memory": "32m"}, False),
+        (["python3", "-c", ""], {"image": Library.reference("agent")}, False),
+    ],
+)
+def test_a_spare_loads_python_only_after_python_in_the_default_image(pooled, argv, spec, loaded):
+    pooled.stop()
+    path_of(pooled, *argv, **spec)
+    settled(pooled)
+    # The eleventh field counts the page faults of the children that the shim has waited for.
+    result = pooled.run("sh", "-c", "cut -d' ' -f11 /proc/1/stat; ls -A /tmp ~", **spec)
+    assert last_finished(pooled)["pool"] == "hit"
+    faults, *listed = result.stdout.split()
+    assert (int(faults) > 0) is loaded
+    assert all(word.endswith(":") for word in listed)
 
 
 def _new_git(folder):
