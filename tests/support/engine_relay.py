@@ -1,6 +1,7 @@
 """A unix socket in front of the engine, on which a test can make chosen calls hang or break."""
 
 import contextlib
+import json
 import re
 import socket
 import socketserver
@@ -14,7 +15,7 @@ from stockade.engine_address import engine_url, socket_path
 class EngineRelay(socketserver.ThreadingUnixStreamServer):
     """`hang` and `drop` are patterns for a request's first line. `held` lists the requests that hung.
 
-    They go on when `hang` no longer matches them.
+    They go on when `hang` no longer matches them. `refusals` maps such a pattern to the error that it is answered with.
     """
 
     daemon_threads = True
@@ -24,6 +25,7 @@ class EngineRelay(socketserver.ThreadingUnixStreamServer):
         self.engine = socket_path(engine_url())
         self.hang = self.drop = None
         self.held = []
+        self.refusals = {}
         self._folder = tempfile.TemporaryDirectory(prefix="relay-", dir="/tmp")
         self.url = f"unix://{self._folder.name}/docker.sock"
         super().__init__(socket_path(self.url), _Link)
@@ -46,6 +48,9 @@ class _Link(socketserver.BaseRequestHandler):
             while data := self.request.recv(1 << 16):
                 if data.startswith((b"GET /", b"POST /", b"DELETE /", b"HEAD /")):
                     self.line = data.partition(b"\r\n")[0].decode()
+                if refused := next(filter(self._is, self.server.refusals), None):
+                    self._refuse(self.server.refusals[refused])
+                    continue
                 if self._is(self.server.drop):
                     engine.shutdown(socket.SHUT_RDWR)
                 if self._is(self.server.hang):
@@ -62,6 +67,10 @@ class _Link(socketserver.BaseRequestHandler):
                 self.request.sendall(data)
         with contextlib.suppress(OSError):
             self.request.shutdown(socket.SHUT_RDWR)
+
+    def _refuse(self, message):
+        body = json.dumps({"message": message}).encode()
+        self.request.sendall(b"HTTP/1.1 500 Internal Server Error\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body))
 
     def _wait(self):
         while self._is(self.server.hang):

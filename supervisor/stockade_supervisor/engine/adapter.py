@@ -78,6 +78,9 @@ class Engine:
         self.up = True
         return self._host
 
+    async def require_open(self) -> None:
+        await self._transport.knock()
+
     async def host(self) -> Host:
         return self._host or await self.probe()
 

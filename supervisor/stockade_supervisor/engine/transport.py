@@ -97,6 +97,12 @@ class Transport:
                 raise
             return stream
 
+    async def knock(self) -> None:
+        """An engine that is shutting down takes no new connection, but goes on answering on the old ones."""
+        with self._translated():
+            async with asyncio.timeout(PING_SECONDS):
+                (await Stream.connect(socket_path(self.url), tty=False)).close()
+
     def _http(self) -> aiohttp.ClientSession:
         if self._session is None:
             connector = aiohttp.UnixConnector(socket_path(self.url), limit=0)

@@ -19,7 +19,7 @@ from stockade_supervisor.sandboxes import gate_files, quota
 from stockade_supervisor.sandboxes.drift import fixed_differences, lost_volume
 from stockade_supervisor.sandboxes.halting import end_agent
 from stockade_supervisor.sandboxes.observation import Observation, is_alive, observe
-from stockade_supervisor.sandboxes.obstacles import Lost, explained
+from stockade_supervisor.sandboxes.obstacles import Lost, Wedged, explained
 from stockade_supervisor.sandboxes.records import Record
 from stockade_supervisor.services import Services
 
@@ -35,7 +35,17 @@ async def converge(
 
     A repair passes what it has seen and recorded, so that later drift is not mended unrecorded.
     """
-    seen = seen or await observe(services, record)
+    try:
+        return await _converge(services, record, seen or await observe(services, record), new_ttl)
+    except Wedged as error:
+        await services.engine.containers.remove(error.container_id)
+    record = services.records.require(record.name)
+    return await _converge(services, record, await observe(services, record), new_ttl)
+
+
+async def _converge(services: Services, record: Record, seen: Observation, new_ttl: bool) -> Record:
+    # A start that an engine's shutdown cuts short can wedge the container.
+    await services.engine.require_open()
     plan = record.plan()
     if any(lost_volume(plan, seen)):
         raise Lost(
@@ -89,7 +99,7 @@ async def _start(services: Services, ref: str, planned: Container) -> None:
     try:
         await services.engine.containers.start(ref)
     except EngineRefused as error:
-        if better := explained(error, planned):
+        if better := explained(error, planned, ref):
             raise better from error
         raise
 

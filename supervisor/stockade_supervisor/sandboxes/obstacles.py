@@ -2,19 +2,28 @@
 
 import re
 
-from stockade.errors import Conflict, InvalidInput, StockadeError
+from stockade.errors import Conflict, InvalidInput, StockadeError, Unavailable
 from stockade.plan import Container, profile
 from stockade_supervisor.engine import EngineRefused
 
 _PROGRAM = re.compile(r"exec: .*(executable file not found|no such file or directory|permission denied|is a directory)")
 _PORT = re.compile(rf"{re.escape(profile.PUBLISH_ADDRESS)}:(\d+).*(already allocated|already in use)")
+_LEFTOVER = re.compile(r"[0-9a-f]{64}.*(already exists|file exists)|container with (given )?id (already )?exists", re.I)
 
 
 class Lost(Conflict):
     """Data or keys are gone. That needs a person, so no repair is tried again."""
 
 
-def explained(error: EngineRefused, planned: Container) -> StockadeError | None:
+class Wedged(Unavailable):
+    """An engine that ended while it started a container has left state under its id. It will never start again."""
+
+    def __init__(self, error: EngineRefused, container_id: str) -> None:
+        super().__init__(str(error))
+        self.container_id = container_id
+
+
+def explained(error: EngineRefused, planned: Container, container_id: str) -> StockadeError | None:
     """Docker's refusal to start the container, if its reason is a known one."""
     if found := _PROGRAM.search(error.detail):
         program = (*planned.entrypoint, *planned.command, "")[0]
@@ -22,4 +31,4 @@ def explained(error: EngineRefused, planned: Container) -> StockadeError | None:
         return InvalidInput(f"The agent's program {program!r} {what}. Correct the command, or use another image.")
     if found := _PORT.search(error.detail):
         return Conflict(f"Port {found[1]} on the host is taken by another program. Free it, or publish another port.")
-    return None
+    return Wedged(error, container_id) if _LEFTOVER.search(error.detail) else None

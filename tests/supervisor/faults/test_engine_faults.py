@@ -68,6 +68,19 @@ def test_an_expiry_is_recorded_on_the_kernels_word_while_docker_is_slow(relay, t
         assert (len(box.events("ttl.expired")), box.events("drift")) == (1, [])
 
 
+@pytest.mark.parametrize("role", ["gate", "container"])
+def test_a_container_that_an_engines_death_has_wedged_is_replaced(relay, tmp_path, role):
+    with Site(tmp_path, DOCKER_HOST=relay.url) as site:
+        box = on_demand(site, **GATED)
+        box.sh("echo data > /data/kept")
+        wedged, deadline = inspect(getattr(box, role))["Id"], box.deadline
+        relay.refusals[f"/containers/{wedged}/start"] = f"task {wedged}: already exists"
+        docker("kill", box.gate)
+        box.until("drift.repaired", field="agent.state")
+        assert (inspect(wedged), weaknesses(site.row(box.name))) == (None, [])
+        assert (box.sh("cat /data/kept"), box.deadline) == ("data", deadline)
+
+
 def test_sandboxes_come_back_after_an_engine_restart_unless_they_are_over(tmp_path):
     with second_engine() as engine, Site(tmp_path, DOCKER_HOST=engine.url) as site:
         lasting, stopped = on_demand(site, **GATED), on_demand(site)
@@ -87,6 +100,7 @@ def test_sandboxes_come_back_after_an_engine_restart_unless_they_are_over(tmp_pa
         assert weaknesses(site.row(lasting.name)) == []
         assert (lasting.sh("cat /data/kept"), lasting.deadline) == ("data", deadline)
         assert not site.events("sandbox.exited")
+        assert not site.events("drift.repair_failed"), "a repair began on the engine that was shutting down"
         assert not any(map(is_running, (brief.container, brief.gate, stopped.container, stopped.gate)))
         assert (len(brief.events("ttl.expired")), site.supervisor()) == (1, supervisor)
         docker("pause", lasting.container)
