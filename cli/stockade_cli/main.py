@@ -1,5 +1,6 @@
 """The entry point. Each command's module is imported only when it is used, to keep `run` and `exec` fast."""
 
+import gc
 import importlib
 import os
 import sys
@@ -67,4 +68,7 @@ def main() -> None:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = _BROKEN_PIPE
+    if reserved:
+        # Python's last garbage collection takes longer than a warm run, and has nothing to save here.
+        gc.freeze()
     sys.exit(code)
