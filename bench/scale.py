@@ -20,7 +20,9 @@ from tests.support.resolver import RecordingResolver
 from tests.support.site import Site, docker, eventually
 
 MB = 1e6
-IDLE_SECONDS = 40
+IDLE_SECONDS = 110
+SWEEPS = 10
+"""Two whole rounds through 100 sandboxes, so that what is done once a round counts."""
 TUNNELS = 200
 _SPEC = {"limits": {"memory": "128m"}, "egress": {"allow": ["origin.test"]}}
 _HOLD_TUNNELS = """
@@ -51,7 +53,7 @@ def measure():
             ]
         with _fleet(count, allowance, 0) as (site, boxes, _):
             rows.append(limited(f"End after deadline, {count} at once", "s", 3, _lateness(site, boxes, 0)))
-    each = {count: [seconds * 1000 / min(count, SWEEP_SIZE) for seconds in taken] for count, taken in sweeps.items()}
+    each = {count: [mean(taken) * 1000 / min(count, SWEEP_SIZE)] for count, taken in sweeps.items()}
     return [
         compared("Creating one of 100", "one of 10", 1, creation[100], creation[10]),
         compared("Sweeping one of 100", "one of 10", 1, each[100], each[10]),
@@ -82,12 +84,13 @@ def _memory(gate_pid):
 
 
 def _idle(site):
-    supervisor, sweeps = site.supervisor(), set()
+    supervisor, sweeps = site.supervisor(), []
     supervisor.cpu_percent()
-    for _ in range(4):
-        time.sleep(IDLE_SECONDS / 4)
-        sweeps.add(_sweep_seconds(site))
-    return supervisor.cpu_percent(), supervisor.memory_info().rss / MB, sweeps
+    for _ in range(SWEEPS + 1):
+        time.sleep(IDLE_SECONDS / (SWEEPS + 1))
+        sweeps.append(_sweep_seconds(site))
+    # Scrapes come a little faster than sweeps, so they miss none and may see one twice.
+    return supervisor.cpu_percent(), supervisor.memory_info().rss / MB, list(dict.fromkeys(sweeps))[:SWEEPS]
 
 
 def _sweep_seconds(site):

@@ -57,7 +57,7 @@ METRICS = (
     Metric("disk_size_bytes", "gauge", "Usable size of the disk of the home or of the volumes.", ("disk",)),
     Metric("engine_up", "gauge", "1 if Docker answered when it was last asked."),
     Metric("journal_up", "gauge", "1 unless the last write to the journal failed."),
-    Metric("last_reconcile_timestamp_seconds", "gauge", "When the last sweep of all sandboxes ended, or 0."),
+    Metric("last_reconcile_timestamp_seconds", "gauge", "When the last sweep ended, or 0."),
     Metric("reconcile_duration_seconds", "gauge", "How long the last sweep took."),
     Metric("reconcile_interval_seconds", "gauge", "The configured rest between two sweeps."),
 )

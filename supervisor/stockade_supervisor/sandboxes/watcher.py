@@ -84,11 +84,15 @@ class Watcher:
         turns: list[str] = []
         while True:
             names = [record.name for record in self._services.records.all()]
-            if not (self._events_missed.is_set() or len(names) <= SWEEP_SIZE):
-                turns += names if len(turns) < SWEEP_SIZE else []
+            if self._events_missed.is_set() or len(names) <= SWEEP_SIZE:
+                self._strays_wanted.set()
+            else:
+                if len(turns) < SWEEP_SIZE:
+                    # Finding strays lists every object, so it is done once a round.
+                    self._strays_wanted.set()
+                    turns += names
                 names, turns = turns[:SWEEP_SIZE], turns[SWEEP_SIZE:]
             self._events_missed.clear()
-            self._strays_wanted.set()
             began = time.time()
             async with asyncio.TaskGroup() as group:
                 for _ in range(_SWEEP_WIDTH):
