@@ -46,7 +46,7 @@ def cli() -> None:
 
     \b
     Examples:
-      stockade run -w . -- pytest -q
+      stockade run -w . -- python3 -m unittest
       stockade up demo --ttl 1h --allow pypi.org
     """
 

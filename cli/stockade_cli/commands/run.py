@@ -39,7 +39,7 @@ def command(as_json: bool, **flags: Any) -> int:
 
     \b
     Examples:
-      stockade run -w . -- pytest -q
+      stockade run -w . -- python3 -m unittest
       stockade run --allow pypi.org -- curl -sI https://pypi.org
       echo 'print(6 * 7)' | stockade run -i -- python3
     """
