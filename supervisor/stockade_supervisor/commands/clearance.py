@@ -15,7 +15,8 @@ from stockade.plan import profile
 from stockade.run_spec import ExecSpec
 from stockade_supervisor.commands.approvals import Approval, Approvals
 from stockade_supervisor.commands.command import Command
-from stockade_supervisor.commands.process import Channel, Ending
+from stockade_supervisor.commands.ending import Ending
+from stockade_supervisor.commands.process import Channel
 from stockade_supervisor.journal import JournalUnavailable
 from stockade_supervisor.journal.masking import masked, secret_values
 from stockade_supervisor.policy import Gateway, Ruling, Verdict

@@ -11,7 +11,9 @@ from typing import Any, Self, TypeVar
 from stockade.errors import Conflict, Unavailable
 from stockade.run_spec import ExecSpec
 from stockade_supervisor.commands import shim_script, tree_killer
-from stockade_supervisor.commands.process import KILLED, Channel, Ending, exited, failure, mark
+from stockade_supervisor.commands.ending import KILLED, Ending, exited, failure
+from stockade_supervisor.commands.process import Channel
+from stockade_supervisor.commands.progress import mark
 from stockade_supervisor.commands.shim import START_SECONDS, NoShell, Shim
 from stockade_supervisor.engine import EngineRefused, Stream
 from stockade_supervisor.helpers import PYTHON, helper, run_helper

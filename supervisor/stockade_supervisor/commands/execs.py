@@ -10,9 +10,11 @@ from stockade.errors import Conflict
 from stockade.outcomes import State
 from stockade.run_spec import ExecSpec
 from stockade_supervisor.commands import shim_script
+from stockade_supervisor.commands.ending import Ending
 from stockade_supervisor.commands.exec_process import END_OF_FILE_KEY, ExecProcess
 from stockade_supervisor.commands.pool import Pool
-from stockade_supervisor.commands.process import Channel, Ending, Progress, mark, supervise, unless_cancelled
+from stockade_supervisor.commands.process import Channel, supervise, unless_cancelled
+from stockade_supervisor.commands.progress import Progress, mark
 from stockade_supervisor.commands.shim import NoShell
 from stockade_supervisor.sandboxes import gate_files
 from stockade_supervisor.sandboxes.records import Record

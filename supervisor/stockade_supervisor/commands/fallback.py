@@ -12,8 +12,10 @@ from stockade.plan import profile
 from stockade.plan.run import Workplace
 from stockade.run_spec import RunSpec
 from stockade_supervisor.commands import bubblewrap, workplace
+from stockade_supervisor.commands.ending import Ending, failure
 from stockade_supervisor.commands.local_process import LocalProcess
-from stockade_supervisor.commands.process import Channel, Ending, Progress, failure, mark, supervise, unless_cancelled
+from stockade_supervisor.commands.process import Channel, supervise, unless_cancelled
+from stockade_supervisor.commands.progress import Progress, mark
 from stockade_supervisor.commands.shim_script import marked
 from stockade_supervisor.services import Services
 

@@ -11,7 +11,9 @@ import psutil
 
 from stockade.errors import Unavailable
 from stockade.wire import Frame
-from stockade_supervisor.commands.process import Channel, Ending, exited, mark
+from stockade_supervisor.commands.ending import Ending, exited
+from stockade_supervisor.commands.process import Channel
+from stockade_supervisor.commands.progress import mark
 from stockade_supervisor.tasks import cancel
 
 _CHUNK = 1 << 16

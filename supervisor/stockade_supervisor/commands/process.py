@@ -1,54 +1,19 @@
 """What every backend has in common: a process, the caller's channel, and the timeout that stands between them."""
 
 import asyncio
-import os
-import signal
 from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from stockade.errors import StockadeError
-from stockade.outcomes import EXIT_FAILURE, EXIT_TIMED_OUT, Outcome
+from stockade.outcomes import EXIT_TIMED_OUT, Outcome
 from stockade.units import format_duration
 from stockade.wire import Frame
 from stockade_supervisor.actors import Actor
-from stockade_supervisor.journal import Journal
+from stockade_supervisor.commands.ending import Ending, cancelled
 from stockade_supervisor.tasks import cancel
 
-UNDER_WAY = "command"
-KILLED = 137
-EXIT_CANCELLED = 130
 _KILL_SECONDS = 20
 _DRAIN_SECONDS = 2
-
-
-@dataclass(frozen=True)
-class Ending:
-    outcome: Outcome
-    exit_code: int
-    signal: str | None = None
-    """Only when it is known that a signal ended it. An exit code of 128 plus a number does not show that."""
-    reason: str | None = None
-    warning: str | None = None
-    approval_id: str | None = None
-
-
-def failure(reason: str) -> Ending:
-    return Ending(Outcome.ERROR, EXIT_FAILURE, reason=reason)
-
-
-def cancelled(reason: str, warning: str | None = None) -> Ending:
-    return Ending(Outcome.ERROR, EXIT_CANCELLED, reason=reason, warning=warning)
-
-
-def exited(code: int, memory_kills: bool = False, *, signalled: bool = False) -> Ending:
-    """The exit code alone proves nothing: the kernel must have counted a kill, too."""
-    if memory_kills and code == KILLED:
-        reason = "The command was killed for passing its memory limit. Use less, or raise the limit."
-        return Ending(Outcome.OUT_OF_MEMORY, code, "SIGKILL", reason)
-    warning = "A process was killed for passing the memory limit." if memory_kills else None
-    name = signal.Signals(code - 128).name if signalled and 0 < code - 128 <= signal.SIGSYS else None
-    return Ending(Outcome.EXITED, code, name, warning=warning)
 
 
 class Cancelled(Exception):
@@ -85,33 +50,6 @@ class Process(Protocol):
 
     async def kill(self) -> None:
         """End the command's whole tree."""
-
-
-def new_id() -> str:
-    return os.urandom(8).hex()
-
-
-def mark(command_id: str) -> int:
-    """A value in KiB for `ulimit -m`, which Linux ignores. Every descendant inherits it, whatever its session or
-    environment, so it tells a command's processes from all others."""
-    return (1 << 32) + int(command_id[:8], 16)
-
-
-@dataclass
-class Progress:
-    """What a backend has to say about a command, beside its ending."""
-
-    id: str = field(default_factory=new_id)
-    isolation: str = "docker"
-    warnings: list[str] = field(default_factory=list)
-    pool: str | None = None
-    """`hit` or `miss`."""
-    facts: dict[str, Any] = field(default_factory=dict)
-    """Who asked for what, as the journal will have it."""
-
-    def note_under_way(self, journal: Journal) -> None:
-        """Before the command starts, so that a supervisor that is killed can still account for it."""
-        journal.put(UNDER_WAY, self.id, self.facts | {"isolation": self.isolation})
 
 
 async def supervise(process: Process, channel: Channel, timeout: float | None, *, stdin: bool) -> Ending:

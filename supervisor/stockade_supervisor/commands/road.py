@@ -14,10 +14,12 @@ from stockade.run_spec import RunSpec
 from stockade_supervisor.commands import workplace
 from stockade_supervisor.commands.clearance import Clearance
 from stockade_supervisor.commands.command import Command
+from stockade_supervisor.commands.ending import Ending, cancelled, failure
 from stockade_supervisor.commands.exec_process import kill_tree
 from stockade_supervisor.commands.execs import Execs
 from stockade_supervisor.commands.local_process import kill_marked
-from stockade_supervisor.commands.process import UNDER_WAY, Cancelled, Channel, Ending, Progress, cancelled, failure
+from stockade_supervisor.commands.process import Cancelled, Channel
+from stockade_supervisor.commands.progress import UNDER_WAY, Progress
 from stockade_supervisor.commands.runs import Runs
 from stockade_supervisor.journal import JournalUnavailable
 from stockade_supervisor.services import Services

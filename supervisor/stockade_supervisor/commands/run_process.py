@@ -10,8 +10,9 @@ from stockade.plan import Container
 from stockade.plan.run import Workplace
 from stockade_supervisor.attached import Attached
 from stockade_supervisor.commands import shim_script
+from stockade_supervisor.commands.ending import Ending, exited, failure
 from stockade_supervisor.commands.pins import Moved, Pins
-from stockade_supervisor.commands.process import Channel, Ending, exited, failure
+from stockade_supervisor.commands.process import Channel
 from stockade_supervisor.commands.shim import START_SECONDS, NoShell, Shim
 from stockade_supervisor.engine import EngineRefused
 from stockade_supervisor.services import Services

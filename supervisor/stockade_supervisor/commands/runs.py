@@ -11,10 +11,12 @@ from stockade.plan.run import Workplace, plan_run
 from stockade.run_spec import RunSpec
 from stockade_supervisor import capacity
 from stockade_supervisor.commands import shim_script, workplace
+from stockade_supervisor.commands.ending import Ending
 from stockade_supervisor.commands.fallback import fall_back
 from stockade_supervisor.commands.pins import Moved
 from stockade_supervisor.commands.pool import Pool
-from stockade_supervisor.commands.process import Channel, Ending, Progress, supervise, unless_cancelled
+from stockade_supervisor.commands.process import Channel, supervise, unless_cancelled
+from stockade_supervisor.commands.progress import Progress
 from stockade_supervisor.commands.run_gate import run_gate
 from stockade_supervisor.commands.run_process import RunProcess
 from stockade_supervisor.commands.shim import NoShell

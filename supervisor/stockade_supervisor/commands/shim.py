@@ -5,7 +5,8 @@ import os
 
 from stockade.errors import Unavailable
 from stockade.wire import Frame
-from stockade_supervisor.commands.process import Channel, Ending, exited, failure
+from stockade_supervisor.commands.ending import Ending, exited, failure
+from stockade_supervisor.commands.process import Channel
 from stockade_supervisor.engine import Stream
 
 START_SECONDS = 30.0

@@ -16,8 +16,10 @@ from stockade.model import Model
 from stockade.outcomes import Outcome
 from stockade.plan import profile
 from stockade.run_spec import ExecSpec
+from stockade_supervisor.commands.ending import Ending, cancelled
 from stockade_supervisor.commands.execs import Execs
-from stockade_supervisor.commands.process import Cancelled, Channel, Ending, Progress, cancelled, new_id
+from stockade_supervisor.commands.process import Cancelled, Channel
+from stockade_supervisor.commands.progress import Progress, new_id
 from stockade_supervisor.services import Services
 from stockade_supervisor.tasks import cancel
 from stockade_supervisor.transfers.relay import Relay

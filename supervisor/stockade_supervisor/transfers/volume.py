@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from stockade.errors import Conflict
 from stockade.plan import Mount, profile
 from stockade_supervisor.attached import Attached
-from stockade_supervisor.commands.process import Channel, Ending, exited, supervise
+from stockade_supervisor.commands.ending import Ending, exited
+from stockade_supervisor.commands.process import Channel, supervise
 from stockade_supervisor.helpers import helper
 from stockade_supervisor.sandboxes import quota
 from stockade_supervisor.services import Services

@@ -1,0 +1,38 @@
+"""How a command ended, as its caller and the journal are told."""
+
+import signal
+from dataclasses import dataclass
+
+from stockade.outcomes import EXIT_FAILURE, Outcome
+
+KILLED = 137
+EXIT_CANCELLED = 130
+
+
+@dataclass(frozen=True)
+class Ending:
+    outcome: Outcome
+    exit_code: int
+    signal: str | None = None
+    """Only when it is known that a signal ended it. An exit code of 128 plus a number does not show that."""
+    reason: str | None = None
+    warning: str | None = None
+    approval_id: str | None = None
+
+
+def failure(reason: str) -> Ending:
+    return Ending(Outcome.ERROR, EXIT_FAILURE, reason=reason)
+
+
+def cancelled(reason: str, warning: str | None = None) -> Ending:
+    return Ending(Outcome.ERROR, EXIT_CANCELLED, reason=reason, warning=warning)
+
+
+def exited(code: int, memory_kills: bool = False, *, signalled: bool = False) -> Ending:
+    """The exit code alone proves nothing: the kernel must have counted a kill, too."""
+    if memory_kills and code == KILLED:
+        reason = "The command was killed for passing its memory limit. Use less, or raise the limit."
+        return Ending(Outcome.OUT_OF_MEMORY, code, "SIGKILL", reason)
+    warning = "A process was killed for passing the memory limit." if memory_kills else None
+    name = signal.Signals(code - 128).name if signalled and 0 < code - 128 <= signal.SIGSYS else None
+    return Ending(Outcome.EXITED, code, name, warning=warning)

@@ -1,0 +1,36 @@
+"""A command under way: its id, the mark on its processes, and what the journal is to say of it."""
+
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+from stockade_supervisor.journal import Journal
+
+UNDER_WAY = "command"
+
+
+def new_id() -> str:
+    return os.urandom(8).hex()
+
+
+def mark(command_id: str) -> int:
+    """A value in KiB for `ulimit -m`, which Linux ignores. Every descendant inherits it, whatever its session or
+    environment, so it tells a command's processes from all others."""
+    return (1 << 32) + int(command_id[:8], 16)
+
+
+@dataclass
+class Progress:
+    """What a backend has to say about a command, beside its ending."""
+
+    id: str = field(default_factory=new_id)
+    isolation: str = "docker"
+    warnings: list[str] = field(default_factory=list)
+    pool: str | None = None
+    """`hit` or `miss`."""
+    facts: dict[str, Any] = field(default_factory=dict)
+    """Who asked for what, as the journal will have it."""
+
+    def note_under_way(self, journal: Journal) -> None:
+        """Before the command starts, so that a supervisor that is killed can still account for it."""
+        journal.put(UNDER_WAY, self.id, self.facts | {"isolation": self.isolation})
