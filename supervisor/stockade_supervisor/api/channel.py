@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
@@ -24,7 +25,9 @@ class HttpChannel:
     def __init__(self, request: web.Request) -> None:
         self._request = request
         self._response = web.StreamResponse(headers={"Content-Type": "application/octet-stream"})
-        self._backlog = bytearray()
+        # In blocks, as one growing buffer would be copied whole, and take up to three times its size.
+        self._backlog: deque[bytearray] = deque()
+        self._unsent = 0
         self._complete = False
         self._queued, self._sent = asyncio.Event(), asyncio.Event()
         self._passed = {Frame.STDOUT: 0, Frame.STDERR: 0}
@@ -54,7 +57,7 @@ class HttpChannel:
         if data:
             self._passed[source] += len(data)
             self._queue(wire.pack(source, data))
-            while len(self._backlog) > self.backlog_bytes:
+            while self._unsent > self.backlog_bytes:
                 self._sent.clear()
                 await self._sent.wait()
 
@@ -91,7 +94,10 @@ class HttpChannel:
             raise errors.InvalidInput("The request was cut off.") from None
 
     def _queue(self, frame: bytes) -> None:
-        self._backlog += frame
+        if not self._backlog or len(self._backlog[-1]) >= _WRITE_BYTES:
+            self._backlog.append(bytearray())
+        self._backlog[-1] += frame
+        self._unsent += len(frame)
         self._queued.set()
 
     async def _send(self) -> None:
@@ -100,8 +106,8 @@ class HttpChannel:
             await self._response.prepare(self._request)
         while self._backlog or not self._complete:
             await self._queued.wait()
-            data = bytes(self._backlog[:_WRITE_BYTES])
-            del self._backlog[:_WRITE_BYTES]
+            data = self._backlog.popleft()
+            self._unsent -= len(data)
             if not self._backlog:
                 self._queued.clear()
             if not self.gone:

@@ -10,6 +10,7 @@ import subprocess
 import psutil
 import pytest
 
+from stockade_supervisor.api.channel import BACKLOG_BYTES
 from tests.support.commands import PATHS, Commands, client, last_finished, nap, site_for, sleepers, small_image
 from tests.support.site import docker, eventually, inspect
 
@@ -121,11 +122,19 @@ def test_output_is_bytes_and_streams_as_it_comes(run):
     run.check_path()
 
 
-def test_endless_output_leaves_memory_flat(run):
+@pytest.mark.parametrize(
+    "reader",
+    ["cat >/dev/null", "sleep 1; while [ $(head -c 1000000 | wc -c) != 0 ]; do sleep 0.02; done"],
+    ids=["fast", "slow"],
+)
+def test_endless_output_leaves_memory_flat(run, reader):
     run.sh("head -c 12000000 /dev/zero")
     run.prepare()
     supervisor, samples = run.site.supervisor(), []
-    with client("run", "--timeout", "5", "--max-output", "1g", "--", "yes", stdout=subprocess.DEVNULL) as process:
+    with (
+        subprocess.Popen(["sh", "-c", reader], stdin=subprocess.PIPE) as reading,
+        client("run", "--timeout", "5", "--max-output", "1g", "--", "yes", stdout=reading.stdin) as process,
+    ):
 
         def sample():
             samples.append((supervisor.memory_info().rss, psutil.Process(process.pid).memory_info().rss))
@@ -133,7 +142,7 @@ def test_endless_output_leaves_memory_flat(run):
 
         eventually(sample, 60)
     assert process.returncode == 124
-    assert max(rss for rss, _ in samples) - samples[0][0] < 48 << 20
+    assert max(rss for rss, _ in samples) - samples[0][0] < BACKLOG_BYTES * 1.5
     assert max(rss for _, rss in samples) < 48 << 20
     run.check_path()
 
