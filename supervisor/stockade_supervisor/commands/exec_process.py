@@ -130,7 +130,7 @@ class ExecProcess:
         if self._shimmed and not self._killed:
             # The command has killed its shim, or the shim could not fork. Nothing may run on without a timeout.
             with contextlib.suppress(Unavailable):
-                await self.kill()
+                await kill_tree(self._services, self._record, self.command_id)
         while (state := await self._services.engine.containers.exec_state(self.id))[1] is None and state[0]:
             await asyncio.sleep(0.02)
         pid, code = state

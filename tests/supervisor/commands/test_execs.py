@@ -158,14 +158,32 @@ def test_the_next_supervisor_ends_what_a_killed_one_left(box):
 
 
 def test_a_dead_sandbox_is_an_error_and_not_a_failed_command(box):
-    doomed = another(box)
-    assert doomed.sh("kill -9 -1; sleep 60").outcome == "error"
+    # Docker closes the exec's connection in some such deaths and leaves it open in others.
+    for script in ("kill -9 -1; sleep 60", "kill -9 -1") * 3:
+        doomed = another(box)
+        result = doomed.sh(script)
+        assert (result.outcome, result.exit_code) == ("error", 125)
+        assert "ended while the command ran" in result.reason
     eventually(lambda: box.site.row(doomed.sandbox)["state"] != "running")
     result = box.site.exec(doomed.sandbox, "true")
     assert (result.outcome, result.exit_code) == ("error", 125)
     assert "stockade start" in result.reason
     with pytest.raises(NotFound):
         box.site.exec("no-such-sandbox", "true")
+
+
+@pytest.mark.parametrize("tty", [False, True])
+@pytest.mark.parametrize("ending", ["kill", "stop"])
+def test_a_sandbox_that_is_ended_under_a_command_is_an_error(box, ending, tty):
+    doomed, long = another(box), nap()
+    with concurrent.futures.ThreadPoolExecutor(1) as thread:
+        call = thread.submit(doomed, "sleep", long, tty=tty, timeout=60)
+        eventually(lambda: sleepers(long))
+        if ending == "kill":
+            docker("kill", box.site.row(doomed.sandbox)["container"])
+        else:
+            assert box.site.cli("stop", doomed.sandbox).returncode == 0
+        assert (call.result().outcome, call.result().exit_code) == ("error", 125)
 
 
 def test_an_image_without_a_shell_has_runs_execs_and_timeouts(site):
