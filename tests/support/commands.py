@@ -6,14 +6,12 @@ import re
 import shutil
 import signal
 import subprocess
-import sys
 import tarfile
 import tempfile
 import time
 
 import psutil
 
-from tests.support.needs import need
 from tests.support.site import STOCKADE, Site, docker, eventually, unique
 
 PATHS = ("warm", "cold")
@@ -118,18 +116,3 @@ def small_image(programs, *changes):
         yield tag
     finally:
         docker("rmi", "-f", tag, check=False)
-
-
-def as_user(uid, *groups):
-    """The argv and environment that run the CLI as another user, who may be unable to reach this interpreter."""
-    need(os.geteuid() == 0 and shutil.which("setpriv"), "root and setpriv, to act as another user")
-    prefix = ["setpriv", f"--reuid={uid}", f"--regid={uid}", f"--groups={','.join(map(str, (uid, *groups)))}"]
-    # setpriv starts its own program with root's access, so one more must stand between.
-    prefix.append("env")
-    paths = [path for path in sys.path if path and not path.startswith(sys.base_prefix + "/lib")]
-    env = {"PYTHONPATH": os.pathsep.join(paths)}
-    for python in (sys.executable, "/usr/bin/python{}.{}".format(*sys.version_info)):
-        probe = [*prefix, python, "-c", "import stockade_cli, pydantic_core"]
-        if not subprocess.run(probe, env=os.environ | env, capture_output=True, cwd="/").returncode:
-            return [*prefix, python, "-m", "stockade_cli"], env
-    return need(False, "an interpreter and a checkout that another user can read")

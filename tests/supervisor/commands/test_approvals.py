@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from stockade.errors import Conflict, NotFound, Refused
-from tests.support.commands import as_user
 from tests.support.needs import need
+from tests.support.other_user import as_user
 from tests.support.site import Site, eventually
 
 pytestmark = pytest.mark.slow

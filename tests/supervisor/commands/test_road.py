@@ -12,7 +12,8 @@ import pytest
 from stockade.engine_address import resolve_engine
 from stockade.errors import InvalidInput, Refused
 from stockade.home import tool_cache
-from tests.support.commands import as_user, last_finished, settled
+from tests.support.commands import last_finished, settled
+from tests.support.other_user import as_user
 from tests.support.site import Site
 
 pytestmark = pytest.mark.docker
