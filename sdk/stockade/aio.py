@@ -5,7 +5,7 @@ Listeners such as `on_stdout` run on the event loop, and may be async.
 
 import functools
 from collections.abc import Coroutine, Generator, Mapping
-from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, cast
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, cast
 
 from stockade import running, sandbox
 from stockade.files import READ_LIMIT, Copied, Entry
@@ -38,10 +38,15 @@ async def run(argv: Argv, **options: Unpack[RunOptions]) -> Result:
 
 
 async def check(
-    argv: Argv, *, context: Mapping[str, str] | None = None, env: Variables | None = None, stdin: bool = False
+    argv: Argv,
+    *,
+    context: Mapping[str, str] | None = None,
+    env: Variables | None = None,
+    stdin: bool = False,
+    policy: Literal["standard", "unattended"] | None = None,
 ) -> Verdict:
     """See `stockade.check`."""
-    return await in_thread(lambda: running.check(argv, context=context, env=env, stdin=stdin))
+    return await in_thread(lambda: running.check(argv, context=context, env=env, stdin=stdin, policy=policy))
 
 
 class Sandbox:
@@ -77,14 +82,16 @@ class Sandbox:
         relayed = _relayed(options)
         return await in_thread(lambda: self._box.exec(argv, **relayed))
 
-    async def read_file(self, path: PathName, *, max_bytes: Size = READ_LIMIT) -> bytes:
-        return await in_thread(lambda: self._box.read_file(path, max_bytes=max_bytes))
+    async def read_file(self, path: PathName, *, max_bytes: Size = READ_LIMIT, user: str | int | None = None) -> bytes:
+        return await in_thread(lambda: self._box.read_file(path, max_bytes=max_bytes, user=user))
 
     async def read_range(self, path: PathName, offset: int, length: int) -> bytes:
         return await in_thread(lambda: self._box.read_range(path, offset, length))
 
-    async def write_file(self, path: PathName, data: bytes | str, *, mode: int | None = None) -> None:
-        await in_thread(lambda: self._box.write_file(path, data, mode=mode))
+    async def write_file(
+        self, path: PathName, data: bytes | str, *, mode: int | None = None, user: str | int | None = None
+    ) -> None:
+        await in_thread(lambda: self._box.write_file(path, data, mode=mode, user=user))
 
     async def list_files(self, path: PathName = ".") -> list[Entry]:
         return await in_thread(lambda: self._box.list_files(path))

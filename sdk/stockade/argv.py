@@ -66,10 +66,15 @@ def _argv(value: object, handler: ValidatorFunctionWrapHandler) -> tuple[str, ..
     return argv
 
 
+def _argv_or_nothing(value: object, handler: ValidatorFunctionWrapHandler) -> tuple[str, ...]:
+    return () if value in ([], ()) else _argv(value, handler)
+
+
 def _environment(env: dict[str, str]) -> dict[str, str]:
     refuse(Mistake((name,), _TOO_LONG) for name, value in env.items() if overlong(name, value))
     return env
 
 
 Argv = Annotated[tuple[Text, ...], WrapValidator(_argv)]
+ArgvOrNothing = Annotated[tuple[Text, ...], WrapValidator(_argv_or_nothing)]
 Environment = Annotated[dict[EnvName, Text], AfterValidator(_environment)]

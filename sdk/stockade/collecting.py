@@ -13,7 +13,7 @@ from stockade.wire import Frame
 UNSANDBOXED = "UNSANDBOXED"
 """The word in every warning about a command on the bare host."""
 _NOT_THE_CALLERS_FAULT = (errors.Unavailable, errors.NoCapacity)
-_SENT_KEYS = ("truncated", "duration_ms", "signal", "isolation", "warning", "reason", "approval_id")
+_SENT_KEYS = ("truncated", "duration_ms", "signal", "isolation", "profile", "warning", "reason", "approval_id")
 
 
 def collect(

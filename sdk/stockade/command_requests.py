@@ -25,6 +25,8 @@ def run_request(argv: object, **options: Any) -> dict[str, Any]:
             request[key] = [request[key]]
     if isinstance(mounts := request.get("mounts"), list | tuple):
         request["mounts"] = list(map(_mount, mounts))
+    if hasattr(request.get("tmp"), "model_dump"):
+        request["tmp"] = request["tmp"].model_dump()
     return request
 
 

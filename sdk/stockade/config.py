@@ -23,6 +23,7 @@ from stockade.fields import (
 )
 from stockade.home import Home
 from stockade.model import Model
+from stockade.spec import PolicyName, ProfileName
 from stockade.units import GIB
 
 _ACCOUNT = r"[^\s:,@][^\s:,]*"
@@ -95,7 +96,7 @@ class Retention(Model):
 class Config(Model):
     """The operator's settings for one Stockade home. Every key is optional."""
 
-    never_blank = ("approvers", "fallbacks")
+    never_blank = ("approvers", "fallbacks", "profiles", "policies")
 
     socket_group: _Group | None = Field(
         default=None, description="A group that may use the socket, which is as powerful as Docker's."
@@ -107,6 +108,8 @@ class Config(Model):
     fallbacks: Distinct[Literal["bubblewrap", "host"]] = Field(
         default=("bubblewrap", "host"), description="What a run may fall back to without Docker."
     )
+    profiles: Distinct[ProfileName] = Field(default=("strict", "root"), description="What callers may ask for.")
+    policies: Distinct[PolicyName] = Field(default=("standard", "unattended"), description="What callers may ask for.")
     ceilings: Ceilings = Field(default_factory=Ceilings, description="The most that a caller may ask for.")
     subnets: Annotated[Filled, AfterValidator(_subnets)] = Field(
         default="10.213.0.0/16", description="The range that sandbox networks are taken from."

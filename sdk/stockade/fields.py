@@ -153,6 +153,10 @@ ImageReference = Annotated[
         )
     ),
 ]
+User = Annotated[
+    str,
+    BeforeValidator(matching(r"[^\s:]{1,256}(:[^\s:]{1,256})?", "Expected a user's name or UID, like nobody or 1001.")),
+]
 # One item may stand for a list of one.
 Listed = Annotated[tuple[T, ...], BeforeValidator(_listed)]
 Distinct = Annotated[tuple[H, ...], BeforeValidator(_listed), AfterValidator(_distinct)]

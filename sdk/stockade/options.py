@@ -36,9 +36,13 @@ class CommandOptions(TypedDict, total=False):
 
 class ExecOptions(CommandOptions, total=False):
     cwd: PathName | None
+    user: str | int | None
+    """A name or a UID. Only the root profile has other users than the agent."""
 
 
 class RunOptions(CommandOptions, total=False):
+    profile: Literal["strict", "root"] | None
+    policy: Literal["standard", "unattended"] | None
     workspace: PathName | None
     read_only: bool
     unprotect: Sequence[Literal[".git", ".env"]] | None
@@ -49,6 +53,7 @@ class RunOptions(CommandOptions, total=False):
     memory: Size | None
     cpus: float | None
     pids: int | None
+    tmp: "Tmp | Mapping[str, Any] | None"
     allow: Sequence[str] | None
     private: "Sequence[Private | Mapping[str, Any]] | None"
     resolvers: Sequence[str] | None
@@ -57,9 +62,13 @@ class RunOptions(CommandOptions, total=False):
 
 
 class SpecKeys(TypedDict, total=False):
-    """The keys of `SandboxSpec`, less `build`, which needs Pulumi."""
+    """The keys of `SandboxSpec`."""
 
     image: str | None
+    build: PathName | None
+    profile: Literal["strict", "root"] | None
+    policy: Literal["standard", "unattended"] | None
+    entrypoint: Argv | None
     command: Argv | None
     restart: Literal["never", "on-failure"]
     ttl: Duration | None

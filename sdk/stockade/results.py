@@ -6,7 +6,7 @@ from stockade.outcomes import Isolation, Outcome
 
 _KEYS = (
     *("outcome", "exit_code", "stdout", "stderr", "truncated", "duration_ms", "timed_out", "signal"),
-    *("sandboxed", "isolation", "warning", "reason", "approval_id"),
+    *("sandboxed", "isolation", "profile", "warning", "reason", "approval_id"),
 )
 
 
@@ -28,6 +28,7 @@ class Result:
         warning: str | None = None,
         reason: str | None = None,
         approval_id: str | None = None,
+        profile: str = "strict",
     ) -> None:
         self.outcome = Outcome(outcome)
         self.exit_code = exit_code
@@ -39,6 +40,8 @@ class Result:
         self.duration_ms = duration_ms
         self.signal = signal
         self.isolation = Isolation(isolation)
+        self.profile = profile
+        """`strict` or `root`: that of the run, or of the sandbox."""
         self.warning = warning
         self.reason = reason
         """Why the outcome is not `exited`, in words that a model can act on."""

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
 from stockade.argv import MAX_ARGUMENT_BYTES, MAX_ARGV_BYTES, Argv, Environment, check_total
-from stockade.fields import Cpus, Distinct, Duration, Filled, ImageReference, Memory, Pids, Size, Text, whole
+from stockade.fields import Cpus, Distinct, Duration, Filled, ImageReference, Memory, Pids, Size, Text, User, whole
 from stockade.mistakes import Mistake, refuse
 from stockade.model import Model
 from stockade.mount_spec import Mount, Mounts, overlap
 from stockade.network_spec import AllowList, Egress, Private, Resolvers
-from stockade.spec import DEFAULT_CPUS, DEFAULT_MEMORY, DEFAULT_PIDS, Limits
+from stockade.spec import DEFAULT_CPUS, DEFAULT_MEMORY, DEFAULT_PIDS, Limits, PolicyName, ProfileName, Tmp
 from stockade.units import MIB
 
-__all__ = ["MAX_ARGUMENT_BYTES", "MAX_ARGV_BYTES", "CommandSpec", "ExecSpec", "RunSpec"]
+__all__ = ["MAX_ARGUMENT_BYTES", "MAX_ARGV_BYTES", "CheckSpec", "CommandSpec", "ExecSpec", "RunSpec"]
 
 _Cells = Annotated[int, BeforeValidator(whole(0, 65535))]
 
@@ -49,18 +49,31 @@ class CommandSpec(Model):
         return wait
 
 
+class CheckSpec(CommandSpec):
+    """A command that is only judged."""
+
+    policy: PolicyName = "standard"
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **values: Any) -> None: ...
+
+
 class RunSpec(CommandSpec):
     """One command in a fresh container."""
 
+    profile: ProfileName = "strict"
+    policy: PolicyName = "standard"
     timeout: Duration = 30.0
     workspace: Filled | None = None
-    read_only: bool = False
+    read_only: bool = Field(default=False, validate_default=True)
     unprotect: Distinct[Literal[".git", ".env"]] = ()
     mounts: Mounts = ()
     image: ImageReference | None = None
     memory: Memory = DEFAULT_MEMORY
     cpus: Cpus = DEFAULT_CPUS
     pids: Pids = DEFAULT_PIDS
+    tmp: Tmp = Field(default_factory=Tmp)
     allow: AllowList = ()
     private: Distinct[Private] = ()
     resolvers: Resolvers = ()
@@ -78,6 +91,23 @@ class RunSpec(CommandSpec):
     @property
     def egress(self) -> Egress:
         return Egress(allow=self.allow, private=self.private, resolvers=self.resolvers)
+
+    @field_validator("read_only")
+    @classmethod
+    def _root_writes_nothing_on_the_host(cls, read_only: bool, info: ValidationInfo) -> bool:
+        if info.data.get("profile") == "root" and info.data.get("workspace") and not read_only:
+            raise ValueError(
+                "The root profile gets no writable folder of the host. Make the workspace read-only (--read-only), "
+                "use the strict profile, or copy the files into a sandbox."
+            )
+        return read_only
+
+    @field_validator("tmp")
+    @classmethod
+    def _fits_memory(cls, tmp: Tmp, info: ValidationInfo) -> Tmp:
+        if memory := info.data.get("memory"):
+            tmp.check_fits(memory, "memory")
+        return tmp
 
     @field_validator("mounts")
     @classmethod
@@ -101,6 +131,7 @@ class ExecSpec(CommandSpec):
     """One command in a running sandbox. `size` is the terminal's rows and columns."""
 
     cwd: Filled | None = None
+    user: User | None = None
     tty: bool = False
     size: tuple[_Cells, _Cells] | None = None
 

@@ -5,7 +5,7 @@ import functools
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
 from stockade.collecting import UNSANDBOXED, collect
 from stockade.command_requests import command_request, run_request
@@ -33,10 +33,15 @@ def run(argv: Argv, **options: Unpack[RunOptions]) -> Result:
 
 
 def check(
-    argv: Argv, *, context: Mapping[str, str] | None = None, env: Variables | None = None, stdin: bool = False
+    argv: Argv,
+    *,
+    context: Mapping[str, str] | None = None,
+    env: Variables | None = None,
+    stdin: bool = False,
+    policy: Literal["standard", "unattended"] | None = None,
 ) -> Verdict:
     """The policy's verdict. Nothing runs. `stdin` says whether the command would be given input."""
-    answer = ask("/v1/check", command_request(argv, context=context, env=env, stdin=stdin), Home())
+    answer = ask("/v1/check", command_request(argv, context=context, env=env, stdin=stdin, policy=policy), Home())
     return Verdict(answer["verdict"], answer["rule"], answer["reason"], answer.get("warning"))
 
 

@@ -89,7 +89,10 @@ class Sandbox:
             check_name(name)
             instance = sent["labels"][_INSTANCE_LABEL] = os.urandom(8).hex()
         request = {"name": name, "spec": sent, "passed": resolved.passed, "secrets": resolved.secrets, "wait": wait}
-        return cls(ask("/v1/sandboxes", request, home)["name"], home, owned=True, instance=instance)
+        row = ask("/v1/sandboxes", request, home)
+        for notice in row.get("notices", ()):
+            log.warning(notice)
+        return cls(row["name"], home, owned=True, instance=instance)
 
     @classmethod
     def connect(cls, name: str) -> Self:
@@ -108,17 +111,19 @@ class Sandbox:
                 raise
             return failed(error)
 
-    def read_file(self, path: PathName, *, max_bytes: Size = READ_LIMIT) -> bytes:
+    def read_file(self, path: PathName, *, max_bytes: Size = READ_LIMIT, user: str | int | None = None) -> bytes:
         """Raises the usual kinds of OSError, with errno EFBIG for a file above `max_bytes`."""
-        return self._files.read(path, max_bytes)
+        return self._files.read(path, max_bytes, user)
 
     def read_range(self, path: PathName, offset: int, length: int) -> bytes:
         """Up to `length` bytes of a file, from `offset`."""
         return self._files.read_range(path, offset, length)
 
-    def write_file(self, path: PathName, data: bytes | str, *, mode: int | None = None) -> None:
+    def write_file(
+        self, path: PathName, data: bytes | str, *, mode: int | None = None, user: str | int | None = None
+    ) -> None:
         """Make or replace a file, and make its parent folders. It changes only once all data has arrived."""
-        self._files.write(path, data, mode)
+        self._files.write(path, data, mode, user)
 
     def list_files(self, path: PathName = ".") -> list[Entry]:
         """What a folder holds, by name."""

@@ -75,7 +75,7 @@ def _forms(key: str, value: Schema) -> list[Schema]:
     kind = value.get("type")
     if value.get("format") in _FORMATS:
         return [{"$ref": f"#/$defs/{value['format']}"}]
-    if kind == "array" and key != "command":
+    if kind == "array" and key not in ("command", "entrypoint"):
         return [value, {"type": "string", "allOf": [value["items"]]}]
     if "patternProperties" in value:
         return [value | {"additionalProperties": False}]

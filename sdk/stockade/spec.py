@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 
-from stockade.argv import Argv, Environment, check_total
+from stockade.argv import Argv, ArgvOrNothing, Environment, check_total
 from stockade.errors import InvalidInput
 from stockade.fields import (
     Cpus,
@@ -39,6 +39,9 @@ __all__ = ["Credential", "Egress", "Limits", "Mount", "Port", "Private", "Sandbo
 DEFAULT_MEMORY, DEFAULT_CPUS, DEFAULT_PIDS = GIB, 1.0, 256
 DEFAULT_TMP_SIZE = 512 * MIB
 
+ProfileName = Literal["strict", "root"]
+PolicyName = Literal["standard", "unattended"]
+
 
 def check_name(name: object) -> str:
     """A sandbox's name becomes part of paths, Docker names and a Pulumi stack's name."""
@@ -62,7 +65,7 @@ class Limits(Model):
     memory: Memory = Field(default=DEFAULT_MEMORY, description="Memory, with no swap.")
     cpus: Cpus = Field(default=DEFAULT_CPUS, description="CPU time, in cores.")
     pids: Pids = Field(default=DEFAULT_PIDS, description="Processes and threads.")
-    disk: Space | None = Field(default=None, description="A hard quota on /data.")
+    disk: Space | None = Field(default=None, description="A hard quota on all that the agent writes to disk.")
 
     if TYPE_CHECKING:
 
@@ -72,14 +75,23 @@ class Limits(Model):
 
 
 class Tmp(Model):
-    """The agent's /tmp. It lives in memory and counts towards the memory limit."""
+    """Folders that live in memory, and count towards the memory limit."""
 
-    size: Space | None = Field(default=None, description="Default: 512m, or half the memory if that is less.")
-    exec: bool = Field(default=True, description="Whether programs in it can be run.")
+    size: Space | None = Field(default=None, description="Of /tmp. Default: 512m, or half the memory if less.")
+    exec: bool = Field(default=True, description="Whether programs in /tmp and /var/tmp can be run.")
+    shm: Space | None = Field(default=None, description="Of /dev/shm. Default: about a quarter of the memory.")
 
     if TYPE_CHECKING:
 
-        def __init__(self, *, size: int | str | None = ..., exec: bool = ...) -> None: ...
+        def __init__(self, *, size: int | str | None = ..., exec: bool = ..., shm: int | str | None = ...) -> None: ...
+
+    def check_fits(self, memory: int, key: str) -> None:
+        """Raise for a size that `memory`, the value of the spec's `key`, cannot hold."""
+        refuse(
+            Mistake((name,), f"Must be below {key} ({format_size(memory)}): {folder} counts as memory.")
+            for name, folder, size in (("size", "/tmp", self.size), ("shm", "/dev/shm", self.shm))
+            if size and size >= memory
+        )
 
 
 class SandboxSpec(Model):
@@ -89,6 +101,9 @@ class SandboxSpec(Model):
     # invalid keys are absent. One report then holds all mistakes, and none that follows from another.
     image: ImageReference | None = Field(default=None, description="Default: Stockade's own agent image.")
     build: Filled | None = Field(default=None, description="A folder with a Dockerfile, instead of image.")
+    profile: ProfileName = Field(default="strict", description="`root` gives a writable image, and its own users.")
+    policy: PolicyName = Field(default="standard", description="`unattended` lets code run that it cannot read.")
+    entrypoint: ArgvOrNothing | None = Field(default=None, description="Replaces the image's. [] means none.")
     command: Argv | None = Field(default=None, description="The agent's argv. Default: the image's.")
     restart: Literal["never", "on-failure"] = Field(
         default="never", description="Whether a failed agent is started again, inside the TTL."
@@ -102,7 +117,7 @@ class SandboxSpec(Model):
         default=None, description="How long before the deadline the agent is sent TERM."
     )
     limits: Limits = Field(default_factory=Limits, description="What the agent may use.")
-    tmp: Tmp = Field(default_factory=Tmp, description="The agent's /tmp.")
+    tmp: Tmp = Field(default_factory=Tmp, description="The agent's folders in memory.")
     labels: dict[Annotated[Filled, AfterValidator(_label)], Text] = Field(
         default_factory=dict, description="Docker labels."
     )
@@ -122,6 +137,9 @@ class SandboxSpec(Model):
             *,
             image: str | None = ...,
             build: str | PathLike[str] | None = ...,
+            profile: ProfileName = ...,
+            policy: PolicyName = ...,
+            entrypoint: Sequence[str | PathLike[str]] | None = ...,
             command: Sequence[str | PathLike[str]] | None = ...,
             restart: Literal["never", "on-failure"] = ...,
             ttl: str | float | timedelta = ...,
@@ -170,15 +188,14 @@ class SandboxSpec(Model):
     @field_validator("tmp")
     @classmethod
     def _fits_memory(cls, tmp: Tmp, info: ValidationInfo) -> Tmp:
-        if tmp.size and (limits := info.data.get("limits")) and tmp.size >= limits.memory:
-            reason = f"Must be below limits.memory ({format_size(limits.memory)}): /tmp counts as memory."
-            refuse([Mistake(("size",), reason)])
+        if limits := info.data.get("limits"):
+            tmp.check_fits(limits.memory, "limits.memory")
         return tmp
 
     @field_validator("env")
     @classmethod
     def _fits_kernel(cls, env: dict[str, str], info: ValidationInfo) -> dict[str, str]:
-        check_total(info.data.get("command") or (), env)
+        check_total((*(info.data.get("entrypoint") or ()), *(info.data.get("command") or ())), env)
         return env
 
     @field_validator("ports")

@@ -18,6 +18,16 @@ _SIZES = ("memory", "disk", "max_output")
 _TIMES = ("ttl", "timeout")
 
 
+def check_permitted(config: Config, *, profile: str | None = None, policy: str | None = None) -> None:
+    """Raise Refused for a profile or a policy that the operator has not listed."""
+    for kind, key, asked in (("profile", "profiles", profile), ("policy", "policies", policy)):
+        if asked is not None and asked not in getattr(config, key):
+            raise Refused(
+                f"`{kind}: {asked}` is forbidden on this host. "
+                f"Ask for another, or have the operator add it to `{key}` in config.yaml."
+            )
+
+
 def check_ceilings(config: Config, **asked: float | None) -> None:
     """A value of None asks for no limit at all."""
     for name, value in asked.items():

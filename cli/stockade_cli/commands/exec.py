@@ -29,6 +29,7 @@ class _Named(click.Command):
 @click.command("exec", cls=_Named, context_settings=FLAGS_FIRST)
 @click.option("-t", "--tty", is_flag=True, help="Give the command a terminal.")
 @click.option("--cwd", metavar="DIR", help="The folder to start in. Default: the agent's.")
+@click.option("-u", "--user", metavar="NAME|UID", help="Whom to run it as, like nobody. Needs the root profile.")
 @click.option("--timeout", metavar="TIME", help="When to end the command, like 5m. Default: never.")
 @executed
 def command(name: str, as_json: bool, **flags: Any) -> int:

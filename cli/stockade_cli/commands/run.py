@@ -16,10 +16,13 @@ from stockade_cli.streaming import relay
 @click.option("--unprotect", multiple=True, metavar=".git|.env", help="Make .git writable, or .env readable.")
 @click.option("--mount", "mounts", multiple=True, metavar="SRC:DST", help="Mount read-only, like ./data:/opt/data.")
 @click.option("--image", metavar="IMAGE", help="An image, like node:22. Default: Stockade's own.")
+@click.option("--profile", metavar="strict|root", help="root gives a writable image and its users. Default: strict.")
+@click.option("--policy", metavar="standard|unattended", help="unattended lets unread code run. Default: standard.")
 @click.option("--timeout", metavar="TIME", help="When to end the command, like 5m. Default: 30s.")
 @click.option("--memory", metavar="SIZE", help="Memory limit, like 512m. Default: 1g.")
 @click.option("--cpus", metavar="N", help="CPU limit, like 0.5. Default: 1.")
 @click.option("--pids", metavar="N", help="Limit on processes and threads, like 512. Default: 256.")
+@click.option("--shm", metavar="SIZE", help="Size of /dev/shm, like 512m. Default: a quarter of the memory.")
 @click.option("--allow", multiple=True, metavar="HOST[:PORT]", help="A host it may reach, like pypi.org.")
 @click.option(
     "--private",
@@ -44,6 +47,8 @@ def command(as_json: bool, **flags: Any) -> int:
       echo 'print(6 * 7)' | stockade run -i -- python3
     """
     request = run_request(**given(flags))
+    if "shm" in request:
+        request["tmp"] = {"shm": request.pop("shm")}
     if "private" in request:
         request["private"] = [_private(rule) for rule in request["private"]]
     return relay("/v1/runs", request, as_json=as_json)

@@ -13,7 +13,7 @@ from stockade_cli.deployment_progress import Progress
 if TYPE_CHECKING:
     from stockade.spec import SandboxSpec
 
-_TOP_LEVEL = ("image", "build", "restart", "ttl", "max_ttl", "idle_timeout")
+_TOP_LEVEL = ("image", "build", "profile", "policy", "restart", "ttl", "max_ttl", "idle_timeout")
 _LIMITS = ("memory", "cpus", "pids", "disk")
 
 
@@ -23,6 +23,9 @@ _LIMITS = ("memory", "cpus", "pids", "disk")
 @click.option("-f", "--file", metavar="SPEC.yaml", help="A spec file, like agent.yaml. Flags add to it.")
 @click.option("--image", metavar="IMAGE", help="The agent's image, like my-agent:1.4.")
 @click.option("--build", metavar="DIR", help="Build the image from a folder, like ./agent.")
+@click.option("--profile", metavar="strict|root", help="root gives a writable image and its users. Default: strict.")
+@click.option("--policy", metavar="standard|unattended", help="unattended lets unread code run. Default: standard.")
+@click.option("--entrypoint", metavar="PROGRAM", help="Replace the image's, like /bin/sh. '' means none.")
 @click.option("--ttl", metavar="TIME", help="How long it lives, like 30m. Default: 1h.")
 @click.option("--max-ttl", metavar="TIME", help="The most that extensions can give, like 8h.")
 @click.option("--idle-timeout", metavar="TIME", help="Expire when unused for this long, like 15m.")
@@ -31,7 +34,7 @@ _LIMITS = ("memory", "cpus", "pids", "disk")
 @click.option("--memory", metavar="SIZE", help="Memory limit, like 512m. Default: 1g.")
 @click.option("--cpus", metavar="N", help="CPU limit, like 0.5. Default: 1.")
 @click.option("--pids", metavar="N", help="Limit on processes and threads, like 512. Default: 256.")
-@click.option("--disk", metavar="SIZE", help="A hard quota on /data, like 5g.")
+@click.option("--disk", metavar="SIZE", help="A hard quota on what it writes, like 5g.")
 @click.option("-e", "--env", multiple=True, metavar="K[=V]", help="A variable, like LOG_LEVEL=info.")
 @click.option("--pass-env", multiple=True, metavar="K", help="Pass on one of your variables, like MODEL_NAME.")
 @click.option("--mount", multiple=True, metavar="SRC:DST", help="Mount read-only, like ./skills:/opt/skills.")
@@ -84,6 +87,8 @@ def build_spec(file: str | None, flags: dict[str, Any]) -> "SandboxSpec":
         given["build"] = _from_here(given["build"])
     values |= {key: given[key] for key in _TOP_LEVEL if key in given}
     values["limits"] = values.get("limits", {}) | {key: given[key] for key in _LIMITS if key in given}
+    if "entrypoint" in given:
+        values["entrypoint"] = [given["entrypoint"]] if given["entrypoint"] else []
     if "argv" in given:
         values["command"] = list(given["argv"])
 

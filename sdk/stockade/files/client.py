@@ -50,15 +50,15 @@ class Files:
     def __init__(self, sandbox_path: str, home: Home) -> None:
         self._path, self._home = f"{sandbox_path}/files", home
 
-    def read(self, path: PathName, max_bytes: Size) -> bytes:
+    def read(self, path: PathName, max_bytes: Size, user: str | int | None = None) -> bytes:
         limit = parse_size(max_bytes)
-        if len(data := self.read_range(path, 0, limit + 1)) > limit:
+        if len(data := self.read_range(path, 0, limit + 1, user)) > limit:
             reason = f"Larger than {format_size(limit)}. Raise max_bytes, or use copy_out"
             raise OSError(errno.EFBIG, reason, os.fspath(path))
         return data
 
-    def read_range(self, path: PathName, offset: int, length: int) -> bytes:
-        return self._gather(self._transfer("read", path, offset=offset, length=length), length, path)
+    def read_range(self, path: PathName, offset: int, length: int, user: str | int | None = None) -> bytes:
+        return self._gather(self._transfer("read", path, offset=offset, length=length, user=user), length, path)
 
     def entries(self, path: PathName) -> list[Entry]:
         listing = self._gather(self._transfer("list", path), _LISTING_LIMIT, path)
@@ -67,11 +67,11 @@ class Files:
             for mode, size, time, name in _LISTED.findall(listing)
         )
 
-    def write(self, path: PathName, data: bytes | str, mode: int | None) -> None:
+    def write(self, path: PathName, data: bytes | str, mode: int | None, user: str | int | None = None) -> None:
         if not isinstance(data, str | bytes | bytearray | memoryview):
             raise InvalidInput(f"Expected bytes or text, not {type(data).__name__}. `copy_in` takes a path.")
         view = memoryview(as_bytes(data))
-        self._upload("write", path, pieces(view), size=view.nbytes, mode=mode)
+        self._upload("write", path, pieces(view), size=view.nbytes, mode=mode, user=user)
 
     def copy_in(self, source: PathName, destination: PathName) -> Copied:
         source = _written(source)
@@ -122,7 +122,8 @@ class Files:
         self, action: str, path: PathName, data: Iterable[bytes] | None = None, **details: Any
     ) -> Generator[bytes, None, None]:
         """Yield what the sandbox sends. The end comes only if the whole transfer succeeded."""
-        exchange = Exchange(f"{self._path}/{action}", {"path": _written(path), **details}, data, home=self._home)
+        given = {key: value for key, value in details.items() if value is not None}
+        exchange = Exchange(f"{self._path}/{action}", {"path": _written(path), **given}, data, home=self._home)
         with contextlib.closing(iter(exchange)) as frames:
             yield from (piece for kind, piece in frames if kind is Frame.STDOUT)
         if code := exchange.result.get("errno"):

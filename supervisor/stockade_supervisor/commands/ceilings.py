@@ -3,8 +3,8 @@
 from typing import TypeVar
 
 from stockade.config import Config
-from stockade.run_spec import CommandSpec
-from stockade_supervisor.capacity import check_ceilings
+from stockade.run_spec import CommandSpec, RunSpec
+from stockade_supervisor.capacity import check_ceilings, check_permitted
 
 S = TypeVar("S", bound=CommandSpec)
 _LIMITS = ("timeout", "max_output", "memory", "cpus", "pids")
@@ -12,6 +12,8 @@ _LIMITS = ("timeout", "max_output", "memory", "cpus", "pids")
 
 def within_ceilings(config: Config, spec: S) -> S:
     """Asking for more is refused. A default that is more comes down to the ceiling."""
+    if isinstance(spec, RunSpec):
+        check_permitted(config, profile=spec.profile, policy=spec.policy)
     limits = {name: getattr(spec, name) for name in _LIMITS if name in type(spec).model_fields}
     check_ceilings(config, **{name: value for name, value in limits.items() if name in spec.model_fields_set})
     lowered = {

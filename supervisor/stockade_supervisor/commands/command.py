@@ -11,6 +11,8 @@ from stockade_supervisor.journal.masking import callers_secrets, masked, secret_
 
 RECORDED_ARGV_BYTES = 4096
 _NOT_THE_REQUEST = {"approval", "wait_approval", "size"}
+# These count only when they are set, so that an approval from a release without them stays good.
+_LATER_KEYS = ("profile", "policy", "tmp", "user")
 
 
 @dataclass(frozen=True)
@@ -39,11 +41,14 @@ class Command:
         facts: dict[str, Any] = {"kind": self.kind, "argv": shortened(masked(spec.argv, secrets))}
         if isinstance(spec, RunSpec):
             facts |= {"workspace": spec.workspace, "image": spec.image, "unprotect": spec.unprotect}
+        else:
+            facts["user"] = spec.user
         facts |= {"env": sorted(spec.env), "context": masked(spec.context, secrets)}
         return {key: value for key, value in facts.items() if value}
 
     def _request(self, **options: Any) -> dict[str, Any]:
-        request = self.spec.model_dump(mode="json", exclude=_NOT_THE_REQUEST, **options)
+        unset = set(_LATER_KEYS) - self.spec.model_dump(include=set(_LATER_KEYS), exclude_defaults=True).keys()
+        request = self.spec.model_dump(mode="json", exclude=_NOT_THE_REQUEST | unset, **options)
         if request.get("workspace"):
             request["workspace"] = os.path.realpath(request["workspace"])
         for mount in request.get("mounts", ()):

@@ -13,7 +13,10 @@ from stockade.errors import Unavailable
 from stockade.home import tool_cache
 
 PUBLIC_BASE = "debian:bookworm-slim"
-PACKAGES = "python3,python3-pip,python3-venv,python-is-python3,git,curl,procps,ca-certificates"
+PACKAGES = (
+    "python3,python3-pip,python3-venv,python-is-python3,git,curl,procps,ca-certificates,"
+    "sudo,tzdata,netbase,media-types,locales"
+)
 _OPTIONS = (
     "--variant=apt",
     f"--include={PACKAGES}",

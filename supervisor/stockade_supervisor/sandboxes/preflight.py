@@ -18,6 +18,7 @@ _CA_BYTES = 1 << 20
 
 async def check_spec(services: Services, name: str, spec: SandboxSpec, actor: Actor) -> None:
     limits = spec.limits
+    capacity.check_permitted(services.config, profile=spec.profile, policy=spec.policy)
     capacity.check_ceilings(
         services.config,
         memory=limits.memory,

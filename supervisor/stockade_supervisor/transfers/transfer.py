@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from stockade.errors import Conflict, InvalidInput, StockadeError, Unavailable
-from stockade.fields import Filled, Text
+from stockade.fields import Filled, Text, User
 from stockade.model import Model
 from stockade.outcomes import Outcome
 from stockade.plan import profile
@@ -54,6 +54,7 @@ class Request(Model):
     path: Filled
     name: Text = ""
     """What an upload is called, if `path` is a folder."""
+    user: User | None = None
     offset: _Count = 0
     length: _Count = 0
     size: _Count = 0
@@ -68,7 +69,7 @@ class Transfer:
         if "/" in request.name:
             raise InvalidInput("name: Expected a name without a slash.")
         self._services, self._execs, self._sandbox, self._action = services, execs, sandbox, action
-        self._script = SCRIPTS[action]
+        self._script, self._user = SCRIPTS[action], request.user
         self._path = posixpath.join(record.terms.agent_image.workdir or profile.DATA, request.path)
         if self._script.writes:
             mode = "" if request.mode is None else f"{request.mode:o}"
@@ -91,7 +92,7 @@ class Transfer:
         return result
 
     async def _by_either_route(self, caller: Channel) -> dict[str, Any]:
-        spec = ExecSpec(argv=self._argv, stdin=self._script.writes)
+        spec = ExecSpec(argv=self._argv, stdin=self._script.writes, user=self._user)
         try:
             relay, ending = await self._attempt(
                 caller, lambda channel: self._execs.execute(self._sandbox, spec, channel, Progress())
