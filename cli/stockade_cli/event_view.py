@@ -44,7 +44,17 @@ def _run(event: Event) -> str:
     if not event["duration_ms"]:
         isolation = ""
     why = f" ({event['reason']})" if event["outcome"] == "error" and event.get("reason") else ""
-    return f"{ending}{isolation}{why}: {command_line(event['argv'])}"
+    return f"{ending}{isolation}{_powers(event)}{why}: {command_line(event['argv'])}"
+
+
+def _ruling(event: Event) -> str:
+    return f"{event['rule']}{_powers(event)}: {command_line(event['argv'])}"
+
+
+def _powers(facts: Event) -> str:
+    """The root profile, and the user that an exec asked for."""
+    profile = " (root)" if facts.get("profile") == "root" else ""
+    return profile + (f" as {facts['user']}" if facts.get("user") else "")
 
 
 def _egress(event: Event) -> str:
@@ -73,14 +83,16 @@ def _until(event: Event) -> str:
 
 def _spec(event: Event) -> str:
     spec = event["spec"]
-    return f"{spec.get('image') or spec.get('build') or 'default image'}, ttl {format_duration(spec['ttl'])}"
+    image = spec.get("image") or spec.get("build") or "default image"
+    return f"{image}{_powers(spec)}, ttl {format_duration(spec['ttl'])}"
 
 
 _SUMMARIES: dict[str, Callable[[Event], str]] = {
     "run.finished": _run,
     "run.fallback": lambda event: f"{event['isolation']}: {event['reason']}",
-    "policy.blocked": lambda event: f"{event['rule']}: {command_line(event['argv'])}",
-    "approval": lambda event: f"{event['approval_id']} {event['rule']}: {command_line(event['argv'])}",
+    "policy.blocked": _ruling,
+    "policy.waived": _ruling,
+    "approval": lambda event: f"{event['approval_id']} {_ruling(event)}",
     "egress": _egress,
     "drift": _drift,
     "sandbox.created": _spec,

@@ -14,6 +14,7 @@ from stockade_cli.text import plain
 
 @click.command("check", context_settings=FLAGS_FIRST)
 @judged
+@click.option("--policy", metavar="standard|unattended", help="The policy to judge by. Default: standard.")
 @click.option("--json", "as_json", is_flag=True, help="Print the verdict, the rule and the reason as JSON.")
 def command(as_json: bool, **flags: Any) -> int:
     """Show the policy's verdict on a command, and run nothing.

@@ -5,9 +5,10 @@ from typing import Any
 from aiohttp import web
 
 from stockade.plan import profile
-from stockade.run_spec import CommandSpec, ExecSpec, RunSpec
+from stockade.run_spec import CheckSpec, ExecSpec, RunSpec
 from stockade_supervisor.api.channel import HttpChannel
 from stockade_supervisor.api.requests import PARTS, SERVING, actor_of, body_of, name_of, services_of
+from stockade_supervisor.capacity import check_permitted
 from stockade_supervisor.commands.ceilings import within_ceilings
 from stockade_supervisor.commands.command import Command
 from stockade_supervisor.commands.process import call_off
@@ -61,9 +62,10 @@ async def pools(request: web.Request) -> web.Response:
 
 @routes.post("/v1/check")
 async def check(request: web.Request) -> web.Response:
-    spec = CommandSpec.parse(await body_of(request))
+    spec = CheckSpec.parse(await body_of(request))
+    check_permitted(services_of(request).config, policy=spec.policy)
     clearance = request.app[PARTS].road.clearance
-    ruling = await clearance.judge(spec.argv, spec.context, spec.env, spec.stdin, profile.WORKSPACE)
+    ruling = await clearance.judge(spec, profile.WORKSPACE, spec.policy)
     verdict = {"verdict": ruling.verdict, "rule": ruling.rule, "reason": ruling.reason}
     return web.json_response(verdict | {"warning": clearance.gateway.problem})
 

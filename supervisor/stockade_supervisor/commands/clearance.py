@@ -3,16 +3,17 @@
 import asyncio
 import contextlib
 import dataclasses
+import functools
 import posixpath
 import time
-from collections.abc import Mapping, Sequence
 
 import structlog
 
 from stockade.errors import Refused
 from stockade.outcomes import EXIT_REFUSED, Outcome
 from stockade.plan import profile
-from stockade.run_spec import ExecSpec
+from stockade.run_spec import CommandSpec, ExecSpec
+from stockade.spec import PolicyName
 from stockade_supervisor.commands.approvals import Approval, Approvals
 from stockade_supervisor.commands.command import Command
 from stockade_supervisor.commands.ending import Ending
@@ -25,6 +26,8 @@ from stockade_supervisor.services import Services
 log = structlog.get_logger()
 _INLINE_BYTES = 4096
 _WAIT_STEP = 0.25
+_CURE = "With `policy: unattended` it would run without approval."
+_WITHDRAWN = "This sandbox asked for `policy: unattended`, which the operator has since forbidden in config.yaml."
 
 
 class Clearance:
@@ -33,27 +36,44 @@ class Clearance:
         self.approvals = Approvals(services)
         self.gateway = Gateway(services.home.policy, self._reloaded)
 
-    async def judge(
-        self, argv: Sequence[str], context: Mapping[str, str], env: Mapping[str, str], stdin: bool, cwd: str
-    ) -> Ruling:
+    async def judge(self, spec: CommandSpec, cwd: str, policy: PolicyName) -> Ruling:
+        """A policy that the operator has forbidden since it was asked for counts as the standard one."""
         self.gateway.refresh()
-        if sum(map(len, (*argv, *env.values()))) <= _INLINE_BYTES:
-            return self.gateway.judge(argv, context, env=env, stdin=stdin, cwd=cwd)
+        may_waive = "unattended" in self._services.config.policies
+        judge = functools.partial(
+            self.gateway.judge,
+            spec.argv,
+            spec.context,
+            env=spec.env,
+            stdin=spec.stdin,
+            cwd=cwd,
+            policy=policy if may_waive else "standard",
+        )
         # A long script must not hold up other commands' timeouts.
-        return await asyncio.to_thread(self.gateway.judge, argv, context, env=env, stdin=stdin, cwd=cwd)
+        is_short = sum(map(len, (*spec.argv, *spec.env.values()))) <= _INLINE_BYTES
+        ruling = judge() if is_short else await asyncio.to_thread(judge)
+        if ruling.waivable and (may_waive or policy == "unattended"):
+            return dataclasses.replace(ruling, reason=f"{ruling.reason} {_CURE if may_waive else _WITHDRAWN}")
+        return ruling
 
     async def clear(self, command: Command, channel: Channel, command_id: str) -> Ending | Approval | None:
         """Return the refusal, or else the approval that was used, if one was needed."""
-        spec = command.spec
-        ruling = await self.judge(spec.argv, spec.context, spec.env, spec.stdin, self._folder(command))
-        if ruling.verdict is Verdict.allow:
-            return None
-        # A reason quotes the command, and goes into the journal.
-        ruling = dataclasses.replace(ruling, reason=masked(ruling.reason, secret_values(spec.env)))
+        ruling = await self.judge(command.spec, *self._setting(command))
+        if ruling.verdict is Verdict.block:
+            ruling = _masked(ruling, command)
+            self._record("policy.blocked", ruling, command, channel, command_id)
+            return Ending(Outcome.BLOCKED, EXIT_REFUSED, reason=f"Blocked by rule {ruling.rule}: {ruling.reason}")
+        cleared = None
         if ruling.verdict is Verdict.approve:
-            return await self._approved(command, channel, ruling)
+            cleared = await self._approved(command, channel, _masked(ruling, command))
+        if not isinstance(cleared, Ending):
+            for waived in ruling.waived:
+                self._record("policy.waived", _masked(waived, command), command, channel, command_id)
+        return cleared
+
+    def _record(self, event: str, ruling: Ruling, command: Command, channel: Channel, command_id: str) -> None:
         self._services.journal.record(
-            "policy.blocked",
+            event,
             sandbox=command.sandbox,
             actor=channel.actor.name,
             run=command_id,
@@ -61,7 +81,6 @@ class Clearance:
             reason=ruling.reason,
             **command.recorded(self._services.vault.known()),
         )
-        return Ending(Outcome.BLOCKED, EXIT_REFUSED, reason=f"Blocked by rule {ruling.rule}: {ruling.reason}")
 
     async def _approved(self, command: Command, channel: Channel, ruling: Ruling) -> Ending | Approval:
         spec, vault = command.spec, self._services.vault
@@ -102,12 +121,15 @@ class Clearance:
             found = self.approvals.get(asked.id)
         return found
 
-    def _folder(self, command: Command) -> str:
+    def _setting(self, command: Command) -> tuple[str, PolicyName]:
+        """The folder in which the command starts, and the policy that was asked for."""
         if not isinstance(command.spec, ExecSpec):
-            return profile.WORKSPACE
-        record = self._services.records.get(command.sandbox or "")
-        start = record and record.admitted and record.terms.agent_image.workdir
-        return posixpath.normpath(posixpath.join(start or profile.DATA, command.spec.cwd or "."))
+            return profile.WORKSPACE, command.spec.policy
+        record = self._services.records.require(str(command.sandbox))
+        if not record.admitted:
+            return profile.DATA, "standard"
+        folder = posixpath.join(record.plan().agent.workdir, command.spec.cwd or ".")
+        return posixpath.normpath(folder), record.spec.policy
 
     def _reloaded(self, problem: str | None) -> None:
         with contextlib.suppress(JournalUnavailable):
@@ -116,3 +138,8 @@ class Clearance:
                 self._services.journal.record("policy.invalid", reason=problem)
             else:
                 self._services.journal.record("policy.reloaded")
+
+
+def _masked(ruling: Ruling, command: Command) -> Ruling:
+    """A reason quotes the command, and goes into the journal."""
+    return dataclasses.replace(ruling, reason=masked(ruling.reason, secret_values(command.spec.env)))

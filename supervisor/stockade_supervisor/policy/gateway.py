@@ -10,6 +10,7 @@ import structlog
 
 from stockade.documents import load_document
 from stockade.errors import InvalidInput
+from stockade.spec import PolicyName
 
 from .judgement import judge
 from .rules.catalogue import DEFAULT_ID, BuiltIn
@@ -57,13 +58,14 @@ class Gateway:
         env: Mapping[str, str] = MappingProxyType({}),
         stdin: bool = False,
         cwd: str = "/workspace",
+        policy: PolicyName = "standard",
     ) -> Ruling:
         """Pure and thread-safe. It never raises, and does not look at the file."""
         in_force = self._in_force
         if isinstance(in_force, Ruling):
             return in_force
         try:
-            return judge(in_force, argv, context, env, stdin, cwd)
+            return judge(in_force, argv, context, env, stdin, cwd, unattended=policy == "unattended")
         except RecursionError:
             return BuiltIn.TOO_COMPLEX.ruling("is nested too deeply")
         except Exception as error:

@@ -1,6 +1,7 @@
 """Judges one command: follows it to all that it may run, and lets the strictest ruling win."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 
 from .limits import MAX_ARGV
@@ -20,6 +21,7 @@ def judge(
     env: Mapping[str, str],
     stdin: bool,
     cwd: str,
+    unattended: bool,
 ) -> Ruling:
     if len(argv) + sum(map(len, argv)) > MAX_ARGV:
         return BuiltIn.TOO_COMPLEX.ruling(f"is longer than {MAX_ARGV:,} characters")
@@ -27,15 +29,23 @@ def judge(
     if findings.limit:
         return BuiltIn.TOO_COMPLEX.ruling(findings.limit)
     homes = frozenset([resolve(env["HOME"], "/")] if env.get("HOME") else [])
-    rulings = chain(_built_in(findings, homes), rules.rulings(findings.commands, context), _unseen(findings))
-    # Of equally strict rulings the first wins, so the more telling ones come first.
-    strictest = next(rulings)
+    rulings = list(chain(_built_in(findings, homes), rules.rulings(findings, context), _unseen(findings)))
+    upheld = _strictest([ruling for ruling in rulings if not ruling.waivable])
+    if not unattended:
+        strictest = _strictest(rulings)
+        return replace(strictest, waivable=strictest.waivable and upheld.verdict is Verdict.allow)
+    waived: dict[str, Ruling] = {}
     for ruling in rulings:
-        if strictest.verdict is Verdict.block:
-            break
-        if ruling.verdict.strictness > strictest.verdict.strictness:
-            strictest = ruling
-    return strictest
+        if ruling.waivable:
+            waived.setdefault(ruling.rule, ruling)
+    if waived and upheld.verdict is Verdict.allow:
+        upheld = replace(upheld, reason=f"`policy: unattended` waives {' and '.join(waived)}.")
+    return replace(upheld, waived=tuple(waived.values()))
+
+
+def _strictest(rulings: list[Ruling]) -> Ruling:
+    """Of equally strict rulings the first wins, so the more telling ones come first."""
+    return max(rulings, key=lambda ruling: ruling.verdict.strictness)
 
 
 def _built_in(findings: Findings, homes: frozenset[str]) -> Iterator[Ruling]:
@@ -52,7 +62,7 @@ def _built_in(findings: Findings, homes: frozenset[str]) -> Iterator[Ruling]:
 
 
 def _unseen(findings: Findings) -> Iterator[Ruling]:
-    for what in findings.doubts[:1]:
-        yield BuiltIn.UNKNOWN_CODE.ruling(what)
     for mistake in findings.mistakes[:1]:
         yield BuiltIn.UNPARSED.ruling(mistake)
+    for what in findings.doubts[:1]:
+        yield BuiltIn.UNKNOWN_CODE.ruling(what)

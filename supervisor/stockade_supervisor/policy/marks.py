@@ -25,6 +25,11 @@ def is_arbitrary(text: str) -> bool:
     return not text.isascii() and bool(_ARBITRARY.search(text))
 
 
+def may_vanish(word: str) -> bool:
+    """Whether the word may expand to no argument at all, as an unquoted variable does."""
+    return WORDS in word and not word.strip(UNKNOWN + WORDS + DOWNLOAD)
+
+
 def could_be(text: str, word: str) -> bool:
     """Whether partly known text might turn out to be this word."""
     first, *rest = _ANY.split(text)

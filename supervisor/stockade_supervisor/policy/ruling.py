@@ -22,3 +22,7 @@ class Ruling:
     verdict: Verdict
     rule: str
     reason: str
+    waivable: bool = False
+    """Whether `policy: unattended` would lift this ruling, and leave none that stops the command."""
+    waived: tuple["Ruling", ...] = ()
+    """What `policy: unattended` has lifted, one for each rule."""

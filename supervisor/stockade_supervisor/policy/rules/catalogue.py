@@ -47,8 +47,9 @@ class BuiltIn(Enum):
         return self.value[0]
 
     def ruling(self, subject: str) -> Ruling:
-        return Ruling(self.verdict, self.id, self.value[1].format(subject))
+        return Ruling(self.verdict, self.id, self.value[1].format(subject), waivable=self in _WAIVABLE)
 
 
+_WAIVABLE = frozenset({BuiltIn.DOWNLOADED_CODE, BuiltIn.UNKNOWN_CODE, BuiltIn.UNPARSED})
 DEFAULT_ID = "default"
 RESERVED_IDS = frozenset({DEFAULT_ID, *(rule.id for rule in BuiltIn)})

@@ -1,11 +1,12 @@
 """Applies policy.yaml to a command. Rules that restrict match widely; rules that admit match narrowly."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from ..marks import show
 from ..paths import program_name
 from ..ruling import Ruling, Verdict
-from ..trace import Command
+from ..trace import Command, Findings
 from .catalogue import DEFAULT_ID, BuiltIn
 from .policy_file import Policy, Rule
 from .subcommands import Match, leads
@@ -28,8 +29,9 @@ class OperatorRules:
             if rule.command:
                 self._by_program.setdefault(program_name(rule.command[0]), []).append(rule)
 
-    def rulings(self, commands: Sequence[Command], context: Mapping[str, str]) -> Iterator[Ruling]:
+    def rulings(self, findings: Findings, context: Mapping[str, str]) -> Iterator[Ruling]:
         """The ruling of every rule that matches, then the default's for the first part that none matches."""
+        commands = findings.commands
         general = [_ruling(rule) for rule in self._for_all if _applies(rule, context)]
         yield from general
         # A rule without a command lifts a strict default only if it says `allow`.
@@ -42,7 +44,7 @@ class OperatorRules:
                     matched.add(id(command))
                     yield _ruling(rule)
                 elif match is Match.MAYBE:
-                    yield BuiltIn.UNKNOWN_CODE.ruling(f"whether `{_shown(command)}` meets the rule {rule.id}")
+                    yield _upheld(BuiltIn.UNKNOWN_CODE, f"whether `{_shown(command)}` meets the rule {rule.id}")
         if self.policy.default is Verdict.allow or is_admitted:
             yield _NO_RULE
             return
@@ -51,6 +53,9 @@ class OperatorRules:
             if not {id(part), id(part.host)} & matched:
                 yield self._default(part)
                 return
+        # No rule has admitted what could not be read.
+        for mistake in findings.mistakes[:1]:
+            yield _upheld(BuiltIn.UNPARSED, mistake)
 
     def _default(self, command: Command) -> Ruling:
         remedy = "Get approval, or use" if self.policy.default is Verdict.approve else "Use"
@@ -64,6 +69,11 @@ def _shown(command: Command) -> str:
 
 def _ruling(rule: Rule) -> Ruling:
     return Ruling(rule.verdict, rule.id, (rule.reason or _REASONS[rule.verdict]).strip())
+
+
+def _upheld(rule: BuiltIn, subject: str) -> Ruling:
+    """A doubt about the operator's rules is theirs too, so no caller can waive it."""
+    return replace(rule.ruling(subject), waivable=False)
 
 
 def _applies(rule: Rule, context: Mapping[str, str]) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from enum import IntEnum
 
-from ..marks import WORDS, could_be
+from ..marks import WORDS, could_be, may_vanish
 from ..trace import Command
 
 # These take a list of goals in any order, not one subcommand.
@@ -39,7 +39,7 @@ def leads(command: Command, words: Sequence[str]) -> Match:
 
 
 def _advance(readings: dict[int, Match], words: Sequence[str], argument: str, may_be_value: bool) -> dict[int, Match]:
-    after = dict(readings) if may_be_value else {}
+    after = dict(readings) if may_be_value or may_vanish(argument) else {}
     for count, certainty in readings.items():
         if argument == words[count]:
             after[count + 1] = max(certainty, after.get(count + 1, Match.NO))

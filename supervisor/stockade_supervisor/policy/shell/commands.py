@@ -31,6 +31,7 @@ class CommandReader(Lexer):
         super().__init__(text, budget, posix)
         self.heredocs: list[_Heredoc] = []
         self.in_substitution = False
+        self.begun: list[Simple] = []  # within the script's latest item, finished or not
 
     def blanks(self) -> None:
         self.match(_BLANKS)
@@ -55,6 +56,7 @@ class CommandReader(Lexer):
 
     def simple(self) -> Simple:
         command = Simple()
+        self.begun.append(command)
         declares = False
         while True:
             self.blanks()

@@ -39,6 +39,7 @@ class Lexer(ABC):
         """Read commands up to and including the closing parenthesis."""
 
     def fail(self, problem: str) -> NoReturn:
+        self.budget.spend(characters=self.at // 16)
         line = self.text.count("\n", 0, self.at) + 1
         raise Unparsed(f"{problem} on line {line}")
 

@@ -1,9 +1,11 @@
 """Reads the shell's grammar: lists, pipelines, compound commands and functions.
 
-It takes linear time, and raises Unparsed wherever it cannot be sure how the shell would read the text.
+It raises Unparsed wherever it cannot be sure how the shell would read the text.
 """
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 
 from ..limits import Budget
 from ..marks import show
@@ -36,20 +38,42 @@ _IN = re.compile(f"in{_END}")
 _ESAC = re.compile(f"esac{_END}")
 _PARENTHESES = re.compile(r"[ \t]*\([ \t]*\)")
 _COPROC_NAME = re.compile(rf"\w+[ \t]+(?={_OPENER.pattern})")
+_TO_NEXT_COMMAND = re.compile(rf"(?:\{{|!|if|then|elif|else|while|until|do){_END}|[^\n;&|()`]*+[\n;&|()`]")
 _TEST_OPERATOR = re.compile(r"(?:[ \t|]|\\\n|&&|[<>](?!\())*+")
 
 
 def parse(text: str, budget: Budget, posix: bool = False) -> tuple[Block, str | None]:
-    """The script, or the commands before its first mistake (which a shell would run) and that mistake."""
+    """The script, or as much of it as can be read and its first mistake.
+
+    A shell runs the commands before a mistake, and may make sense of those around and after it.
+    """
     done = Block([])
+    parser = Parser(text, budget, posix)
     try:
-        Parser(text, budget, posix).script(done)
+        parser.script(done)
     except Unparsed as mistake:
+        done.items += [Choice([(Block([]), piece)], Block([])) for piece in parser.salvage()]
         return done, str(mistake)
     return done, None
 
 
 class Parser(CommandReader):
+    _item_at = 0  # where the script's latest item starts
+
+    def salvage(self) -> Iterator[Node]:
+        """After a mistake: read on from each place where a command may start, within the one that failed."""
+        while True:
+            yield from (command for command in self.begun if command.words)
+            self.budget.spend(characters=self.at - self._item_at)
+            self.at = self._item_at
+            if not self.match(_TO_NEXT_COMMAND):
+                return
+            self.heredocs, self.in_substitution = [], False
+            piece, self._item_at, self.begun = Block([]), self.at, []
+            with suppress(Unparsed):
+                self.script(piece)
+            yield piece
+
     def script(self, into: Block | None = None) -> Node:
         block, closer = self._block(into)
         if closer:
@@ -75,14 +99,17 @@ class Parser(CommandReader):
         block = into or Block([])
         with self.budget:
             self.newlines()
-            while not (closer := self.match(_CLOSER)):
+            while True:
+                if into:
+                    self._item_at, self.begun = self.at, []
+                if closer := self.match(_CLOSER):
+                    return block, closer[0]
                 item = self._chain()
                 background = self.take("&")
                 block.items.append(Subshell(item, background=True) if background else item)
                 separated = background or self.match(_SEMICOLON)
                 if not (self.newlines() or separated or _CLOSER.match(self.text, self.at)):
                     self._unexpected()
-        return block, closer[0]
 
     def _unexpected(self) -> None:
         self.fail(f"{show(self.text[self.at : self.at + 1]) or 'the end'} is unexpected")

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+from itertools import dropwhile
 from typing import TYPE_CHECKING
 
-from ..marks import DOWNLOAD, WORDS, is_known, show
+from ..marks import DOWNLOAD, WORDS, derived_from, is_known, may_vanish, show
 from ..paths import program_name
 from ..shell.scope import CWD
 from . import feeders, git, interpreters, launchers, shells
@@ -38,6 +39,9 @@ def execute(walker: Walker, argv: list[str], host: Command | None = None) -> str
             walker.doubt(f"the name of the program in `{show(' '.join(argv[:8]))}`", argv[0])
         elif "/" in argv[0]:
             _follow_file(walker, command)
+        if may_vanish(argv[0]) and (rest := list(dropwhile(may_vanish, argv))):
+            # As in `$SUDO git push`.
+            return derived_from(execute(walker, rest), *argv)
         if name in shells.NAMES:
             return shells.follow(walker, command)
         if name in launchers.NAMES and (text := launchers.follow(walker, command)) is not None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ..marks import DOWNLOAD, UNKNOWN, WORDS, is_known
+from ..marks import DOWNLOAD, UNKNOWN, WORDS, is_known, may_vanish
 from ..shell.parser import Parser
 from ..shell.scope import AMBIENT, ARGUMENTS, DEFAULT_IFS
 from ..shell.syntax import Unparsed
@@ -49,7 +49,8 @@ def _options(argv: list[str]) -> tuple[str, list[str], int]:
     letters: set[str] = set()
     files = []
     at = 1
-    while at < len(argv) and argv[at].startswith(("-", "+")):
+    # An unquoted variable may hold more options, but after -c it is the script.
+    while at < len(argv) and (argv[at].startswith(("-", "+")) or ("c" not in letters and may_vanish(argv[at]))):
         word = argv[at]
         at += 1
         if word in ("-", "--"):
