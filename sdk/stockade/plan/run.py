@@ -17,6 +17,7 @@ class Workplace:
     files: tuple[tuple[str, tuple[int, ...]], ...] = ()
     """Each mounted or masked path, and what identifies its file. A container holds that, whatever the path names
     later."""
+    env: tuple[tuple[str, str], ...] = ()
 
 
 def plan_run(
@@ -37,7 +38,7 @@ def plan_run(
         cpus=spec.cpus,
         pids=spec.pids,
         labels={HOME_LABEL: home_id, ROLE_LABEL: "run"},
-        env=profile.BASE_ENV | (profile.proxy_env(inner.gate_address) if inner else {}),
+        env=profile.BASE_ENV | dict(place.env) | (profile.proxy_env(inner.gate_address) if inner else {}),
         workdir=profile.WORKSPACE,
         tmpfs=tmpfs,
         mounts=mounts,

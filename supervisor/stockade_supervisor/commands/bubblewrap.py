@@ -20,7 +20,7 @@ _ISOLATION = (
 def arguments(
     place: Workplace, env: Mapping[str, str], scratch: int, empty: str, data: Callable[[str], int]
 ) -> Iterator[str]:
-    """`data` turns a text into a descriptor that bubblewrap can read. `empty` is the source of masks."""
+    """`data` turns a text into a descriptor that bubblewrap can read. Stand-ins lie beside `empty`."""
     yield from _ISOLATION
     yield from ("--uid", str(place.uid), "--gid", str(place.gid))
     for folder in _SYSTEM:
@@ -36,10 +36,18 @@ def arguments(
     for folder in sorted({"/tmp", profile.AGENT_HOME, profile.WORKSPACE} - {m.target for m in place.mounts}):
         yield from ("--size", str(scratch), "--tmpfs", folder)
     for mount in place.mounts:
-        if mount.source == empty:
-            yield from ("--ro-bind-data", str(data("")), mount.target)
+        if Path(mount.source).is_relative_to(Path(empty).parent):
+            yield from _copy(Path(mount.source), mount.target, data)
         else:
             yield from ("--ro-bind" if mount.read_only else "--bind", mount.source, mount.target)
     yield from ("--remount-ro", "/", "--chdir", profile.WORKSPACE)
-    for name, value in {"PATH": PATH, "LANG": "C.UTF-8", **profile.BASE_ENV, **env}.items():
+    for name, value in {"PATH": PATH, "LANG": "C.UTF-8", **profile.BASE_ENV, **dict(place.env), **env}.items():
         yield from ("--setenv", name, value)
+
+
+def _copy(stand_in: Path, target: str, data: Callable[[str], int]) -> tuple[str, ...]:
+    """bubblewrap may run as the workspace's owner, who cannot reach Stockade's home."""
+    if stand_in.is_dir():
+        return ("--tmpfs", target, "--remount-ro", target)
+    mode = f"{stand_in.stat().st_mode & 0o777:04o}"
+    return ("--perms", mode, "--ro-bind-data", str(data(os.fsdecode(stand_in.read_bytes()))), target)
