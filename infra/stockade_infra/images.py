@@ -6,10 +6,11 @@ import pulumi
 import pulumi_docker as docker
 from pulumi.output import UNKNOWN
 
+from stockade.building.context import BuildContext
 from stockade.errors import NotFound
 from stockade.home import Home
 from stockade.plan import Image
-from stockade_infra.build_context import BuildContext, discard, staging_folder
+from stockade_infra.build_context import discard, stage, staging_folder
 from stockade_infra.preparation import Prepared, Source, image_facts
 from stockade_infra.stack_context import one_line
 
@@ -29,7 +30,7 @@ def built(
     home = Home()
     staged = staging_folder(home, sandbox.name)
     if not pulumi.runtime.is_dry_run():
-        context.stage(staged)
+        stage(context, staged)
     resource = docker.RemoteImage(
         name,
         name=f"stockade/build:{home.id}-{sandbox.name}",

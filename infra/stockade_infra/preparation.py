@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from stockade.building.context import BuildContext
 from stockade.connection import call
 from stockade.errors import InvalidInput, NotFound
 from stockade.home import Home
@@ -11,7 +12,6 @@ from stockade.plan import Image
 from stockade.resolve import Resolved, resolve
 from stockade.spec import SandboxSpec, check_name
 from stockade_infra import claims
-from stockade_infra.build_context import BuildContext
 
 
 @dataclass(frozen=True)

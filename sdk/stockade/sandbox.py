@@ -71,6 +71,7 @@ class Sandbox:
 
         On a full host this waits for up to `wait`, and then raises `NoCapacity`.
         `base` is the folder of the spec's relative paths and of .env.
+        With `build`, the image is built first, unless it was before. A failed build raises `InvalidInput`.
         """
         from stockade.resolve import resolve
         from stockade.spec import SandboxSpec, check_name
@@ -88,6 +89,10 @@ class Sandbox:
         if name is not None:
             check_name(name)
             instance = sent["labels"][_INSTANCE_LABEL] = os.urandom(8).hex()
+        if resolved.spec.build:
+            from stockade.building.request import build_folder
+
+            sent |= {"build": None, "image": build_folder(Path(resolved.spec.build), home)}
         request = {"name": name, "spec": sent, "passed": resolved.passed, "secrets": resolved.secrets, "wait": wait}
         row = ask("/v1/sandboxes", request, home)
         for notice in row.get("notices", ()):

@@ -7,9 +7,10 @@ from subprocess import check_output
 
 import pytest
 
+from stockade.building.context import BuildContext
 from stockade.errors import InvalidInput
 from stockade.home import Home
-from stockade_infra.build_context import BuildContext
+from stockade_infra.build_context import stage
 
 FILES = [
     "a.md",
@@ -57,9 +58,12 @@ def context(folder):
 
 def staged(folder):
     target = folder.parent / "staged"
-    context(folder).stage(target)
-    files = {str(path.relative_to(target)) for path in target.rglob("*") if path.is_file()}
-    return files - {"Dockerfile", ".dockerignore"}
+    stage(context(folder), target)
+    own = {"Dockerfile", ".dockerignore"}
+    files = {str(path.relative_to(target)) for path in target.rglob("*") if path.is_file()} - own
+    with tarfile.open(fileobj=io.BytesIO(b"".join(context(folder).archive()) + bytes(1024))) as archive:
+        assert {member.name for member in archive if member.isfile()} - own == files
+    return files
 
 
 def test_no_env_file_or_home_enters_even_when_asked_for(folder):
@@ -123,6 +127,21 @@ def test_staging_again_drops_deleted_files(folder):
     staged(folder)
     (folder / "old").unlink()
     assert staged(folder) == set()
+
+
+def test_a_file_that_changes_after_the_digest_is_not_sent_under_it(folder):
+    write(folder, ["code"])
+    before = context(folder)
+    write(folder, ["code"], "next")
+    with pytest.raises(InvalidInput, match="code: It changed"):
+        list(before.archive())
+
+
+def test_a_dockerfiles_own_rules_replace_the_folders(folder):
+    write(folder, ["a", "b"])
+    (folder / ".dockerignore").write_text("a")
+    (folder / "Dockerfile.dockerignore").write_text("b\n*.dockerignore")
+    assert staged(folder) == {"a"}
 
 
 def test_mistakes_are_named(folder, monkeypatch):

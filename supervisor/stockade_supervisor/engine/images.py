@@ -1,11 +1,12 @@
 """Images: looking up, pulling, importing and building."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import IO, Any
 from urllib.parse import quote
 
 from stockade.plan import Image
+from stockade_supervisor.engine.build_log import BuildFailed, BuildLog
 from stockade_supervisor.engine.seen import parse_image
 from stockade_supervisor.engine.transport import PING_SECONDS, EngineRefused, Transport
 
@@ -35,12 +36,38 @@ class Images:
         query["networkmode"] = "default" if network else "none"
         await self._transfer("/build", query, data=context, headers=_TAR)
 
+    async def build_for_user(
+        self,
+        context: IO[bytes],
+        reference: str,
+        *,
+        dockerfile: str,
+        args: Mapping[str, str],
+        target: str,
+        classic: bool,
+    ) -> None:
+        """With BuildKit, unless `classic`. It has no session in which to pull, so the base images must be here."""
+        query = {"t": reference, "dockerfile": dockerfile, "buildargs": json.dumps(args), "target": target}
+        query |= {"forcerm": "1", "version": "1" if classic else "2"}
+        log = BuildLog()
+        try:
+            await self._transfer("/build", query, log.add, data=context, headers=_TAR)
+        except EngineRefused as error:
+            raise BuildFailed(error.detail, log.last_lines()) from error
+
     async def tag(self, reference: str, repository: str, tag: str) -> None:
         await self._transport.call("POST", f"/images/{reference}/tag", query={"repo": repository, "tag": tag})
 
-    async def _transfer(self, path: str, query: Mapping[str, str], **content: Any) -> None:
+    async def _transfer(
+        self, path: str, query: Mapping[str, str], hear: Callable[[Any], None] = lambda _: None, **content: Any
+    ) -> None:
         """These calls answer 200 at once, and report a failure in their stream of progress."""
         async with self._transport.open("POST", path, query=query, seconds=_TRANSFER_SECONDS, **content) as reply:
-            async for line in reply.content:
-                if line.strip() and (problem := json.loads(line).get("errorDetail")):
-                    raise EngineRefused(500, json.dumps(problem).encode())
+            # A build's output can make a longer line than aiohttp's own reader takes.
+            rest = b""
+            async for data in reply.content.iter_any():
+                *lines, rest = (rest + data).split(b"\n")
+                for message in map(json.loads, filter(bytes.strip, lines)):
+                    if problem := message.get("errorDetail"):
+                        raise EngineRefused(500, json.dumps(problem).encode())
+                    hear(message)

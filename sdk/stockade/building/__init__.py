@@ -1,0 +1,1 @@
+"""Images from a Dockerfile: what goes into the build, and the request for it."""

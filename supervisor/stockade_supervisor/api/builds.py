@@ -1,0 +1,56 @@
+"""The route that builds an image. It is framed like a command: any output asks the caller to send its context."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Any
+
+from aiohttp import web
+
+from stockade.errors import Unavailable
+from stockade.wire import Frame
+from stockade_supervisor.api.channel import HttpChannel
+from stockade_supervisor.api.requests import Body
+from stockade_supervisor.commands.process import cancel_when_gone, until_done_or_cancelled
+from stockade_supervisor.images.builder import Builder, Recipe
+from stockade_supervisor.images.dockerfile import Dockerfile
+from stockade_supervisor.tasks import cancel
+
+routes = web.RouteTableDef()
+BUILDER = web.AppKey("builder", Builder)
+_CALLED_OFF = "The build was cancelled."
+
+
+@routes.post("/v1/builds")
+async def build(request: web.Request) -> web.StreamResponse:
+    channel = HttpChannel(request)
+
+    async def upload() -> AsyncIterator[bytes]:
+        await channel.output(Frame.STDOUT, b"send")
+        async for data in channel.stdin():
+            yield data
+        if channel.cancelled.done():
+            raise Unavailable(_CALLED_OFF)
+
+    async def work(body: Body) -> dict[str, Any]:
+        building = asyncio.create_task(request.app[BUILDER].image(_recipe(body), upload, channel.notice), name="build")
+        watching = asyncio.create_task(cancel_when_gone(channel), name="watch the caller")
+        try:
+            await until_done_or_cancelled(building, channel)
+            if not building.done():
+                raise Unavailable(_CALLED_OFF)
+            return {"image": building.result()}
+        finally:
+            await cancel(building, watching)
+
+    return await channel.serve(work)
+
+
+def _recipe(body: Body) -> Recipe:
+    return Recipe(
+        dockerfile=Dockerfile(body.typed("dockerfile", str)),
+        path=body.typed("path", str) if body.get("path") else None,
+        title=body.typed("title", str),
+        context=body.typed("context", str),
+        args=body.strings("args"),
+        target=body.typed("target", str) if body.get("target") else "",
+    )
