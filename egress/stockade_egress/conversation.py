@@ -18,9 +18,10 @@ from stockade_egress.exchange import exchange
 from stockade_egress.hello import ACCESS_DENIED_ALERT, HelloReader, no_server_name
 from stockade_egress.ledger import Ledger
 from stockade_egress.limits import Limits
-from stockade_egress.link import Stream
+from stockade_egress.link import Stream, linger
 from stockade_egress.masking import Mask
 from stockade_egress.messages import Agent, Upstream, end_to_end, read_authority, split_url
+from stockade_egress.redirects import Redirects
 from stockade_egress.refusals import Refusal
 from stockade_egress.rules import Grant, Rules
 from stockade_egress.session import Session
@@ -29,7 +30,7 @@ from stockade_egress.tunnel import Pipes, join
 TLS_PORT = 443
 _ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
 _ROUTE = re.compile(r"/([^/?#]*)([^#]*)")
-_LINGER = 1.0
+_GATE_NAME = "gate.stockade.internal"
 # Servers commonly drop a kept connection after five seconds, and a request sent just then is lost.
 _REUSE_WITHIN = 4.0
 
@@ -55,6 +56,7 @@ class Conversation:
         self._far_serves: tuple[Rules, Target, str] | None = None
         self._far_used_at = 0.0
         self._tunnelling = False
+        self._routes_only = session.door.via == "route"
 
     async def serve(self, refusal: Refusal | None = None) -> None:
         """Given a refusal, only deliver it."""
@@ -77,16 +79,18 @@ class Conversation:
         # The agent never learns the revision, so it cannot pass its own attempts off as those of `verify`.
         mark = (VERIFY_HEADER.encode(), self._services.rules().config.revision.encode())
         self._session.is_drill = mark in request.headers
-        if self._session.door.via == "route" and target.startswith("/"):
-            return await self._route(request, target)
-        if self._session.door.via == "connect" and request.method == b"CONNECT":
+        if self._routes_only and target.startswith("/"):
+            return await self._route(request, dict(request.headers).get(b"host", b"").decode("latin-1"), target)
+        if not self._routes_only and request.method == b"CONNECT":
+            if self._is_credential_port(target):
+                await self._turn_to_routes()
+                return True
             await self._tunnel(target)
             return False
         decision = self._session.begin("http")
         authority, path = split_url(target)
-        # A client that ignores NO_PROXY asks the proxy for the route's URL.
-        if self._session.door.via == "route" or authority == f"{self._session.door.address}:{CREDENTIAL_PORT}":
-            return await self._route(request, path)
+        if self._routes_only or self._is_credential_port(authority):
+            return await self._route(request, authority, path)
         grant = self._judge(decision, read_authority(authority, 80))
         # Host comes from the judged URL, or it could pick another site at the same address.
         host = str(grant.target).removesuffix(":80")
@@ -97,7 +101,21 @@ class Conversation:
         login = dict(headers).get(b"Proxy-Authorization", b"").removeprefix(b"Basic ")
         return await self._forward(decision, grant, outgoing, Mask(login))
 
-    async def _route(self, request: h11.Request, target: str) -> bool:
+    def _is_credential_port(self, authority: str) -> bool:
+        """A client that ignores NO_PROXY asks the proxy for a route's URL."""
+        host, _, port = authority.lower().rpartition(":")
+        return port == str(CREDENTIAL_PORT) and host.removesuffix(".") in (_GATE_NAME, self._session.door.address)
+
+    async def _turn_to_routes(self) -> None:
+        """Some clients tunnel plain HTTP too. What follows is judged as if it had come to the credential port."""
+        early = self._agent.http.trailing_data[0]
+        await self._client.send(_ESTABLISHED)
+        self._session.count_from_here(len(early))
+        self._agent, self._routes_only = Agent(self._client, self._services.limits), True
+        if early:
+            self._agent.http.receive_data(early)
+
+    async def _route(self, request: h11.Request, authority: str, target: str) -> bool:
         decision = self._session.begin("route")
         rules = self._services.rules()
         match = _ROUTE.fullmatch(target)
@@ -105,7 +123,9 @@ class Conversation:
             raise Refusal(Reason.UNKNOWN_ROUTE, "No credential route has that name. Use the URL in its url_env.")
         grant = rules.grant_route(route)
         decision.host, decision.port, decision.rule = *grant.target, grant.rule
-        return await self._forward(decision, grant, route.rewrite(request, match[2]), Mask(route.secret))
+        outgoing = route.rewrite(request, match[2])
+        redirects = Redirects(route, outgoing.target.decode(), authority)
+        return await self._forward(decision, grant, outgoing, Mask(route.secret), redirects)
 
     def _judge(self, decision: Decision, target: Target) -> Grant:
         decision.host, decision.port = target
@@ -159,7 +179,9 @@ class Conversation:
             return bytes(reader.seen)
         raise no_server_name()
 
-    async def _forward(self, decision: Decision, grant: Grant, request: h11.Request, mask: Mask) -> bool:
+    async def _forward(
+        self, decision: Decision, grant: Grant, request: h11.Request, mask: Mask, redirects: Redirects | None = None
+    ) -> bool:
         serves = (self._services.rules(), grant.target, grant.rule)
         far = self._far
         fresh = time.monotonic() - self._far_used_at < _REUSE_WITHIN
@@ -167,7 +189,7 @@ class Conversation:
             far = await self._connect(grant, plain_http=grant.route is None)
         self._services.ledger.admit(decision)
         upstream, http = Upstream(far), self._agent.http
-        await exchange(self._agent, upstream, request, mask, proxied=bool(grant.proxy and not grant.route))
+        await exchange(self._agent, upstream, request, mask, redirects, proxied=bool(grant.proxy and not grant.route))
         if http.our_state is h11.SWITCHED_PROTOCOL:
             await self._client.send(upstream.http.trailing_data[0])
             await far.send(http.trailing_data[0])
@@ -179,7 +201,7 @@ class Conversation:
         clean = _both_done(upstream.http) and not upstream.http.trailing_data[0]
         self._far_serves, self._far_used_at = serves if clean else None, time.monotonic()
         if not _both_done(http):
-            await self._linger()
+            await linger(self._client)
             return False
         http.start_next_cycle()
         self._session.count_from_here(unread)
@@ -190,15 +212,7 @@ class Conversation:
             await self._client.send(ACCESS_DENIED_ALERT)
         elif self._agent.http.our_state in (h11.IDLE, h11.SEND_RESPONSE, h11.MUST_CLOSE):
             await self._client.send(refusal.reply())
-        await self._linger()
-
-    async def _linger(self) -> None:
-        """Closing with unread input resets the connection, and the agent might never see the reply."""
-        self._client.end_sending()
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_LINGER):
-                while await self._client.receive():
-                    pass
+        await linger(self._client)
 
     def _hang_up(self) -> None:
         if self._far:

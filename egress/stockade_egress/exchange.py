@@ -8,15 +8,18 @@ from stockade_egress.connector import refused_by_proxy
 from stockade_egress.contract import Reason
 from stockade_egress.masking import Mask
 from stockade_egress.messages import Agent, Upstream, end_to_end
+from stockade_egress.redirects import Redirects
 from stockade_egress.refusals import Refusal
 
 
-async def exchange(agent: Agent, upstream: Upstream, request: h11.Request, mask: Mask, *, proxied: bool) -> None:
+async def exchange(
+    agent: Agent, upstream: Upstream, request: h11.Request, mask: Mask, redirects: Redirects | None, *, proxied: bool
+) -> None:
     """It ends with the reply: an upstream may answer before it has read the whole request."""
     try:
         async with asyncio.TaskGroup() as group:
             upload = group.create_task(_upload(agent, upstream, request))
-            await _download(agent, upstream, mask, proxied)
+            await _download(agent, upstream, mask, redirects, proxied)
             upload.cancel()
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from None
@@ -36,7 +39,7 @@ async def _upload(agent: Agent, upstream: Upstream, request: h11.Request) -> Non
         event = h11.EndOfMessage() if piece is None else h11.Data(piece)
 
 
-async def _download(agent: Agent, upstream: Upstream, mask: Mask, proxied: bool) -> None:
+async def _download(agent: Agent, upstream: Upstream, mask: Mask, redirects: Redirects | None, proxied: bool) -> None:
     failed = False
     while not isinstance(event := await upstream.next_event(), h11.EndOfMessage):
         if isinstance(event, h11.Data):
@@ -46,7 +49,7 @@ async def _download(agent: Agent, upstream: Upstream, mask: Mask, proxied: bool)
             if proxied and event.status_code == 407:
                 raise refused_by_proxy(407)
             failed = event.status_code >= 300
-            await _send_head(agent, event, mask)
+            await _send_head(agent, event, mask, redirects)
             if event.status_code == 101:
                 return
     if rest := mask.rest():
@@ -54,10 +57,17 @@ async def _download(agent: Agent, upstream: Upstream, mask: Mask, proxied: bool)
     await agent.send(h11.EndOfMessage())
 
 
-async def _send_head(agent: Agent, head: h11.Response | h11.InformationalResponse, mask: Mask) -> None:
+async def _send_head(
+    agent: Agent, head: h11.Response | h11.InformationalResponse, mask: Mask, redirects: Redirects | None
+) -> None:
     if head.status_code < 200 and agent.http.their_http_version == b"1.0":
         return
     headers = mask.headers(end_to_end(head))
+    if redirects:
+        headers = [
+            (name, redirects.translate(head.status_code, value) if name.lower() == b"location" else value)
+            for name, value in headers
+        ]
     try:
         await agent.send(type(head)(status_code=head.status_code, reason=mask.text(head.reason), headers=headers))
     except h11.LocalProtocolError:

@@ -6,7 +6,7 @@ import socket
 import sys
 import traceback
 from collections import Counter
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import partial
 from ipaddress import IPv4Address
 
@@ -17,10 +17,11 @@ from stockade_egress.ledger import Ledger
 from stockade_egress.limits import Limits
 from stockade_egress.link import Link, Poller, dial, tune
 from stockade_egress.refusals import Refusal
+from stockade_egress.relay import Relays
 from stockade_egress.rules import Rules
 from stockade_egress.session import Door, Session
 from stockade_egress.spool import Spool
-from stockade_egress.tunnel import Pipes, join
+from stockade_egress.tunnel import Pipes
 
 # So many connections over the limit still get an explanation. Further ones are just closed.
 _COURTESY = 64
@@ -50,6 +51,7 @@ class Gate:
         self._pipes = Pipes()
         connector = Connector(lookup, dialler or partial(dial, self._poller), limits)
         self._services = Services(self._present_rules, limits, self._ledger, connector, self._pipes)
+        self._relays = Relays(self._poller, self._pipes, self._ledger, limits)
         self._rules: Rules | None = None
         self._listeners: dict[Door, socket.socket] = {}
         self._sessions: set[Session] = set()
@@ -125,11 +127,8 @@ class Gate:
         with suppress(OSError):
             if session.door.leads_to is None:
                 await Conversation(self._services, session).serve(refusal)
-                return
-            async with asyncio.timeout(self._limits.dial_time):
-                agent = await dial(self._poller, *session.door.leads_to)
-            with closing(agent):
-                await join(session.client, agent, self._pipes)
+            else:
+                await self._relays.serve(session, *session.door.leads_to)
 
     def _forget(self, session: Session, task: "asyncio.Task[None]") -> None:
         session.settle()
@@ -144,7 +143,7 @@ class Gate:
             print(f"gate: a connection failed with {type(error).__name__} at {place}", file=sys.stderr)
 
     def _note_activity(self, session: Session) -> None:
-        if session.has_moved(self._loop.time()) and (session.grant or session.door.leads_to):
+        if session.has_moved(self._loop.time()) and (session.grant or session.is_relayed):
             self._spool.mark_activity()
 
     def _sweep(self) -> None:

@@ -22,6 +22,7 @@ class Ledger:
         self._numbers = itertools.count()
         self._unwritten: dict[str, Decision] = {}
         self._floods: dict[tuple[object, ...], Decision] = {}
+        self._quiet_until: dict[tuple[int, Reason | None], float] = {}
         self._singles = 0
         self._window_end = 0.0
 
@@ -70,6 +71,12 @@ class Ledger:
             decision.open = True
             self._floods[key] = decision
             self.update(decision)
+
+    def remind(self, decision: Decision) -> None:
+        """Record a published port's fault, unless that was done lately: browsers and monitors ask without end."""
+        key, now = (decision.port, decision.reason), self._clock()
+        if now >= self._quiet_until.get(key, now) and self._spool.append(decision.to_json()):
+            self._quiet_until[key] = now + self._limits.reminder
 
     def flush(self) -> None:
         for decision in list(self._unwritten.values()):

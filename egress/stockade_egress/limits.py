@@ -7,6 +7,7 @@ from dataclasses import dataclass
 class Limits:
     head_size: int = 32 * 1024
     head_time: float = 10
+    first_line_time: float = 2
     keep_alive: float = 60
     # A model may think for many minutes before its first byte.
     idle: float = 15 * 60
@@ -19,5 +20,6 @@ class Limits:
     flood_window: float = 10
     flood_singles: int = 30
     flood_names: int = 30
+    reminder: float = 60
     segment_size: int = 1 << 20
     spool_size: int = 64 << 20

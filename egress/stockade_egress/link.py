@@ -20,6 +20,7 @@ _READS_PER_TURN = 16
 _UNSENT = 128 * 1024
 _UNREAD = 64 * 1024
 _ROOMY_LINKS = 48
+_LINGER = 1.0
 
 
 class Stream(Protocol):
@@ -134,6 +135,15 @@ class Link:
     def _signal(self) -> "tuple[asyncio.Future[None], Callable[[], None]]":
         ready: asyncio.Future[None] = self._poller.loop.create_future()
         return ready, lambda: None if ready.done() else ready.set_result(None)
+
+
+async def linger(link: Link) -> None:
+    """Closing with unread input resets the connection, and the peer might never see the reply."""
+    link.end_sending()
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_LINGER):
+            while await link.receive():
+                pass
 
 
 async def dial(poller: Poller, address: str, port: int) -> Link:

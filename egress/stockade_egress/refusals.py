@@ -10,6 +10,7 @@ _STATUS = {
     Reason.HEAD_TOO_LARGE: 431,
     Reason.UNRESOLVED: 502,
     Reason.UNREACHABLE: 502,
+    Reason.NOT_LISTENING: 502,
     Reason.UPSTREAM_TLS: 502,
     Reason.UPSTREAM_PROXY: 502,
     Reason.BAD_RESPONSE: 502,
@@ -34,7 +35,7 @@ class Refusal(Exception):
         """False when the request was allowed, and the far side failed."""
         return self.status not in (502, 504)
 
-    def reply(self) -> bytes:
+    def reply(self, *, with_body: bool = True) -> bytes:
         body = f"Stockade: {self.reason}: {self}\n".encode()
         head = (
             f"HTTP/1.1 {self.status} {HTTPStatus(self.status).phrase}\r\n"
@@ -43,4 +44,4 @@ class Refusal(Exception):
             f"Content-Length: {len(body)}\r\n"
             "Connection: close\r\n\r\n"
         )
-        return head.encode() + body
+        return head.encode() + (body if with_body else b"")

@@ -36,7 +36,7 @@ class CredentialRoute:
             raise ValueError(f"the header of route {settings.name} must read 'Name: ... {{secret}}'")
         self.settings = settings
         self.target = parse_target(url.netloc)
-        self._base = url.path.rstrip("/")
+        self.base = url.path.rstrip("/")
         self._methods = {method.upper() for method in settings.methods}
         self._paths = [_segments(self._below_base(path)) for path in settings.paths]
         self._name = name.encode()
@@ -61,7 +61,7 @@ class CredentialRoute:
         kept = [header for header in end_to_end(request) if self._passes(*header)]
         return h11.Request(
             method=method,
-            target=(self._base + path or "/") + mark + query,
+            target=(self.base + path or "/") + mark + query,
             headers=[(b"Host", host), *kept, (self._name, self._value.encode())],
         )
 
@@ -92,7 +92,7 @@ class CredentialRoute:
 
     def _below_base(self, listed: str) -> str:
         """An entry of `paths` may be written with the base path or without it."""
-        return listed.removeprefix(self._base) if f"{listed}/".startswith(f"{self._base}/") else listed
+        return listed.removeprefix(self.base) if f"{listed}/".startswith(f"{self.base}/") else listed
 
 
 def _segments(path: str) -> list[str]:

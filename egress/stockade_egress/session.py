@@ -31,6 +31,8 @@ class Session:
         self.active_at = now
         self.is_drill = False
         """The request is one of `stockade verify`. Its refusal is not recorded, or it would raise an alarm."""
+        self.is_relayed = False
+        """A visitor has reached the agent's server. One who finds none does not make the sandbox busy."""
         self._ledger = ledger
         self._moved = 0
         self._reported_at = now

@@ -28,6 +28,7 @@ class Reason(StrEnum):
     # The rest befall requests that were allowed.
     UNRESOLVED = "unresolved"
     UNREACHABLE = "unreachable"
+    NOT_LISTENING = "not_listening"
     TIMEOUT = "timeout"
     UPSTREAM_TLS = "upstream_tls"
     UPSTREAM_PROXY = "upstream_proxy"
@@ -43,6 +44,7 @@ class Decision:
     `via` is connect, http, route or relay. An allowed request that then failed has `allowed` and a reason.
     `host` is empty when none could be read, and "*" for the sum of a flood of distinct names.
     `detail` is the refused address or TLS server name. `open` says that a later line will follow.
+    An allowed `relay` is a visit that found no server: `port` is the agent's, and `detail` the cause and remedy.
     """
 
     id: str

@@ -96,11 +96,9 @@ class Spools:
         return False
 
     def _record(self, name: str, spool: _Followed, decision: contract.Decision) -> None:
-        details = {key: value for key, value in vars(decision).items() if key not in ("id", "time", "allowed")}
-        details["bytes"] = decision.bytes_up + decision.bytes_down
+        kind, details = _event(decision)
         if spool.sandbox is None:
             details["run"] = name.partition(".")[2]
-        kind = "egress.allowed" if decision.allowed else "egress.denied"
         self._journal.revise(f"{name}/{decision.id}", kind, decision.time, spool.sandbox, _GATE, details)
 
     def _notice_restarts(self, name: str, spool: _Followed) -> None:
@@ -118,6 +116,15 @@ class Spools:
                 self._journal.record("drift.repaired", sandbox=spool.sandbox, actor=_GATE, **drift)
             self._journal.put(_KIND, name, [spool.segment, spool.offset, restarts, down and not serving])
         spool.restarts, spool.proxy_down = restarts, down and not serving
+
+
+def _event(decision: contract.Decision) -> tuple[str, dict[str, Any]]:
+    if decision.via == "relay" and decision.allowed:
+        # The host came to visit, so this is none of the agent's egress.
+        return "port.unreachable", {"port": decision.port, "cause": decision.reason, "reason": decision.detail}
+    details = {key: value for key, value in vars(decision).items() if key not in ("id", "time", "allowed")}
+    details["bytes"] = decision.bytes_up + decision.bytes_down
+    return "egress.allowed" if decision.allowed else "egress.denied", details
 
 
 def _glimpse(spool: _Followed) -> tuple[int, int] | None:
