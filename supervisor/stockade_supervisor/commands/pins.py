@@ -7,6 +7,9 @@ from stockade.errors import Unavailable
 from stockade.plan import Mount, profile
 from stockade.plan.run import Workplace
 
+GIT_FOLDER = "/.stockade/git"
+"""Where a run sees a git folder that lies outside its workspace."""
+
 
 class Moved(Unavailable):
     def __init__(self) -> None:
@@ -24,8 +27,9 @@ def identity(path: str | int, *, covered: bool = False) -> tuple[int, ...]:
     return found.st_dev, found.st_ino, *changed
 
 
-def in_workspace(mount: Mount) -> bool:
-    return mount.target.startswith(f"{profile.WORKSPACE}/")
+def is_nested(mount: Mount) -> bool:
+    """Whether it lies in a folder that another run may be able to write."""
+    return mount.target.startswith((f"{profile.WORKSPACE}/", f"{GIT_FOLDER}/"))
 
 
 def _is(path: str | int, known: tuple[int, ...]) -> bool:
@@ -63,7 +67,7 @@ class Pins:
             os.close(self._held.pop())
 
     def _stamps(self) -> list[int]:
-        nested = [mount.source for mount in self._place.mounts if in_workspace(mount)]
+        nested = [mount.source for mount in self._place.mounts if is_nested(mount)]
         try:
             return [os.lstat(path).st_ctime_ns for path in nested]
         except OSError as error:

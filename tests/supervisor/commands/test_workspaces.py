@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.commands import PATHS, Commands, site_for
+from tests.support.commands import PATHS, Commands, last_finished, settled, site_for
 from tests.support.needs import need
+from tests.support.repositories import git, worktree
 
 pytestmark = pytest.mark.docker
 
@@ -83,3 +84,18 @@ def test_everyday_tools_work_and_files_belong_to_the_workspaces_owner(run, proje
     result = run.sh(script, workspace=project, timeout=200)
     assert (result.stdout, result.stderr) == ("agent\ninstalled\n", "")
     assert {(path.lstat().st_uid, path.lstat().st_gid) for path in project.rglob("*")} == {owner}
+
+
+def test_a_spare_shows_neither_stale_content_nor_a_new_secret(tmp_path):
+    tree = worktree(tmp_path)
+    with site_for("warm", tmp_path / "home") as site:
+        for spec in ({}, {"unprotect": [".git"]}):
+            git(tree, "reset", "--hard", "main")
+            assert Commands(site, "warm")("cat", ".env.test", workspace=tree, **spec).stdout == "MODE=test\n"
+            assert settled(site)
+            (tree / ".env.test").write_text("MODE=edited\n")
+            assert site.run("cat", ".env.test", workspace=tree, **spec).stdout == "MODE=test\n"
+            assert settled(site)
+            git(tree, "commit", "-am", "second")
+            assert site.run("cat", ".env.test", workspace=tree, **spec).stdout == "MODE=edited\n"
+            assert last_finished(site)["pool"] == "miss"
