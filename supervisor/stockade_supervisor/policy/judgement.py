@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
 
 from .limits import MAX_ARGV
 from .marks import show
 from .paths import resolve
-from .rules import destructive, publishing
+from .rules import destructive, globs, publishing
 from .rules.catalogue import BuiltIn
 from .rules.operator_rules import OperatorRules
 from .ruling import Ruling, Verdict
@@ -29,7 +28,10 @@ def judge(
     if findings.limit:
         return BuiltIn.TOO_COMPLEX.ruling(findings.limit)
     homes = frozenset([resolve(env["HOME"], "/")] if env.get("HOME") else [])
-    rulings = list(chain(_built_in(findings, homes), rules.rulings(findings, context), _unseen(findings)))
+    for command in findings.globbed:
+        if globs.may_matter(command, homes) or rules.may_restrict(command, context):
+            findings.doubts.append(f"the name of the program in `{command}`")
+    rulings = [*_built_in(findings, homes), *rules.rulings(findings, context), *_unseen(findings)]
     upheld = _strictest([ruling for ruling in rulings if not ruling.waivable])
     if not unattended:
         strictest = _strictest(rulings)
@@ -51,14 +53,13 @@ def _strictest(rulings: list[Ruling]) -> Ruling:
 def _built_in(findings: Findings, homes: frozenset[str]) -> Iterator[Ruling]:
     for name in findings.fork_bombs[:1]:
         yield BuiltIn.FORK_BOMB.ruling(show(name))
-    for path in filter(destructive.is_device, findings.written):
+    for path in filter(destructive.may_hold_data, findings.written):
         yield BuiltIn.OVERWRITE_DEVICE.ruling(f"> {show(path)}")
     for what in findings.downloads[:1]:
         yield BuiltIn.DOWNLOADED_CODE.ruling(what)
     for command in findings.commands:
         if rule := destructive.check(command, homes) or publishing.check(command):
-            shown = show(" ".join(command.argv[:20]))
-            yield rule.ruling(f"the subcommand in `{shown}`" if rule is BuiltIn.UNKNOWN_CODE else shown)
+            yield rule.ruling(f"the subcommand in `{command}`" if rule is BuiltIn.UNKNOWN_CODE else str(command))
 
 
 def _unseen(findings: Findings) -> Iterator[Ruling]:

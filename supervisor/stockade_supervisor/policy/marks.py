@@ -36,6 +36,19 @@ def could_be(text: str, word: str) -> bool:
     return bool(rest) and word.startswith(first) and (WORDS in text or word.endswith(rest[-1]))
 
 
+def fits(pattern: str, text: str) -> bool:
+    """Whether the text has the pattern's known pieces, in their places."""
+    first, *pieces = _ANY.split(pattern)
+    if not pieces or not text.startswith(first):
+        return pattern == text
+    at = len(first)
+    for piece in pieces[:-1]:
+        if (found := text.find(piece, at)) < 0:
+            return False
+        at = found + len(piece)
+    return text.endswith(pieces[-1], at)
+
+
 def derived_from(*texts: str) -> str:
     """Unknown text that remembers whether a download went into it."""
     return DOWNLOAD if DOWNLOAD in "".join(texts) else UNKNOWN

@@ -2,7 +2,9 @@
 
 import posixpath
 
-from .marks import DOWNLOAD, NAME, UNKNOWN, WORDS
+from .marks import DOWNLOAD, NAME, UNKNOWN, WORDS, is_arbitrary
+
+SYSTEM_FOLDERS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin")
 
 
 def resolve(path: str, cwd: str) -> str:
@@ -20,3 +22,8 @@ def resolve(path: str, cwd: str) -> str:
 
 def program_name(path: str) -> str:
     return path.rpartition("/")[2]
+
+
+def names_a_file(path: str) -> bool:
+    """Whether the path ends in a name or a glob. Its folder may be unknown, as in $JAVA_HOME/bin/java."""
+    return "/" in path and DOWNLOAD not in path and not is_arbitrary(program_name(path))

@@ -61,6 +61,7 @@ def test_the_table_is_large_and_half_harmless():
         (["bash", "script.sh"], {"env": {"BASH_ENV": "/etc/profile"}}, "default"),
         (["git", "log"], {"env": {"GIT_PAGER": "npm publish"}}, "publish-package"),
         (["env", "BASH_FUNC_ls%%=() { git push; }", "bash", "-c", "ls"], {}, "git-push"),
+        (["sh", "-c", 'f() { exit 1; }; [ -e x ] || f "$(id) bad"; exec "$@"', "sh", "ls"], {}, "default"),
         (["bash"], {"stdin": True}, "default"),
         (["sh", "-c", 'eval "$(cat)"'], {"stdin": True}, "unknown-code"),
         (["sh", "-c", r"echo $'\' ; git push ; #'"], {}, "git-push"),

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 
-from ..marks import NAME, STAR, UNKNOWN, is_arbitrary
+from ..marks import NAME, STAR, UNKNOWN, is_arbitrary, is_known
 from ..paths import resolve
 from ..trace import Command
 from .catalogue import BuiltIn
@@ -29,13 +29,24 @@ _HOME = re.compile(r"/root|/home(?:/[^/]+)?")
 _EVERYTHING = re.compile(rf"\.?[{NAME}{STAR}]*+(?<={STAR})")
 _DEVICE = re.compile(
     r"/dev/(?!(?:null|zero|full|u?random|std(?:in|out|err)|console|tty[^/]*|log|kmsg)\Z"
-    r"|(?:fd|pts|shm|tcp|udp|mqueue)(?:/|\Z))."
+    r"|(?:fd|pts|pty|shm|tcp|udp|mqueue|null)(?:/|\Z))."
+)
+# Disks, memory and firmware. A name in a folder may be a logical volume.
+_STORE = re.compile(
+    r"/dev/(?:(?:[shv]|xv|das)d[a-z]{0,3}(?:[0-9].*)?|root|k?mem|port|nvram|.*(?:disk|/).*"
+    r"|(?:nvme|mmcblk|md|dm-|loop|[nr]bd|drbd|bcache|z?ram|pmem|dax|mtd|ubi|watchdog).*"
+    r"|(?:s[rgt]|scd|nst|ng|fd|zd|a?da|nda|vtbd)[0-9].*|cdrom|cdrw|dvd|dvdrw|tape)",
+    re.I | re.S,
 )
 _RECURSIVE = re.compile(r"-[A-Za-z]*?[rR]|--r(?:e|ec|ecu|ecur|ecurs|ecursi|ecursiv|ecursive)?\Z")
-_FORMATTER = re.compile(
-    r"mkfs(?:\..+)?|mke2fs|mkdosfs|mkntfs|mkswap|wipefs|blkdiscard|[cs]?fdisk|s?gdisk|parted|pvcreate|cryptsetup"
-)
 _PARTITIONERS = ("fdisk", "sfdisk", "gdisk", "sgdisk", "parted")
+_FORMATTERS = (
+    *("mkfs", "mkfs.ext4", "mke2fs", "mkdosfs", "mkntfs", "mkswap", "wipefs", "blkdiscard", "pvcreate", "cryptsetup"),
+    *("cfdisk", *_PARTITIONERS),
+)
+_OWNERS = ("chmod", "chown", "chgrp")
+_DUMPERS, _WRITERS, _COPIERS = ("dd", "dcfldd"), ("tee", "shred", "truncate"), ("cp", "mv", "install", "ddrescue")
+NAMES = ("rm", *_OWNERS, *_FORMATTERS, *_DUMPERS, *_WRITERS, *_COPIERS)
 _LISTS = frozenset({"-l", "--list", "-p", "--print", "print", "-d", "--dump"})
 _CHANGES = frozenset({"mklabel", "mkpart", "rm", "-Z", "--zap-all", "-o", "--clear", "-n", "--new"})
 
@@ -45,19 +56,20 @@ def check(command: Command, homes: frozenset[str]) -> BuiltIn | None:
     if name == "rm" or command.removes_operands:
         is_recursive = command.removes_operands or _may_recurse(arguments)
         return _protected(_paths(command, arguments), homes) if is_recursive else None
-    if name in ("chmod", "chown", "chgrp"):
+    if name in _OWNERS:
         is_recursive = any(re.match("-[a-z]*R|--rec", word) for word in arguments)
         wrecks = is_recursive and any(_whole(path) == "/" for path in _paths(command, arguments))
         return BuiltIn.CHMOD_ROOT if wrecks else None
-    if _FORMATTER.fullmatch(name):
-        formats = not _only_looks(name, arguments) and any(map(is_device, _paths(command, arguments)))
+    if name in _FORMATTERS or name.startswith("mkfs."):
+        formats = not _only_looks(name, arguments) and any(map(_DEVICE.match, _paths(command, arguments)))
         return BuiltIn.FORMAT_DEVICE if formats else None
     written = _written(name, arguments)
-    return BuiltIn.OVERWRITE_DEVICE if written and any(map(is_device, _paths(command, written))) else None
+    return BuiltIn.OVERWRITE_DEVICE if written and any(map(may_hold_data, _paths(command, written))) else None
 
 
-def is_device(path: str) -> bool:
-    return bool(_DEVICE.match(path))
+def may_hold_data(path: str) -> bool:
+    """Whether it may be a device that a write would ruin. A terminal is none, nor is a slip such as /dev/nul."""
+    return bool(_DEVICE.match(path) and (_STORE.fullmatch(path) or not is_known(path)))
 
 
 def _may_recurse(arguments: list[str]) -> bool:
@@ -105,10 +117,10 @@ def _only_looks(name: str, arguments: list[str]) -> bool:
 
 
 def _written(name: str, arguments: list[str]) -> list[str]:
-    if name in ("dd", "dcfldd"):
+    if name in _DUMPERS:
         return [word[3:] for word in arguments if word.startswith("of=")]
-    if name in ("tee", "shred", "truncate"):
+    if name in _WRITERS:
         return arguments
-    if name in ("cp", "mv", "install", "ddrescue"):
+    if name in _COPIERS:
         return [word for word in arguments if not word.startswith("-")][1:][-1:]
     return []

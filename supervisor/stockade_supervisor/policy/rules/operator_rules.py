@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from ..marks import show
-from ..paths import program_name
+from ..marks import fits
+from ..paths import SYSTEM_FOLDERS, program_name
 from ..ruling import Ruling, Verdict
 from ..trace import Command, Findings
 from .catalogue import DEFAULT_ID, BuiltIn
 from .policy_file import Policy, Rule
 from .subcommands import Match, leads
 
-_SYSTEM_FOLDERS = ("", "/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/", "/usr/local/bin/")
+_SYSTEM_FOLDERS = ("", *(f"{folder}/" for folder in SYSTEM_FOLDERS))
 _NO_RULE = Ruling(Verdict.allow, DEFAULT_ID, "No rule applies.")
 _REASONS = {
     Verdict.allow: "The operator's policy allows this command.",
@@ -44,7 +44,7 @@ class OperatorRules:
                     matched.add(id(command))
                     yield _ruling(rule)
                 elif match is Match.MAYBE:
-                    yield _upheld(BuiltIn.UNKNOWN_CODE, f"whether `{_shown(command)}` meets the rule {rule.id}")
+                    yield _upheld(BuiltIn.UNKNOWN_CODE, f"whether `{command}` meets the rule {rule.id}")
         if self.policy.default is Verdict.allow or is_admitted:
             yield _NO_RULE
             return
@@ -57,14 +57,21 @@ class OperatorRules:
         for mistake in findings.mistakes[:1]:
             yield _upheld(BuiltIn.UNPARSED, mistake)
 
+    def may_restrict(self, command: Command, context: Mapping[str, str]) -> bool:
+        """Whether a program that a glob names may be one that a rule stops."""
+        return any(
+            rule.verdict is not Verdict.allow
+            and _applies(rule, context)
+            and _match(rule, replace(command, program=name))
+            for name, rules in self._by_program.items()
+            if fits(command.program, name)
+            for rule in rules
+        )
+
     def _default(self, command: Command) -> Ruling:
         remedy = "Get approval, or use" if self.policy.default is Verdict.approve else "Use"
-        reason = f"No rule of the policy admits `{_shown(command)}`. {remedy} a command that it lists."
+        reason = f"No rule of the policy admits `{command}`. {remedy} a command that it lists."
         return Ruling(self.policy.default, DEFAULT_ID, reason)
-
-
-def _shown(command: Command) -> str:
-    return show(" ".join(command.argv[:20]))
 
 
 def _ruling(rule: Rule) -> Ruling:

@@ -3,6 +3,7 @@
 from ..paths import program_name
 from ..trace import Command
 from .catalogue import BuiltIn
+from .dry_runs import is_dry_run
 from .subcommands import Match, leads
 
 _IMAGES = "push, image push, manifest push, compose push"
@@ -28,6 +29,7 @@ _SUBCOMMANDS = {
     **dict.fromkeys(["dart", "flutter"], "pub publish"),
 }
 _PUBLISHERS = {name: [each.split() for each in listed.split(",")] for name, listed in _SUBCOMMANDS.items()}
+NAMES = tuple(_PUBLISHERS)
 
 
 def check(command: Command) -> BuiltIn | None:
@@ -38,7 +40,8 @@ def check(command: Command) -> BuiltIn | None:
         return None
     if _SUBCOMMANDS[name] is _IMAGES and "--push" in argv and {"build", "bake"} & set(argv[1:3]):
         return BuiltIn.PUBLISH_PACKAGE
-    match = max(leads(command, words) for words in _PUBLISHERS[name])
+    matches = ((leads(command, words), words) for words in _PUBLISHERS[name])
+    match = max((each for each, words in matches if each and not is_dry_run(command, words)), default=Match.NO)
     if match is Match.YES:
         return BuiltIn.GIT_PUSH if name == "git" else BuiltIn.PUBLISH_PACKAGE
     return BuiltIn.UNKNOWN_CODE if match is Match.MAYBE else None

@@ -24,7 +24,7 @@ class Runner(Protocol):
     scope: Scope
     budget: Budget
 
-    def capture(self, body: Node) -> str: ...
+    def capture(self, body: Node) -> list[str]: ...
     def open_pipe(self, part: ProcessSubstitution) -> str: ...
     def doubt(self, what: str) -> None: ...
 
@@ -83,7 +83,7 @@ class Expander:
             case Parameter():
                 return list(dict.fromkeys(self._parameter(part, split)))
             case Substitution(body, quoted):
-                return [self._result(self._runner.capture(body).rstrip("\n"), quoted, split)]
+                return [self._result(text.rstrip("\n"), quoted, split) for text in self._runner.capture(body)]
             case ProcessSubstitution():
                 return [self._runner.open_pipe(part)]
             case Computed(inner):

@@ -120,6 +120,16 @@ class Scope:
             self._change(name, _either(held, self._find(name)))
 
     @contextmanager
+    def called_with(self, arguments: Iterable[Value]) -> Iterator[None]:
+        """Like `maybe`, for code with arguments of its own, which the code around it never sees."""
+        outer = self._find(ARGUMENTS)
+        with self.maybe() as trail:
+            self.set(ARGUMENTS, arguments)
+            yield
+            del trail[ARGUMENTS]
+            self._put(ARGUMENTS, outer)
+
+    @contextmanager
     def branch(self) -> Iterator[Changes]:
         """Code whose changes are taken back, and handed out for `merge`."""
         changes: Changes = {}

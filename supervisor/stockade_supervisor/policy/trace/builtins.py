@@ -37,13 +37,14 @@ def _source(walker: Walker, argv: list[str]) -> str:
     operands = argv[_FLAGS.read(argv)[1] :]
     if not operands:
         return UNKNOWN
-    outer = walker.scope.get(ARGUMENTS)
-    if operands[1:]:
-        walker.scope.set(ARGUMENTS, [tuple(operands[1:])])
-    with walker.scope.maybe():
-        shells.read_script(walker, walker.streams.read(operands[0]), argv[0])
-    if operands[1:]:
-        walker.scope.set(ARGUMENTS, outer)
+    scope, given = walker.scope, tuple(operands[1:])
+    with scope.called_with([given]) if given else scope.maybe():
+        for script in shells.scripts_at(walker, operands[0]):
+            shells.read_script(walker, script, argv[0])
+        left = scope.get(ARGUMENTS)
+    # Unlike a function's, the arguments that a sourced file sets may outlast it.
+    if given and left != (given,):
+        scope.set(ARGUMENTS, [*scope.get(ARGUMENTS), *left])
     return UNKNOWN
 
 

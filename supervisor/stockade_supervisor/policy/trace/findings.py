@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from ..marks import show
+
 
 @dataclass(slots=True)
 class Command:
@@ -13,10 +15,14 @@ class Command:
     removes_operands: bool = False  # stands for the effect of `find -delete`
     host: "Command | None" = None  # the `python -m` that runs it
 
+    def __str__(self) -> str:
+        return show(" ".join(self.argv[:20]))
+
 
 @dataclass(slots=True)
 class Findings:
     commands: list[Command] = field(default_factory=list)
+    globbed: list[Command] = field(default_factory=list)  # those of them whose name is a pattern
     written: list[str] = field(default_factory=list)  # paths that output is redirected to
     mistakes: list[str] = field(default_factory=list)  # why a script could not be parsed
     doubts: list[str] = field(default_factory=list)  # code that is only known once the command runs

@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..marks import NAME, UNKNOWN, WORDS, derived_from, show
-from ..shell.scope import ARGUMENTS, Value
+from ..shell.scope import Value
 from ..shell.syntax import Function
 from .streams import Origin, Stream
 
@@ -79,7 +79,12 @@ class Functions:
         for code in list(self.traps):
             self._run_trap(code)
         while self.uncalled:
-            self._call(next(iter(self.uncalled)), [(WORDS,)])
+            function, doubts = next(iter(self.uncalled)), self._walker.findings.doubts
+            before = len(doubts)
+            self._call(function, [(WORDS,)])
+            # What unseen code makes a function run is no worse than that code. The shell itself calls this one.
+            if not function.name.startswith("command_not_found_handle"):
+                del doubts[before:]
 
     def _run_trap(self, code: str) -> None:
         scope = self._walker.scope
@@ -102,13 +107,10 @@ class Functions:
         self._calls.append(_Call(function, walker.forks, walker.guards, self.exits))
         outer_stdin = walker.streams.stdin
         walker.streams.stdin = Stream(Origin.PIPE) if active else outer_stdin.shared()
-        outer_arguments = walker.scope.get(ARGUMENTS)
         # `return` can cut a body short, and `local` takes changes back.
-        with walker.budget, walker.scope.maybe():
-            walker.scope.set(ARGUMENTS, arguments)
+        with walker.budget, walker.scope.called_with(arguments):
             body = partial(walker.walk, function.body)
             text = walker.repeat(body) if active else body()
-        walker.scope.set(ARGUMENTS, outer_arguments)
         walker.streams.stdin = outer_stdin
         self._calls.pop()
         return text

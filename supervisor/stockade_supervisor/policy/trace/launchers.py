@@ -6,7 +6,7 @@ import re
 import shlex
 from typing import TYPE_CHECKING
 
-from ..marks import UNKNOWN, WORDS, derived_from, is_arbitrary
+from ..marks import DOWNLOAD, UNKNOWN, WORDS, derived_from, is_arbitrary
 from . import programs, shells, variables
 from .findings import Command
 from .launcher_table import LAUNCHERS, Launcher
@@ -42,7 +42,9 @@ def _launch(walker: Walker, command: Command, launcher: Launcher, at: int) -> st
     options, assignments, inner = _split(argv, name, launcher, at)
     if options.keys() & launcher.idle:
         return None
-    if WORDS in "".join(argv[: len(argv) - len(inner)]):
+    # As in `env PATH=$PATH:/opt/bin make`, an unknown value is taken for one word.
+    values = {word for word in assignments if word.partition("=")[0].isidentifier() and DOWNLOAD not in word}
+    if any(WORDS in word and word not in values for word in argv[: len(argv) - len(inner)]):
         walker.doubt(f"the arguments of {name}", "".join(argv))
     if name == "env" and (text := options.get("-S") or options.get("--split-string")):
         inner = [*argv[:1], *_split_string(walker, text), *inner]

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
-from ..marks import DOWNLOAD, NAME, STAR, UNKNOWN, WORDS, derived_from, is_arbitrary
+from ..marks import DOWNLOAD, NAME, STAR, UNKNOWN, WORDS, derived_from, is_arbitrary, is_known
 from ..options import Options
 from ..paths import program_name
 from ..shell import escapes
@@ -19,6 +20,17 @@ _DOWNLOADERS = frozenset(
 )
 _PRINT_ONE_WORD = frozenset({"mktemp", "nproc", "whoami", "hostname", "uuidgen", "arch"})
 _PRINT_A_PATH = frozenset({"dirname", "basename", "realpath", "readlink"})
+_PRINT_A_FACT = {
+    "uname": "-[msr]",
+    "id": "-[ug]n?",
+    "getconf": "_NPROCESSORS_ONLN",
+    "seq": rf"(?:-w )?[0-9 {NAME}]+",
+    "git": "branch --show-current|rev-parse (?:--abbrev-ref |--short )?HEAD",
+}
+_LS = re.compile(rf"[\w-]*{STAR}\.\w+")
+_FIND_FILTERS = "(?: -type f| -executable| -m(?:ax|in)depth [0-9]+)*"
+_FIND = re.compile(rf"[^\s-]\S*{_FIND_FILTERS} -name ([\w.*-]+){_FIND_FILTERS}")
+_LOOK_UP = (["which"], ["type", "-P"], ["type", "-p"])
 _SAVE_AS = re.compile(r"-[A-Za-z]*?[oO]|--output(?:-document)?(?:=|\Z)")
 _ECHO_OPTION = re.compile("-[neE]+")
 _FLAGS = Options()
@@ -34,13 +46,34 @@ def output(walker: Walker, argv: list[str]) -> str:
     if name == "pwd":
         folders = walker.scope.texts(CWD)
         return folders[0] if len(folders) == 1 else UNKNOWN
-    if name == "which" and len(arguments) == 1:
-        return f"{NAME}/{arguments[0]}"
+    if name in ("true", "false") and not arguments:
+        return ""
+    if arguments and [name, *arguments[:-1]] in _LOOK_UP:
+        return f"{NAME}/{arguments[-1]}"
+    if _prints_no_code(name, arguments):
+        return NAME
     if name in _PRINT_ONE_WORD | _PRINT_A_PATH and not re.search(rf"[\s;&|{WORDS}]", "".join(arguments)):
         return derived_from(*arguments) if is_arbitrary("".join(arguments)) else NAME
     if name in ("cat", "tee", "cp", "mv", "install") and len(argv) < 100:
         return _copy(walker, name, argv)
-    return derived_from(walker.streams.stdin.text, *arguments)
+    return _listed_files(name, arguments) or derived_from(walker.streams.stdin.text, *arguments)
+
+
+def _prints_no_code(name: str, arguments: list[str]) -> bool:
+    if name == "getopt":
+        # In this form it quotes each word, for `eval set --`.
+        own = " ".join(takewhile(lambda word: word != "--", arguments))
+        return own.startswith("-") and is_known(own) and not re.search(r"(?<!\S)(?:-[aqQ]*u|--u)", own)
+    return name in _PRINT_A_FACT and bool(re.fullmatch(_PRINT_A_FACT[name], " ".join(arguments)))
+
+
+def _listed_files(name: str, arguments: list[str]) -> str | None:
+    """Stands for the paths that `ls t/*.sh` or `find t -name '*.sh'` prints."""
+    if name == "ls" and len(arguments) == 1 and (found := _LS.fullmatch(program_name(arguments[0]))):
+        return f"{derived_from(*arguments)}/{found[0]}"
+    if name == "find" and (found := _FIND.fullmatch(" ".join(arguments))):
+        return f"{derived_from(*arguments)}/{found[1].replace('*', STAR)}"
+    return None
 
 
 def _echo(arguments: list[str]) -> str:

@@ -6,10 +6,10 @@ import re
 from itertools import dropwhile
 from typing import TYPE_CHECKING
 
-from ..marks import DOWNLOAD, WORDS, derived_from, is_known, may_vanish, show
-from ..paths import program_name
+from ..marks import DOWNLOAD, WORDS, derived_from, is_arbitrary, is_known, may_vanish, show
+from ..paths import names_a_file, program_name
 from ..shell.scope import CWD
-from . import feeders, git, interpreters, launchers, shells
+from . import feeders, git, hooks, interpreters, launchers, shells
 from .findings import Command
 from .outputs import output
 from .streams import Origin
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 __all__ = ["execute", "output", "record"]
 
 _SHELL_SCRIPT = re.compile(r"(?!#!)|#![^\n]{0,80}\b(?:ba|da)?sh\b")
+_GLOB_STEPS = 100  # the rules try a glob against each program that they know
 
 
 def record(walker: Walker, argv: list[str], is_plumbing: bool = False) -> Command:
@@ -35,10 +36,12 @@ def execute(walker: Walker, argv: list[str], host: Command | None = None) -> str
     command.host = host
     name = command.program
     with walker.budget:
-        if not is_known(name) or WORDS in argv[0]:
+        if names_a_file(argv[0]) and not is_known(name):
+            walker.budget.spend(_GLOB_STEPS * (1 + len(argv) * len(command.folders) // 8 + len(argv[0]) // 16))
+            walker.findings.globbed.append(command)
+        elif not is_known(name) or (WORDS in argv[0] and not names_a_file(argv[0])):
             walker.doubt(f"the name of the program in `{show(' '.join(argv[:8]))}`", argv[0])
-        elif "/" in argv[0]:
-            _follow_file(walker, command)
+        is_written = "/" in argv[0] and not is_arbitrary(name) and _follow_file(walker, command)
         if may_vanish(argv[0]) and (rest := list(dropwhile(may_vanish, argv))):
             # As in `$SUDO git push`.
             return derived_from(execute(walker, rest), *argv)
@@ -52,13 +55,15 @@ def execute(walker: Walker, argv: list[str], host: Command | None = None) -> str
             git.follow(walker, command)
         elif interpreters.NAME.fullmatch(name):
             interpreters.follow(walker, command)
-    return output(walker, argv)
+    return hooks.SET_UP if hooks.prints_set_up(argv) and not is_written else output(walker, argv)
 
 
-def _follow_file(walker: Walker, command: Command) -> None:
-    """The program may be a file that this very command has written."""
-    file = walker.streams.read(command.argv[0])
-    if DOWNLOAD in file.text:
-        walker.doubt(f"the file {show(command.argv[0])}", file.text)
-    elif file.origin is not Origin.OUTSIDE and _SHELL_SCRIPT.match(file.text):
-        shells.start(walker, "bash", [file], command.argv)
+def _follow_file(walker: Walker, command: Command) -> bool:
+    """The program may be a file that this very command has written. Returns whether it is."""
+    files = [walker.streams.read(command.argv[0]), *walker.streams.written_like(command.argv[0])]
+    for file in files:
+        if DOWNLOAD in file.text:
+            walker.doubt(f"the file {show(command.argv[0])}", file.text)
+        elif file.origin is not Origin.OUTSIDE and _SHELL_SCRIPT.match(file.text):
+            shells.start(walker, "bash", [file], command.argv)
+    return any(file.origin is not Origin.OUTSIDE for file in files)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ..marks import DOWNLOAD, UNKNOWN, WORDS, is_known, may_vanish
+from ..marks import DOWNLOAD, NAME, UNKNOWN, WORDS, is_arbitrary, is_known, may_vanish
+from ..paths import names_a_file, program_name
 from ..shell.parser import Parser
 from ..shell.scope import AMBIENT, ARGUMENTS, DEFAULT_IFS
 from ..shell.syntax import Unparsed
 from .findings import Command
+from .hooks import SET_UP
 from .streams import Origin, Stream
 
 if TYPE_CHECKING:
@@ -29,16 +31,18 @@ def follow(walker: Walker, command: Command) -> str:
     operands = argv[at:]
     if "n" in letters and "i" not in letters:
         return UNKNOWN
-    if any(not is_known(word) for word in argv[1:at]) or (operands and WORDS in operands[0]):
+    may_split = operands and WORDS in operands[0] and ("c" in letters or not names_a_file(operands[0]))
+    if may_split or any(not is_known(word) for word in argv[1:at]):
         walker.doubt(f"the arguments of {name}", "".join(argv))
+    others: list[Stream] = []
     if "c" in letters:
         script, operands = Stream(Origin.LITERAL, "".join(operands[:1])), operands[1:] or [name]
     elif operands and "s" not in letters:
-        script = walker.streams.read(operands[0])
+        script, *others = scripts_at(walker, operands[0])
     else:
         script, operands = walker.streams.input(), [name, *operands]
     command.is_plumbing = script.origin is Origin.LITERAL
-    scripts = [*map(walker.streams.read, startup_files), script]
+    scripts = [*map(walker.streams.read, startup_files), script, *others]
     if "c" in letters and "s" in letters:
         scripts.append(walker.streams.input())  # dash reads its input after the -c text
     return start(walker, name, scripts, operands)
@@ -68,6 +72,13 @@ def _options(argv: list[str]) -> tuple[str, list[str], int]:
     return "".join(letters), files, at
 
 
+def scripts_at(walker: Walker, path: str) -> list[Stream]:
+    """The file at a path, then any others that the path may mean."""
+    name = program_name(path)
+    is_specific = name != NAME and not is_arbitrary(name)
+    return [walker.streams.read(path), *(walker.streams.written_like(path) if is_specific else [])]
+
+
 def run_text(walker: Walker, text: str, arguments: list[str] | None = None) -> str:
     """Follow text that a program hands to `sh -c`."""
     return start(walker, "sh", [Stream(Origin.LITERAL, text)], ["sh", *(arguments or [])])
@@ -91,7 +102,7 @@ def start(walker: Walker, name: str, scripts: list[Stream], arguments: list[str]
 
 
 def read_script(walker: Walker, script: Stream, reader: str) -> str:
-    if script.origin is Origin.PIPE or DOWNLOAD in script.text:
+    if (script.origin is Origin.PIPE and script.text != SET_UP) or DOWNLOAD in script.text:
         walker.doubt(f"the text fed to {reader}", script.text)
     if script.origin is Origin.OUTSIDE or script.text in (UNKNOWN, DOWNLOAD):
         return UNKNOWN

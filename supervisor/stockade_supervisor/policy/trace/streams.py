@@ -6,8 +6,8 @@ import re
 from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..marks import DOWNLOAD, UNKNOWN, derived_from
-from ..paths import resolve
+from ..marks import DOWNLOAD, STAR, UNKNOWN, derived_from, fits, is_arbitrary, is_known
+from ..paths import program_name, resolve
 from ..shell.scope import CWD
 from ..shell.syntax import Redirect
 
@@ -51,6 +51,14 @@ class Streams:
             if name in self._files:
                 return self._files[name]
         return Stream(Origin.OUTSIDE)
+
+    def written_like(self, path: str) -> list[Stream]:
+        """The files that this command has written and that a glob, or a name in an unknown folder, may also mean."""
+        patterns = [name for name in self._resolved(path) if not is_known(name) and name not in self._files]
+        self._walker.budget.spend(len(patterns) * len(self._files) * (1 + len(path) // 64))
+        patterns = [f"{STAR}/{program_name(name)}" if is_arbitrary(name) else name for name in patterns]
+        files = ((name, file) for name, file in self._files.items() if not name.startswith("/dev/fd/"))
+        return [file for name, file in files if any(fits(pattern, name) for pattern in patterns)]
 
     def input(self) -> Stream:
         if self.replaced and self.stdin.origin is Origin.OUTSIDE:

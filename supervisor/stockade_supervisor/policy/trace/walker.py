@@ -16,10 +16,12 @@ from ..shell.scope import HOME, Scope, union
 from . import programs, simple
 from .findings import Findings
 from .functions import Functions
+from .hooks import SET_UP
 from .streams import Origin, Stream, Streams
 
 # What dash reads differently from bash, such as ((a)): two subshells there, arithmetic here.
 _BASHISM = re.compile(r"\$['\[]|(?<!\$)\(\(|\[\[|&>|\$\{[^}]{0,200}'|\w\[")
+_LOOKED_UP = re.compile(rf"{NAME}/[\w./+-]+")
 # No shell expands these in a plain argv, but whoever wrote ["rm", "-rf", "~"] meant the home.
 _AS_MEANT = {"/*": f"/{STAR}"} | {
     home + ending: HOME + ending.replace("*", STAR) for home in ("~", "$HOME", "${HOME}") for ending in ("", "/", "/*")
@@ -64,13 +66,24 @@ class Walker:
         as_dash = parse(text, self.budget, posix=True)[0]
         return self.choose([lambda: self.walk(script), lambda: self.walk(as_dash)])
 
-    def capture(self, body: syntax.Node) -> str:
+    def capture(self, body: syntax.Node) -> list[str]:
+        """Each text that a substitution may give."""
+        match body:
+            case syntax.Block([syntax.Chain(_, rest) as chain]) if all(operator == "||" for operator, _ in rest):
+                with self.scope.child(), self.budget:
+                    texts = self._links(chain)
+                # These print nothing when they fail, as in `command -v python3 || command -v python`.
+                are_alternatives = all(text in (SET_UP, NAME) or _LOOKED_UP.fullmatch(text) for text in texts[:-1])
+                return texts if are_alternatives else [derived_from(*texts)]
+        return [self._in_subshell(body)]
+
+    def _in_subshell(self, body: syntax.Node) -> str:
         with self.scope.child():
             return self.walk(body)
 
     def open_pipe(self, part: syntax.ProcessSubstitution) -> str:
         if not part.reads_pipe:
-            return self.streams.pipe(self.capture(part.body))
+            return self.streams.pipe(self._in_subshell(part.body))
         return self.streams.pipe(self._forked(part.body, Stream(Origin.PIPE)))
 
     def walk(self, node: syntax.Node) -> str:
@@ -82,7 +95,7 @@ class Walker:
                 with self.budget:
                     return "".join([self.walk(item) for item in items])
             case syntax.Subshell(body, background):
-                return self._forked(body, self.streams.stdin) + UNKNOWN if background else self.capture(body)
+                return self._forked(body, self.streams.stdin) + UNKNOWN if background else self._in_subshell(body)
             case syntax.Expansions(words):
                 for word in words:
                     simple.check_subscripts(self, self.expander.texts(word))
@@ -97,7 +110,7 @@ class Walker:
             case syntax.Pipeline(stages):
                 return self._pipeline(stages)
             case syntax.Chain():
-                return self._chain(node)
+                return derived_from(*self._links(node))
             case syntax.Choice():
                 return self._choice(node)
             case syntax.Loop():
@@ -126,7 +139,7 @@ class Walker:
             stream = Stream(Origin.PIPE, self._forked(stage, stream, in_child=stage is not stages[-1]))
         return stream.text
 
-    def _chain(self, chain: syntax.Chain) -> str:
+    def _links(self, chain: syntax.Chain) -> list[str]:
         texts = [self.walk(chain.first)]
         runs: list[list[syntax.Node]] = []
         previous = ""
@@ -141,7 +154,7 @@ class Walker:
             with self.scope.maybe():
                 texts += [self.walk(node) for node in run]
         self.guards -= 1
-        return derived_from(*texts)
+        return texts
 
     def _choice(self, choice: syntax.Choice) -> str:
         texts, outcomes = [], []
