@@ -19,8 +19,9 @@ from stockade_supervisor.commands.command import Command
 from stockade_supervisor.commands.ending import Ending
 from stockade_supervisor.commands.process import Channel
 from stockade_supervisor.journal import JournalUnavailable
-from stockade_supervisor.journal.masking import masked, secret_values
+from stockade_supervisor.journal.masking import SHORTEST_SECRET, masked, secret_values
 from stockade_supervisor.policy import Gateway, Ruling, Verdict
+from stockade_supervisor.policy.marks import SHOWN
 from stockade_supervisor.services import Services
 
 log = structlog.get_logger()
@@ -60,16 +61,24 @@ class Clearance:
         """Return the refusal, or else the approval that was used, if one was needed."""
         ruling = await self.judge(command.spec, *self._setting(command))
         if ruling.verdict is Verdict.block:
-            ruling = _masked(ruling, command)
+            ruling = self._masked(ruling, command)
             self._record("policy.blocked", ruling, command, channel, command_id)
             return Ending(Outcome.BLOCKED, EXIT_REFUSED, reason=f"Blocked by rule {ruling.rule}: {ruling.reason}")
         cleared = None
         if ruling.verdict is Verdict.approve:
-            cleared = await self._approved(command, channel, _masked(ruling, command))
+            cleared = await self._approved(command, channel, self._masked(ruling, command))
         if not isinstance(cleared, Ending):
             for waived in ruling.waived:
-                self._record("policy.waived", _masked(waived, command), command, channel, command_id)
+                self._record("policy.waived", self._masked(waived, command), command, channel, command_id)
         return cleared
+
+    def _masked(self, ruling: Ruling, command: Command) -> Ruling:
+        """A reason quotes the command, and goes into the journal. The quote may be cut in the middle of a secret."""
+        secrets = [*secret_values(command.spec.env), *self._services.vault.known()]
+        cut = [
+            f"{secret[:end]}..." for secret in secrets for end in range(SHORTEST_SECRET, min(len(secret), SHOWN + 1))
+        ]
+        return dataclasses.replace(ruling, reason=masked(ruling.reason, secrets + cut))
 
     def _record(self, event: str, ruling: Ruling, command: Command, channel: Channel, command_id: str) -> None:
         self._services.journal.record(
@@ -138,8 +147,3 @@ class Clearance:
                 self._services.journal.record("policy.invalid", reason=problem)
             else:
                 self._services.journal.record("policy.reloaded")
-
-
-def _masked(ruling: Ruling, command: Command) -> Ruling:
-    """A reason quotes the command, and goes into the journal."""
-    return dataclasses.replace(ruling, reason=masked(ruling.reason, secret_values(command.spec.env)))

@@ -11,6 +11,8 @@ DOWNLOAD = "\ud802"  # any text, from the network
 NAME = "\ud803"  # a number or a file name: not known, but not shell code
 STAR = "\ud804"  # an unquoted *
 
+SHOWN = 80  # characters of a command that a reason quotes
+
 _ANY = re.compile(f"[{UNKNOWN}-{STAR}]")
 _ARBITRARY = re.compile(f"[{UNKNOWN}-{DOWNLOAD}]")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -54,7 +56,7 @@ def derived_from(*texts: str) -> str:
     return DOWNLOAD if DOWNLOAD in "".join(texts) else UNKNOWN
 
 
-def show(text: str, limit: int = 80) -> str:
+def show(text: str, limit: int = SHOWN) -> str:
     """A short form that is safe in a terminal and in the journal."""
     short = _ANY.sub("...", text[:limit].replace(STAR, "*"))
     return _UNPRINTABLE.sub(" ", short) + ("..." if len(text) > limit else "")

@@ -24,14 +24,16 @@ def test_a_run_journals_each_waiver_with_secrets_masked(site):
     assert (refused.outcome, CURE in refused.reason, site.events("policy.waived")) == ("approval_required", True, [])
 
     script = '"$(echo ohce | tr ohce echo)" "$API_TOKEN"\necho "unclosed'
-    result = site.run("sh", "-c", script, policy="unattended", env={"API_TOKEN": "made-up-value"})
-    assert result.stdout == "made-up-value\n"
+    token = "made-up-value" + "0" * 100  # longer than a reason's quote
+    result = site.run("sh", "-c", script, policy="unattended", env={"API_TOKEN": token})
+    assert result.stdout == f"{token}\n"
     events, run = site.events("policy.waived"), site.events("run.finished")[-1]["run"]
     assert sorted((each["rule"], each["run"], each["argv"][2]) for each in events) == [
         ("unknown-code", run, script),
         ("unparsed", run, script),
     ]
     assert "made-up-value" not in json.dumps(events)
+    assert any("[masked]" in each["reason"] for each in events)
     assert "unknown-code: sh -c" in site.cli("events", "--type", "policy.waived").stdout
 
 
