@@ -56,7 +56,8 @@ def _run(**options):
 
 def _docker_run(*more):
     """With the hardening of a run's plan, less the mounted files that name its user and host."""
-    planned = plan_run(RunSpec(argv=["true"], workspace="/" if more else None), "", Image("", ""), Workplace(), "")
+    spec = RunSpec(argv=["true"], workspace="/" if more else None)
+    planned = plan_run(spec, "", Image("", ""), Workplace(), lambda _: "").container
     flags = [
         *("--read-only", "--network=none", "--log-driver=none", f"--user={planned.user}"),
         *(f"--memory={planned.memory}", f"--memory-swap={planned.memory}"),

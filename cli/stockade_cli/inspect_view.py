@@ -13,7 +13,7 @@ SHOWN = 10
 """The newest entries of each list but the extensions."""
 _FULL_TIME = "%Y-%m-%d %H:%M:%S %Z"
 _DURATIONS = ("ttl", "max_ttl", "idle_timeout", "grace")
-_SIZES = ("memory", "disk", "size")
+_SIZES = ("memory", "disk", "size", "shm")
 Story = Mapping[str, Any]
 
 
@@ -47,7 +47,7 @@ def _facts(story: Story) -> Iterator[tuple[str, str]]:
     if deadline := story.get("expires_at"):
         left = time_left(story["state"], deadline)
         yield "Deadline", local_time(deadline, _FULL_TIME) + (f" ({left})" if left else "")
-    for key in ("owner", "container", "volume"):
+    for key in ("profile", "owner", "container", "volume"):
         if story.get(key):
             yield key.title(), story[key]
     if story.get("urls"):
@@ -85,7 +85,7 @@ def _settings(spec: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             continue
         if isinstance(value, dict):
             yield from _settings(value, f"{prefix}{key}.")
-        elif isinstance(value, list) and key != "command":
+        elif isinstance(value, list) and key not in ("command", "entrypoint"):
             yield from ((prefix + key, _value(key, item)) for item in value)
         else:
             yield prefix + key, _value(key, value)

@@ -1,6 +1,8 @@
 """The gate's fixed folders, file names and ports. It imports nothing, to keep the first process small."""
 
 GATE_UID = 65532
+GATE_NAME = "gate.stockade.internal"
+TIMER_ONLY = "--timer-only"
 
 CONTROL_DIR = "/run/stockade/control"
 SECRETS_DIR = "/run/stockade/secrets"

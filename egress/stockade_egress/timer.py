@@ -1,6 +1,7 @@
 """The gate's first process. Its exit at the deadline makes the kernel end every process of the agent.
 
 It also reaps the agent's orphans and keeps the proxy alive. One runs per sandbox, so it imports very little.
+Under the root profile a second one runs without a proxy, and the agent shares a PID namespace with that one alone.
 """
 
 import os
@@ -8,7 +9,7 @@ import signal
 import sys
 import time
 
-from stockade_egress.layout import CONFIG_FILE, CONTROL_DIR, DEADLINE_FILE, SECRETS_DIR, SPOOL_DIR
+from stockade_egress.layout import CONFIG_FILE, CONTROL_DIR, DEADLINE_FILE, GATE_UID, SECRETS_DIR, SPOOL_DIR, TIMER_ONLY
 from stockade_egress.status import write_status
 from stockade_egress.watch import signal_changes
 
@@ -31,7 +32,33 @@ def seconds_left(control: str) -> float:
     return left if 0 < left < float("inf") else 0.0
 
 
-class Proxy:
+class Children:
+    """The processes that the first one must collect. Without a proxy, they are all the agent's orphans."""
+
+    def tend(self) -> float:
+        """Do what is due, and return how long they can be left alone."""
+        return float("inf")
+
+    def reap(self) -> bool:
+        """Collect ended processes, and say whether more may wait. Endless orphans must not hold it up."""
+        for _ in range(256):
+            try:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+            except ChildProcessError:
+                return False
+            if not pid:
+                return False
+            self._ended(pid, status)
+        return True
+
+    def stop(self) -> None:
+        """Called just before the kernel kills them all."""
+
+    def _ended(self, pid: int, status: int) -> None:
+        pass
+
+
+class Proxy(Children):
     """The proxy's process, which exists only while there are settings for it."""
 
     def __init__(self, control: str, spool: str, arguments: list[str]) -> None:
@@ -59,20 +86,11 @@ class Proxy:
                 self._failed(f"could not start ({error})")
         return float("inf") if self._pid else self._not_before - now
 
-    def reap(self) -> bool:
-        """Collect ended processes, and say whether more may wait. Endless orphans must not hold it up."""
-        for _ in range(256):
-            try:
-                pid, status = os.waitpid(-1, os.WNOHANG)
-            except ChildProcessError:
-                return False
-            if not pid:
-                return False
-            if pid == self._pid:
-                self._pid = 0
-                if status:
-                    self._failed(f"ended with status {os.waitstatus_to_exitcode(status)}")
-        return True
+    def _ended(self, pid: int, status: int) -> None:
+        if pid == self._pid:
+            self._pid = 0
+            if status:
+                self._failed(f"ended with status {os.waitstatus_to_exitcode(status)}")
 
     def stop(self) -> None:
         """Give the proxy a moment to record its last byte counts."""
@@ -112,17 +130,26 @@ class Proxy:
 
 
 def main(arguments: list[str]) -> None:
-    """Arguments, for use outside the image: CONTROL SECRETS SPOOL [NAMESERVER:PORT...]."""
+    """Arguments: --timer-only, or, for use outside the image, CONTROL SECRETS SPOOL [NAMESERVER:PORT...]."""
     signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
-    arguments = arguments or [CONTROL_DIR, SECRETS_DIR, SPOOL_DIR]
-    control, _, spool = arguments[:3]
+    if arguments == [TIMER_ONLY]:
+        # To trace a process or lower its limits, all three of its UIDs must be the caller's, so none will do here.
+        # The saved 0 also keeps a capability that the agent lacks, without which nobody can change its priority.
+        os.setresuid(GATE_UID, GATE_UID, 0)
+        _keep_deadline(CONTROL_DIR, Children(), outsiders_only=True)
+    else:
+        arguments = arguments or [CONTROL_DIR, SECRETS_DIR, SPOOL_DIR]
+        _keep_deadline(arguments[0], Proxy(arguments[0], arguments[2], arguments), outsiders_only=False)
+
+
+def _keep_deadline(control: str, children: Children, *, outsiders_only: bool) -> None:
+    """`outsiders_only` ignores TERM from within the PID namespace, as from a root agent's `pkill python`."""
     poll = POLL_WHEN_SIGNALLED if signal_changes(control) else POLL
-    proxy = Proxy(control, spool, arguments)
     while left := seconds_left(control):
         wake = time.monotonic() + left
-        busy = proxy.reap()
-        pause = min(poll, proxy.tend(), wake - time.monotonic())
+        busy = children.reap()
+        pause = min(poll, children.tend(), wake - time.monotonic())
         arrived = signal.sigtimedwait(_AWAITED, 0 if busy else max(pause, 0))
-        if arrived and arrived.si_signo in _STOP:
+        if arrived and arrived.si_signo in _STOP and not (outsiders_only and arrived.si_pid):
             break
-    proxy.stop()
+    children.stop()

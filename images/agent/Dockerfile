@@ -13,7 +13,7 @@ RUN set -e; \
         rm -rf /var/lib/apt/lists/*; \
     fi; \
     localedef -i en_US -f UTF-8 en_US.UTF-8; \
-    printf '%s\n' 'Defaults !env_reset, !secure_path, !use_pty, always_set_home' >/etc/sudoers.d/stockade; \
+    printf '%s\n' 'Defaults !env_reset, !secure_path, !use_pty, !log_allowed, always_set_home' >/etc/sudoers.d/stockade; \
     git config --system user.name "Stockade agent"; \
     git config --system user.email agent@stockade.invalid; \
     git config --system safe.directory '*'; \

@@ -18,10 +18,12 @@ from stockade.connection import call
 from stockade.home import Home
 from stockade.plan import profile
 from stockade.plan.sandbox import gate as plan_gate
+from stockade.plan.sandbox import has_timer
+from stockade.plan.sandbox import timer as plan_timer
 from stockade.spec import SandboxSpec
 from stockade_infra import images, rendering
 from stockade_infra.docker_provider import docker_provider
-from stockade_infra.preparation import Prepared, standing
+from stockade_infra.preparation import Prepared, failure, standing
 from stockade_infra.providers import VERSION, ClaimProvider, LeaseProvider
 from stockade_infra.stack_context import one_line, prepare_for_stack
 
@@ -98,13 +100,16 @@ class Sandbox(pulumi.ComponentResource):
             _when(lambda claim, image: plan_gate(claim, image, spec.egress, spec.ports), self._claim, gate_facts),
             after=[gate_image],
         )
+        sidecars = {"gate": gate}
+        if has_timer(spec):
+            sidecars["timer"] = self._container("timer", _when(plan_timer, self._claim, gate_facts), after=[gate_image])
         agent = self._container(
             "agent",
             _when(self._plan_agent, self._claim, gate_facts, agent_facts),
             after=[agent_image, volume],
-            pid_mode=Output.concat("container:", gate.id),
+            pid_mode=Output.concat("container:", sidecars.get("timer", gate).id),
         )
-        lease = self._lease(gate, agent, gate_facts, agent_facts)
+        lease = self._lease(sidecars | {"agent": agent}, gate_facts, agent_facts)
 
         self.container, self.gate, self.volume = agent.name, gate.name, volume.name
         self.network = self._networks[0].name
@@ -128,7 +133,12 @@ class Sandbox(pulumi.ComponentResource):
 
     def _plan_agent(self, claim: plan.Claim, gate_image: plan.Image, agent_image: plan.Image) -> plan.Container:
         self._prepare_quota()
-        return plan.plan(self._spec, claim, gate_image, agent_image, self._sandbox.resolved.passed).agent
+        with one_line(self._sandbox.name):
+            planned = plan.plan(self._spec, claim, gate_image, agent_image, self._sandbox.resolved.passed)
+            if planned.folders and not pulumi.runtime.is_dry_run():
+                facts = {"spec": self._spec.model_dump(mode="json"), "image": dataclasses.asdict(agent_image)}
+                call("POST", "/v1/volumes", {"name": self._sandbox.name, **facts})
+        return planned.agent
 
     def _options(self, after: list[pulumi.Resource] | None = None, **more: Any) -> ResourceOptions:
         return ResourceOptions(
@@ -163,7 +173,7 @@ class Sandbox(pulumi.ComponentResource):
             opts=self._swept(after, replace_on_changes=["*"]),
         )
 
-    def _lease(self, gate: docker.Container, agent: docker.Container, *facts: Output[plan.Image]) -> Lease:
+    def _lease(self, containers: Mapping[str, docker.Container], *facts: Output[plan.Image]) -> Lease:
         sandbox, began = self._sandbox, time.time()
         gate_image, agent_image = (image.apply(lambda i: json.dumps(dataclasses.asdict(i))) for image in facts)
         # As JSON text, since Pulumi would turn every number into a float.
@@ -174,8 +184,7 @@ class Sandbox(pulumi.ComponentResource):
             "base": str(sandbox.base),
             "secret_names": list(self._spec.secret_names),
             "secret_digest": sandbox.secret_digest,
-            "gate_id": gate.id,
-            "agent_id": agent.id,
+            **{f"{role}_id": container.id for role, container in containers.items()},
             "gate_image": gate_image,
             "agent_image": agent_image,
         }
@@ -185,6 +194,9 @@ class Sandbox(pulumi.ComponentResource):
         def announce(notices: list[str] | None, admitted_at: float) -> None:
             for notice in (notices or ()) if admitted_at >= began else standing(sandbox.name):
                 pulumi.log.warn(notice, self)
+            # Not raised: that would cut short the other sandboxes of the stack.
+            if not pulumi.runtime.is_dry_run() and (account := failure(sandbox.name)):
+                pulumi.log.error(f"Sandbox {sandbox.name}: {account}", self)
 
         _when(announce, lease.notices, lease.admitted_at)
         return lease

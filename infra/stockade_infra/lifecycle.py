@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from stockade.connection import call
-from stockade.errors import Conflict, NotFound, StockadeError
+from stockade.errors import Conflict, InvalidInput, NotFound, StockadeError
 from stockade.home import Home
 from stockade.spec import SandboxSpec, check_name
 from stockade_infra import claims
 from stockade_infra.build_context import discard, staging_folder
 from stockade_infra.driver import Driver, PulumiFailed
-from stockade_infra.preparation import prepare
+from stockade_infra.preparation import failure, prepare
 from stockade_infra.progress import Listener
 
 
@@ -36,13 +36,16 @@ def up(name: str, spec: SandboxSpec, base: Path, listener: Listener) -> dict[str
         try:
             driver.up(lambda: declare([sandbox]), refresh=bool(sandbox.held and sandbox.held["stand_ins"]))
         except StockadeError:
-            if not admitted:
+            # An agent that has failed stays, for its log and its files.
+            if not (admitted or failure(name)):
                 with contextlib.suppress(StockadeError):
                     _clear(driver, owner)
             raise
         finally:
             discard(staging_folder(Home(), name))
     row: dict[str, Any] = call("GET", f"/v1/sandboxes/{name}")
+    if account := row.get("failure"):
+        raise InvalidInput(account)
     return row
 
 

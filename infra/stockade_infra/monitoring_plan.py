@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stockade.plan import HOME_LABEL, ROLE_LABEL, Container, Mount, docker_name
-from stockade.plan.profile import PUBLISH_ADDRESS, scratch
+from stockade.plan.folders import scratch
+from stockade.plan.profile import PUBLISH_ADDRESS
 from stockade.units import GIB, MIB
 from stockade_infra.monitoring_folder import MonitoringFolder
 
@@ -86,6 +87,6 @@ def _container(
         labels={HOME_LABEL: home_id, ROLE_LABEL: f"monitoring-{role}"},
         command=command,
         env=env,
-        tmpfs={"/tmp": scratch(64 * MIB, uid, uid, executable=False, mode="1777")},
+        tmpfs={"/tmp": scratch(64 * MIB, f"{uid}:{uid}", executable=False, mode="1777")},
         mounts=(*binds, Mount(name, data, read_only=False, kind="volume")),
     )

@@ -43,8 +43,9 @@ class Prepared:
 def prepare(name: str, spec: SandboxSpec, owner: str, base: Path, *, preview: bool) -> Prepared:
     """Outside a preview, this also builds Stockade's own images and pulls the spec's."""
     check_name(name)
-    if "" in (spec.command or ()):
-        raise InvalidInput("command: Pulumi's Docker provider takes no empty argument. Pass it through `sh -c`.")
+    for key in ("entrypoint", "command"):
+        if "" in (getattr(spec, key) or ()):
+            raise InvalidInput(f"{key}: Pulumi's Docker provider takes no empty argument. Pass it through `sh -c`.")
     resolved = resolve(spec, base)
     spec = resolved.spec
     context = BuildContext(Path(spec.build), Home()) if spec.build else None
@@ -71,6 +72,15 @@ def image_facts(reference: str) -> Image | None:
 
 def _source(images: dict[str, Any], role: str) -> Source:
     return Source(images[f"{role}_reference"], Image.from_dict(images[role]) if images[role] else None)
+
+
+def failure(name: str) -> str | None:
+    """How the sandbox's agent has failed, if it has."""
+    try:
+        account: str | None = call("GET", f"/v1/sandboxes/{name}").get("failure")
+    except NotFound:
+        return None
+    return account
 
 
 def standing(name: str) -> list[str]:

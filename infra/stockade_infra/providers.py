@@ -24,6 +24,7 @@ from stockade_infra.plugin_life import exit_after_pulumi
 
 VERSION = 1
 Properties = dict[str, Any]
+_CONTAINERS = ("gate_id", "agent_id", "timer_id")
 
 
 @contextlib.contextmanager
@@ -99,7 +100,7 @@ class LeaseProvider(_Provider):
         return ReadResult(id_, props) if held and held["leased"] else ReadResult("", {})
 
     def diff(self, _id: str, olds: Properties, news: Properties) -> DiffResult:
-        replaces = _differing(olds, news, ("gate_id", "agent_id"))
+        replaces = _differing(olds, news, _CONTAINERS)
         changes = replaces or _differing(olds, news, ("spec", "secret_digest"))
         return DiffResult(changes=bool(changes), replaces=replaces, delete_before_replace=True)
 
@@ -113,7 +114,7 @@ class LeaseProvider(_Provider):
 
     def _admit(self, props: Properties) -> Properties:
         with _for_pulumi(props):
-            request = {key: props[key] for key in ("owner", "gate_id", "agent_id")}
+            request = {key: props[key] for key in ("owner", *_CONTAINERS) if key in props}
             request |= {key: json.loads(props[key]) for key in ("spec", "passed", "gate_image", "agent_image")}
             row = call("PUT", f"/v1/leases/{props['name']}", request | {"secrets": self._secrets(props)})
         kept = {key: value for key, value in props.items() if key != "passed"}

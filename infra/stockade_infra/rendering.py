@@ -57,6 +57,12 @@ def container_arguments(container: Container) -> Arguments:
             for inside, outside in container.ports.items()
         ],
         "init": container.init,
+        "read_only": container.read_only,
+        "capabilities": {"drops": list(profile.CAP_DROP)}
+        | ({"adds": list(container.cap_add)} if container.cap_add else {}),
+        "shm_size": container.shm and container.shm // MIB,
+        "hosts": [{"host": name, "ip": address} for name, address in container.hosts.items()] or None,
+        "stdin_open": container.open_stdin or None,
     }
 
 
@@ -66,8 +72,6 @@ def hardening() -> Arguments:
         "start": False,
         "must_run": False,
         "restart": "no",
-        "read_only": True,
-        "capabilities": {"drops": list(profile.CAP_DROP)},
         "security_opts": list(profile.SECURITY_OPTIONS),
         "ipc_mode": profile.IPC_MODE,
         "cgroupns_mode": profile.CGROUPNS_MODE,

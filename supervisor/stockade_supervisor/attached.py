@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 from stockade.errors import Unavailable
@@ -30,18 +31,25 @@ class Attached:
         self.stream = stream
 
     @classmethod
-    async def launch(cls, services: Services, planned: Container) -> Self:
+    async def launch(
+        cls,
+        services: Services,
+        planned: Container,
+        starting: Callable[[str], contextlib.AbstractAsyncContextManager[object]] = contextlib.nullcontext,
+    ) -> Self:
+        """It is started within `starting`, which is given its id."""
         containers = services.engine.containers
         born, stream = time.time(), None
         services.transients.add(planned.name)
         try:
             ref = await containers.create(planned, attached=True)
             stream = await containers.attach(ref)
-            await containers.start(ref)
+            async with starting(ref):
+                await containers.start(ref)
         except BaseException:
             if stream:
                 stream.close()
-            services.tasks.spawn(_remove(services, planned.name), f"remove {planned.name}")
+            services.tasks.spawn(remove_transient(services, planned.name), f"remove {planned.name}")
             raise
         return cls(services, planned.name, ref, stream, born)
 
@@ -70,10 +78,10 @@ class Attached:
             await asyncio.sleep(_HEAD_START_SECONDS)
         finally:
             self.stream.close()
-        await _remove(self._services, self.name)
+        await remove_transient(self._services, self.name)
 
 
-async def _remove(services: Services, name: str) -> None:
+async def remove_transient(services: Services, name: str) -> None:
     try:
         await services.engine.containers.remove(name)
     finally:

@@ -26,6 +26,11 @@ def check_permitted(config: Config, *, profile: str | None = None, policy: str |
                 f"`{kind}: {asked}` is forbidden on this host. "
                 f"Ask for another, or have the operator add it to `{key}` in config.yaml."
             )
+    if profile == "root" and config.ceilings.disk:
+        raise Refused(
+            "This host bounds what agents write to disk (ceilings.disk), which cannot be done for the root profile. "
+            "Use the strict profile."
+        )
 
 
 def check_ceilings(config: Config, **asked: float | None) -> None:

@@ -1,10 +1,12 @@
 """Writes the small files that containers read."""
 
+import contextlib
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from stockade.errors import Unavailable
-from stockade.plan import profile
+from stockade.plan import etc
 
 
 def make_folder(folder: Path, mode: int) -> None:
@@ -30,9 +32,21 @@ def replace_file(file: Path, text: str) -> None:
         raise _cannot_write(file, error) from error
 
 
+def ensure_file(file: Path, text: str) -> None:
+    """A file that is right already is left alone, so that a repair needs no room on the disk."""
+    with contextlib.suppress(OSError, ValueError):
+        if file.read_text() == text:
+            return
+    replace_file(file, text)
+
+
 def write_identity(folder: Path, uid: int, gid: int) -> None:
-    """The files of `profile.identity_mounts`, and an empty one to mask others with."""
-    for name, text in (profile.identity_files(uid, gid) | {"empty": ""}).items():
+    """The agent's files for /etc, and an empty one to mask others with."""
+    write_missing(folder, etc.placeholders(uid, gid) | {"empty": ""})
+
+
+def write_missing(folder: Path, texts: Mapping[str, str]) -> None:
+    for name, text in texts.items():
         if not os.path.exists(f"{folder}/{name}"):
             make_folder(folder, 0o755)
             replace_file(folder / name, text)

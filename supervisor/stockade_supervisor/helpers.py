@@ -1,14 +1,15 @@
 """Short-lived containers that do one job for the supervisor, from the gate's image and as the agent's user."""
 
 import asyncio
+import contextlib
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
 from stockade.errors import Unavailable
-from stockade.plan import ROLE_LABEL, Container, Image, profile
+from stockade.plan import ROLE_LABEL, Container, Image, Mount, profile
 from stockade.wire import Frame
-from stockade_supervisor.attached import Attached
+from stockade_supervisor.attached import Attached, remove_transient
 from stockade_supervisor.services import Services
 
 PYTHON = ("/usr/bin/python3", "-I", "-S", "-c")
@@ -29,6 +30,17 @@ def helper(services: Services, gate_image: Image, argv: Sequence[str], **changes
         keeps_logs=False,
     )
     return dataclasses.replace(planned, **changes)
+
+
+@contextlib.asynccontextmanager
+async def unstarted(services: Services, image: str, mounts: tuple[Mount, ...] = ()) -> AsyncIterator[str]:
+    """The id of a container that never runs, through which Docker reads or copies an image's files."""
+    planned = helper(services, Image(image, image), ("/never-started",), mounts=mounts)
+    services.transients.add(planned.name)
+    try:
+        yield await services.engine.containers.create(planned)
+    finally:
+        await remove_transient(services, planned.name)
 
 
 async def run_helper(services: Services, planned: Container, seconds: float) -> str:

@@ -48,6 +48,7 @@ def history(path: Path, name: str) -> dict[str, Any]:
     specs = last(("sandbox.created", "sandbox.updated"), 1)
     return {
         "spec": specs[0]["spec"] if specs else None,
+        "profile": specs[0]["spec"].get("profile", "strict") if specs else None,
         "created_at": created[0]["time"] if created else None,
         "created_by": created[0]["actor"] if created else None,
         "ending": _ending(lists["lifecycle"]),

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from stockade.config import Config
 from stockade.home import Home
-from stockade.plan import HOME_LABEL, Claim
+from stockade.plan import HOME_LABEL, Claim, Image
 from stockade_supervisor.engine import Engine
 from stockade_supervisor.images import Library
 from stockade_supervisor.journal import Journal
@@ -34,6 +34,8 @@ class Services:
         """Names of containers that belong to a command under way or to the pool, and so are no strays."""
         self.run_claims: dict[str, Claim] = {}
         """The claims of runs that have a gate."""
+        self.surveys: dict[str, Image] = {}
+        """The images that have been looked into, by id."""
 
     @property
     def gates_folder(self) -> Path:

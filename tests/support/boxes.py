@@ -96,10 +96,10 @@ class Declared(Box):
         images = site.call("POST", "images", {"reference": spec.image, "prepare": True})
         claim = Claim.from_dict(site.call("PUT", f"claims/{self.name}", {"owner": OWNER}))
         site.call("POST", "volumes", {"name": self.name, "disk": spec.limits.disk})
+        site.call("POST", "volumes", {"name": self.name, "spec": self.request["spec"], "image": images["agent"]})
         facts = (Image.from_dict(images[role]) for role in ("gate", "agent"))
-        gate, agent = asyncio.run(_create(plan(spec, claim, *facts, self.request["passed"]), weakened))
+        self.request |= asyncio.run(_create(plan(spec, claim, *facts, self.request["passed"]), weakened))
         self.request |= {"gate_image": images["gate"], "agent_image": images["agent"]}
-        self.request |= {"gate_id": gate, "agent_id": agent}
         return self
 
     def lease(self, **spec):
@@ -116,14 +116,17 @@ def declared(site, name=None, **spec):
 async def _create(planned, weakened):
     engine = Engine(engine_url())
     try:
-        for container in (planned.agent, planned.gate):
+        for container in reversed(planned.containers.values()):
             await engine.containers.remove(container.name)
         for network in planned.networks:
             if not await engine.networks.inspect(network.name):
                 await engine.networks.create(network)
         await engine.volumes.create(planned.volume)
-        gate = await engine.containers.create(planned.gate)
-        agent = dataclasses.replace(planned.agent, **{"pid_namespace_of": gate, **weakened})
-        return gate, await engine.containers.create(agent)
+        ids = {"gate_id": await engine.containers.create(planned.gate)}
+        if planned.timer:
+            ids["timer_id"] = await engine.containers.create(planned.timer)
+        joined = ids.get("timer_id", ids["gate_id"])
+        agent = dataclasses.replace(planned.agent, **{"pid_namespace_of": joined, **weakened})
+        return ids | {"agent_id": await engine.containers.create(agent)}
     finally:
         await engine.close()

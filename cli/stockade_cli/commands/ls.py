@@ -11,7 +11,7 @@ from stockade_cli.layout import local_time, table, time_left
 @click.command("ls")
 @click.option("--json", "as_json", is_flag=True, help="Print a list, with the Docker names too.")
 def command(as_json: bool) -> None:
-    """List sandboxes, with their state, time left and ports.
+    """List sandboxes, with their state, profile, time left and ports.
 
     \b
     Examples:
@@ -29,10 +29,11 @@ def command(as_json: bool) -> None:
         (
             row["name"],
             row["state"],
+            row.get("profile"),
             time_left(row["state"], row["expires_at"]),
             row["expires_at"] and local_time(row["expires_at"], "%Y-%m-%d %H:%M %Z"),
             ",".join(row["ports"]),
         )
         for row in rows
     ]
-    click.echo("\n".join(table([("NAME", "STATE", "LEFT", "EXPIRES", "PORTS"), *cells])))
+    click.echo("\n".join(table([("NAME", "STATE", "PROFILE", "LEFT", "EXPIRES", "PORTS"), *cells])))

@@ -40,4 +40,5 @@ def _show(name: str, report: dict[str, Any]) -> None:
         click.echo(f"\n{click.style('warn', fg='yellow')}  " + "\n      ".join(wrapped(warning, 6)))
     counts = {"failed": marks.count("FAIL"), "could not run": marks.count("????")}
     faults = " and ".join(f"{count} {what}" for what, count in counts.items() if count)
-    click.echo(f"\n{name} is NOT verified: {faults}." if faults else f"\n{name}: all {len(checks)} checks hold.")
+    holds = "hold for the root profile" if report.get("profile") == "root" else "hold"
+    click.echo(f"\n{name} is NOT verified: {faults}." if faults else f"\n{name}: all {len(checks)} checks {holds}.")

@@ -11,6 +11,20 @@ ROLE_LABEL = "stockade.role"
 
 
 @dataclass(frozen=True)
+class Contents:
+    """What a look into an image's files has shown."""
+
+    owner: str
+    """The UID and GID of its USER, like 0:0."""
+    home: str
+    """The home that it gives an agent who is not root."""
+    sizes: Mapping[str, int]
+    """What the home, the working folder and each VOLUME hold, in bytes of memory. Counting stops at a bound."""
+    has_shell: bool = True
+    has_apt: bool = True
+
+
+@dataclass(frozen=True)
 class Image:
     """What a plan needs to know of an image."""
 
@@ -21,11 +35,18 @@ class Image:
     env: tuple[str, ...] = ()
     command: tuple[str, ...] = ()
     entrypoint: tuple[str, ...] = ()
+    user: str = ""
+    contents: Contents | None = None
+    """None until somebody has looked, and for the sandboxes that 0.1.0 admitted."""
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return dict(entry.partition("=")[::2] for entry in self.env)
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
-        fields: dict[str, Any] = {k: v if isinstance(v, str) else tuple(v) for k, v in data.items()}
-        return cls(**fields)
+        fields: dict[str, Any] = {k: v if isinstance(v, str) else tuple(v) for k, v in data.items() if k != "contents"}
+        return cls(**fields, contents=Contents(**data["contents"]) if data.get("contents") else None)
 
 
 @dataclass(frozen=True)
@@ -99,6 +120,8 @@ class Mount:
     target: str
     read_only: bool = True
     kind: Literal["bind", "volume"] = "bind"
+    made_with: Volume | None = None
+    """For a volume without a source, which Docker makes and removes with its container."""
 
 
 @dataclass(frozen=True)
@@ -129,7 +152,12 @@ class Container:
     network_namespace_of: str | None = None
     runtime: str | None = None
     cap_add: tuple[str, ...] = ()
-    """Only for the helper that hands a new volume to the agent."""
+    read_only: bool = True
+    shm: int | None = None
+    """The size of /dev/shm, unless it is left to the engine."""
+    hosts: Mapping[str, str] = field(default_factory=dict)
+    """Addresses by name, which Docker adds to an /etc/hosts of its own."""
+    open_stdin: bool = False
     init: bool = False
     keeps_logs: bool = True
 
@@ -147,3 +175,16 @@ class Plan:
     networks: tuple[Network, ...]
     """The inner and the outer network, or neither."""
     volume: Volume
+    timer: Container | None = None
+    """Keeps the deadline in the gate's place, where the agent must not see the gate's processes."""
+    folders: Mapping[str, Volume] = field(default_factory=dict)
+    """By path, the volumes that make folders of the image writable."""
+    files: Mapping[str, str] = field(default_factory=dict)
+    """By name, the texts that the agent's mounts expect in the claim's `identity` folder."""
+    notices: tuple[str, ...] = ()
+    """Where the image does not get what its author meant."""
+
+    @property
+    def containers(self) -> dict[str, Container]:
+        """By role, in the order in which they start."""
+        return {"gate": self.gate, **({"timer": self.timer} if self.timer else {}), "agent": self.agent}

@@ -1,50 +1,116 @@
 """Turns a sandbox's spec and claim into its Docker objects."""
 
+import dataclasses
+import hashlib
 from collections.abc import Mapping
 
-from stockade.plan import profile
-from stockade.plan.objects import Claim, Container, Image, Mount, Network, Plan, Volume
+from stockade.plan import etc, first_release, folders, profile
+from stockade.plan.environment import agent_env
+from stockade.plan.objects import Claim, Container, Contents, Image, Mount, Network, Plan, Volume
+from stockade.plan.program import ignored_user, program
 from stockade.spec import Credential, Egress, Port, SandboxSpec
 from stockade_egress import contract
+from stockade_egress.layout import GATE_NAME, TIMER_ONLY
 
 GATE_MEMORY = 128 << 20
 GATE_CPUS = 1.0
 GATE_PIDS = 128
+GUARD_CAPABILITY = "LEASE"
+"""Harmless, and in no profile. The kernel lets nobody trace or renice a process that holds more than they do."""
+FOLDER_ROLE = "folder"
 
 
 def plan(spec: SandboxSpec, claim: Claim, gate_image: Image, agent_image: Image, passed: Mapping[str, str]) -> Plan:
-    """`passed` holds the values of `spec.pass_env`."""
-    nets = networks(claim)
-    data = volume(spec, claim)
+    """`passed` holds the values of `spec.pass_env`. Raises InvalidInput for an image that has nothing to run."""
+    nets, data = networks(claim), volume(spec, claim)
     sidecar = gate(claim, gate_image, spec.egress, spec.ports)
-    mounts = (
-        Mount(data.name, profile.DATA, read_only=False, kind="volume"),
-        *profile.identity_mounts(f"{claim.folder}/identity"),
-        *(Mount(mount.source, mount.target) for mount in spec.mounts),
-    )
-    uid = profile.AGENT_UID
-    agent = Container(
+    common = Container(
         name=claim.docker_name("agent"),
         image=agent_image.id,
-        user=f"{uid}:{uid}",
+        user=f"{profile.AGENT_UID}:{profile.AGENT_UID}",
         # Pulumi's Docker provider counts in whole MiB.
         memory=spec.limits.memory >> 20 << 20,
         cpus=spec.limits.cpus,
         pids=spec.limits.pids,
         labels={**spec.labels, **claim.labels("agent")},
-        entrypoint=agent_image.entrypoint,
-        command=tuple(spec.command or agent_image.command),
-        env={**profile.BASE_ENV, **spec.env, **passed, **(_gate_env(spec, nets[0]) if nets else {})},
+        env={**spec.env, **passed},
         workdir=agent_image.workdir or profile.DATA,
-        tmpfs=profile.temporary_folders(
-            agent_image, (mount.target for mount in mounts), spec.tmp_size, uid, uid, executable=spec.tmp.exec
+        mounts=(
+            Mount(data.name, profile.DATA, read_only=False, kind="volume"),
+            *(Mount(mount.source, mount.target) for mount in spec.mounts),
         ),
-        mounts=mounts,
         networks={nets[0].name: nets[0].agent_address} if nets else {},
         dns=profile.DEAD_RESOLVER,
         pid_namespace_of=sidecar.name,
     )
-    return Plan(sidecar, agent, nets, data)
+    if agent_image.contents is None:
+        address = nets[0].gate_address if nets else None
+        return Plan(sidecar, first_release.agent(common, spec, claim, agent_image, address), nets, data)
+    made = _fitted(Plan(sidecar, common, nets, data), spec, claim, agent_image, agent_image.contents)
+    if not has_timer(spec):
+        return made
+    keeper = timer(claim, gate_image)
+    return dataclasses.replace(made, timer=keeper, agent=dataclasses.replace(made.agent, pid_namespace_of=keeper.name))
+
+
+def _fitted(made: Plan, spec: SandboxSpec, claim: Claim, image: Image, contents: Contents) -> Plan:
+    """Add what depends on the profile and on the image."""
+    chosen, common, inner = profile.PROFILES[spec.profile], made.agent, next(iter(made.networks), None)
+    if chosen.owns_image:
+        layout, notices = folders.of_root(spec.limits.memory, spec.tmp, spec.tmp_size), tuple[str, ...]()
+    else:
+        layout, notices = folders.of_sandbox(spec, image, contents), ignored_user(image, contents)
+    volumes = {path: _folder_volume(claim, image, path, options) for path, options in layout.volumes.items()}
+    files = etc.files(chosen, contents, profile.AGENT_UID, profile.AGENT_UID, inner)
+    given = {mount.target for mount in common.mounts}
+    agent = dataclasses.replace(
+        common,
+        **program(spec, image, contents)._asdict(),
+        user=image.user or "0" if chosen.owns_image else common.user,
+        cap_add=chosen.capabilities,
+        read_only=not chosen.owns_image,
+        env=agent_env(chosen, image, contents.home, common.cpus, inner, common.env) | _route_env(spec),
+        tmpfs={path: options for path, options in layout.tmpfs.items() if path not in given},
+        shm=layout.shm,
+        hosts=etc.hosts(chosen, inner),
+        mounts=(
+            *common.mounts,
+            *(Mount(each.name, path, read_only=False, kind="volume") for path, each in volumes.items()),
+            *etc.mounts(f"{claim.folder}/identity", files, given),
+        ),
+    )
+    return dataclasses.replace(
+        made, agent=agent, folders=volumes, files=etc.by_name(files), notices=(*notices, *layout.notices)
+    )
+
+
+def _folder_volume(claim: Claim, image: Image, path: str, options: Mapping[str, str]) -> Volume:
+    """Named for its image, so that another image starts from its own files."""
+    digest = hashlib.sha256(repr((image.id, path, sorted(options.items()))).encode()).hexdigest()[:12]
+    return Volume(claim.docker_name(f"{FOLDER_ROLE}.{digest}"), options, claim.labels(FOLDER_ROLE))
+
+
+def has_timer(spec: SandboxSpec) -> bool:
+    """An agent that can take any UID must not see the process that holds its keys and keeps its record."""
+    return profile.PROFILES[spec.profile].owns_image
+
+
+def timer(claim: Claim, image: Image) -> Container:
+    """The gate's first process alone: no proxy, key, record or network."""
+    return Container(
+        name=claim.docker_name("timer"),
+        image=image.id,
+        user=f"0:{contract.GATE_UID}",
+        memory=GATE_MEMORY,
+        cpus=GATE_CPUS,
+        pids=GATE_PIDS,
+        labels=claim.labels("timer"),
+        hostname="timer",
+        entrypoint=image.entrypoint,
+        command=(TIMER_ONLY,),
+        mounts=(Mount(f"{claim.folder}/control", str(contract.CONTROL_DIR)),),
+        cap_add=(GUARD_CAPABILITY, "SETUID"),
+    )
 
 
 def networks(claim: Claim) -> tuple[Network, ...]:
@@ -97,10 +163,10 @@ def route_name(credential: Credential) -> str:
     return credential.url_env.lower()
 
 
-def _gate_env(spec: SandboxSpec, inner: Network) -> dict[str, str]:
-    env = profile.proxy_env(inner.gate_address)
+def _route_env(spec: SandboxSpec) -> dict[str, str]:
+    """By name and not by address, so that a URL that the agent has stored stays good in a later sandbox."""
+    env = {}
     for credential in spec.credentials:
-        origin = f"http://{inner.gate_address}:{contract.CREDENTIAL_PORT}"
-        env[credential.url_env] = f"{origin}/{route_name(credential)}"
+        env[credential.url_env] = f"http://{GATE_NAME}:{contract.CREDENTIAL_PORT}/{route_name(credential)}"
         env[credential.secret_env] = contract.PLACEHOLDER
     return env

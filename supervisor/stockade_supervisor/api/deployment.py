@@ -7,10 +7,12 @@ from aiohttp import web
 from stockade.errors import InvalidInput
 from stockade.outcomes import State
 from stockade.plan import Image
+from stockade.plan.sandbox import has_timer
 from stockade.spec import SandboxSpec, check_name
 from stockade_supervisor.api.requests import Body, actor_of, body_of, name_of, services_of
 from stockade_supervisor.sandboxes import admission, claims, preflight
 from stockade_supervisor.sandboxes.rows import row
+from stockade_supervisor.survey import surveyed
 from stockade_supervisor.verify import weaknesses
 
 routes = web.RouteTableDef()
@@ -38,6 +40,8 @@ async def images(request: web.Request) -> web.Response:
     for role, named in (("gate", None), ("agent", body.get("reference"))):
         reference = named or services.library.reference(role)
         image = await services.engine.images.inspect(reference)
+        if image and role == "agent":
+            image = await surveyed(services, image)
         answer |= {role: image and dataclasses.asdict(image), f"{role}_reference": reference}
     return web.json_response(answer)
 
@@ -87,6 +91,10 @@ async def prepare_volume(request: web.Request) -> web.Response:
     body = await body_of(request)
     disk = body.typed("disk", int) if body.get("disk") else None
     await claims.prepare_volume(services_of(request), check_name(body["name"]), disk)
+    if body.get("spec"):
+        await claims.prepare_folders(
+            services_of(request), body["name"], SandboxSpec.parse(body["spec"]), _image(body, "image")
+        )
     return web.json_response({})
 
 
@@ -101,7 +109,8 @@ async def lease(request: web.Request) -> web.Response:
     services, name, body = services_of(request), name_of(request), await body_of(request)
     asked = admission_request(body)
     terms = asked.terms(_image(body, "gate_image"), _image(body, "agent_image"))
-    ids = (body.typed("gate_id", str), body.typed("agent_id", str))
+    roles = ("gate", "agent", "timer") if has_timer(asked.spec) else ("gate", "agent")
+    ids = tuple(body.typed(f"{role}_id", str) for role in roles)
     notices = await admission.lease(services, name, body["owner"], asked, terms, ids, actor_of(request))
     record = services.records.require(name)
     # A supervisor that is not root cannot close this hole, so whoever deploys is told.

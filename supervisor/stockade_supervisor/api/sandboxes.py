@@ -11,7 +11,7 @@ from stockade_supervisor.api.channel import HttpChannel
 from stockade_supervisor.api.deployment import admission_request
 from stockade_supervisor.api.requests import Body, actor_of, body_of, is_gone, name_of, services_of
 from stockade_supervisor.commands.process import cancel_when_gone, until_done_or_cancelled
-from stockade_supervisor.sandboxes import claims, lifetime, on_demand
+from stockade_supervisor.sandboxes import claims, first_moments, lifetime, on_demand
 from stockade_supervisor.sandboxes.admission import shown_spec
 from stockade_supervisor.sandboxes.rows import row
 from stockade_supervisor.tasks import cancel
@@ -29,11 +29,11 @@ async def create(request: web.Request) -> web.Response:
     body = await body_of(request)
     wait = parse_duration(body["wait"]) if body.get("wait") else 0
     services, asked, actor = services_of(request), admission_request(body), actor_of(request)
-    record = await on_demand.create(services, body.get("name"), asked, actor, wait, lambda: is_gone(request))
+    record, notices = await on_demand.create(services, body.get("name"), asked, actor, wait, lambda: is_gone(request))
     if is_gone(request):
         # Nobody has learnt its name, so nobody would remove it before its deadline.
         await claims.release(services, record.name, record.claim.owner, actor.name)
-    return web.json_response(row(record))
+    return web.json_response(row(record) | {"notices": notices})
 
 
 @routes.get("/v1/sandboxes/{name}")
@@ -41,7 +41,8 @@ async def read(request: web.Request) -> web.Response:
     services = services_of(request)
     record = services.records.require(name_of(request))
     spec = shown_spec(record.spec) if record.admitted else None
-    return web.json_response(row(record) | {"spec": spec, "lost_values": lifetime.lost_values(services, record)})
+    more = {"spec": spec, "lost_values": lifetime.lost_values(services, record)}
+    return web.json_response(row(record) | more | {"failure": await first_moments.failure(services, record)})
 
 
 @routes.post("/v1/sandboxes/{name}/extend")

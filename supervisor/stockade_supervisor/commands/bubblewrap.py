@@ -4,7 +4,8 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-from stockade.plan import profile
+from stockade.plan import etc, profile
+from stockade.plan.environment import BASE_ENV
 from stockade.plan.run import Workplace
 
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -31,9 +32,11 @@ def arguments(
     for pattern in _SETTINGS:
         for path in map(str, Path("/etc").glob(pattern)):
             yield from ("--ro-bind-try", path, path)
-    for name, text in profile.identity_files(place.uid, place.gid).items():
+    for name, text in etc.identity_files(place.uid, place.gid).items():
         yield from ("--ro-bind-data", str(data(text)), f"/etc/{name}")
-    for folder in sorted({"/tmp", profile.AGENT_HOME, profile.WORKSPACE} - {m.target for m in place.mounts}):
+    for folder in sorted(
+        {"/tmp", "/var/tmp", profile.AGENT_HOME, profile.WORKSPACE} - {m.target for m in place.mounts}
+    ):
         yield from ("--size", str(scratch), "--tmpfs", folder)
     for mount in place.mounts:
         if Path(mount.source).is_relative_to(Path(empty).parent):
@@ -41,7 +44,7 @@ def arguments(
         else:
             yield from ("--ro-bind" if mount.read_only else "--bind", mount.source, mount.target)
     yield from ("--remount-ro", "/", "--chdir", profile.WORKSPACE)
-    for name, value in {"PATH": PATH, "LANG": "C.UTF-8", **profile.BASE_ENV, **dict(place.env), **env}.items():
+    for name, value in {"PATH": PATH, "LANG": "C.UTF-8", **BASE_ENV, **dict(place.env), **env}.items():
         yield from ("--setenv", name, value)
 
 

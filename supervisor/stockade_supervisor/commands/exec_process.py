@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import inspect
 import time
 from collections.abc import Coroutine, Mapping, Sequence
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from stockade.errors import Conflict, Unavailable
+from stockade.plan.sandbox import GUARD_CAPABILITY, has_timer
 from stockade.run_spec import ExecSpec
 from stockade_supervisor.commands import shim_script, tree_killer
 from stockade_supervisor.commands.ending import KILLED, Ending, exited, failure
@@ -32,7 +34,10 @@ _WATCH_SECONDS = 2
 async def kill_tree(services: Services, record: Record, command_id: str, session: int = 0) -> None:
     """Docker cannot kill an exec."""
     argv = (*PYTHON, inspect.getsource(tree_killer), str(mark(command_id) << 10), str(session))
-    planned = helper(services, record.terms.gate_image, argv, pid_namespace_of=record.gate_id)
+    planned = helper(services, record.terms.gate_image, argv, pid_namespace_of=record.container_id(record.keeper))
+    if has_timer(record.spec):
+        # The command may have become any user.
+        planned = dataclasses.replace(planned, user="0:0", cap_add=("KILL", GUARD_CAPABILITY))
     if (answer := (await run_helper(services, planned, _KILL_SECONDS)).strip()) != "done":
         raise Unavailable(answer)
 
@@ -49,10 +54,10 @@ class ExecProcess:
         self.close = stream.close
 
     @classmethod
-    async def waiting(cls, services: Services, record: Record, long: ExecSpec | None = None) -> Self:
+    async def waiting(cls, services: Services, record: Record, user: str | None, long: ExecSpec | None = None) -> Self:
         """A shim that has answered. `long` is a command too long to be sent to it later."""
         argv, env = (long.argv, long.env) if long else ((), {})
-        process = await cls.running(services, record, (*shim_script.ARGV, *argv), env | shim_script.ENV)
+        process = await cls.running(services, record, (*shim_script.ARGV, *argv), env | shim_script.ENV, user=user)
         process._shimmed = True
         if await process._while_agent_lives(process.shim.answers(START_SECONDS)):
             return process
@@ -60,6 +65,8 @@ class ExecProcess:
         complaint = process.shim.complaint
         if shim_script.ARGV[0] in complaint and "no such file" in complaint:
             raise NoShell(complaint)
+        if user and "unable to find" in complaint:
+            raise Conflict(f"There is no user {user} in {record.name}. Add it, as with useradd, or give a UID.")
         raise Unavailable(
             f"{record.name} could not start a process ({complaint.splitlines()[0] if complaint else 'no answer'}). "
             "It may have ended, or be at its PID or memory limit."
@@ -74,11 +81,12 @@ class ExecProcess:
         env: Mapping[str, str],
         *,
         cwd: str | None = None,
+        user: str | None = None,
         tty: bool = False,
     ) -> Self:
         try:
             exec_id, stream = await services.engine.containers.exec(
-                str(record.agent_id), argv, env=env, cwd=cwd, tty=tty
+                str(record.agent_id), argv, env=env, cwd=cwd, user=user, tty=tty
             )
         except EngineRefused as error:
             if error.status not in (404, 409):

@@ -6,8 +6,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from stockade.errors import Conflict
+from stockade.errors import Conflict, Refused, Unavailable
 from stockade.outcomes import State
+from stockade.plan import profile
 from stockade.run_spec import ExecSpec
 from stockade_supervisor.commands import shim_script
 from stockade_supervisor.commands.ending import Ending
@@ -16,12 +17,21 @@ from stockade_supervisor.commands.pool import Pool
 from stockade_supervisor.commands.process import Channel, supervise, unless_cancelled
 from stockade_supervisor.commands.progress import Progress, mark
 from stockade_supervisor.commands.shim import NoShell
-from stockade_supervisor.sandboxes import gate_files
+from stockade_supervisor.sandboxes import first_moments, gate_files
 from stockade_supervisor.sandboxes.records import Record
 from stockade_supervisor.sandboxes.rows import shown_state
 from stockade_supervisor.services import Services
 
 _DEFAULT_SIZE = (24, 80)
+
+
+def check_user(record: Record, user: str | None) -> None:
+    """Raises Refused for a user that the sandbox's profile does not have."""
+    if user and record.spec.profile == "strict" and not set(user.split(":")) <= {"agent", str(profile.AGENT_UID)}:
+        raise Refused(
+            f"{record.name} has the strict profile, whose only user is agent ({profile.AGENT_UID}), not {user}. "
+            "A sandbox with `profile: root` has all the users of its image."
+        )
 
 
 class Execs:
@@ -37,13 +47,21 @@ class Execs:
 
     async def execute(self, name: str, spec: ExecSpec, channel: Channel, progress: Progress) -> Ending:
         """Raises Conflict if the sandbox is not running."""
-        record = await self._running(name)
-        with self._using(record):
-            try:
-                return await self._run(record, spec, channel, progress)
-            except NoShell:
-                self._without_shell.add(record.terms.agent_image.id)
-                return await self._run(record, spec, channel, progress)
+        try:
+            record = await self._running(name)
+            if spec.user and record.spec.profile == "strict":
+                spec = spec.model_copy(update={"user": None})
+            with self._using(record):
+                try:
+                    return await self._run(record, spec, channel, progress)
+                except NoShell:
+                    self._without_shell.add(record.terms.agent_image.id)
+                    return await self._run(record, spec, channel, progress)
+        except (Conflict, Unavailable) as error:
+            latest = self._services.records.get(name)
+            if latest and (failure := await first_moments.recent_failure(self._services, latest)):
+                raise Conflict(f"{name} is stopped. {failure} `stockade start {name}` tries again.") from error
+            raise
 
     async def _running(self, name: str) -> Record:
         lock = self._services.records.lock(name)
@@ -64,13 +82,15 @@ class Execs:
         if record.terms.agent_image.id in self._without_shell:
             return await self._run_directly(record, spec, channel, progress, shell=False)
         if spec.tty or shim_script.fits_line(spec.argv, spec.env):
-            make = functools.partial(ExecProcess.waiting, self._services, record)
-            process, hit = await self.pool.take(record.name, record.agent_id, make)
+            make = functools.partial(ExecProcess.waiting, self._services, record, spec.user)
+            process, hit = (
+                (await make(), False) if spec.user else await self.pool.take(record.name, record.agent_id, make)
+            )
             progress.pool = "hit" if hit else "miss"
             # A shim has no terminal to give. It only shows that there is a shell, and that the folder exists.
             line = ":" if spec.tty else shim_script.run_line(spec.argv, spec.env, stdin=spec.stdin)
         else:
-            process = await ExecProcess.waiting(self._services, record, spec)
+            process = await ExecProcess.waiting(self._services, record, spec.user, spec)
             line = shim_script.run_line(None, {}, stdin=spec.stdin)
         process.command_id = progress.id
         with contextlib.closing(process):
@@ -89,7 +109,7 @@ class Execs:
         argv = shim_script.marked(mark(progress.id), spec.argv, held=True) if shell else spec.argv
         cwd = spec.cwd and str(Path(record.plan().agent.workdir, spec.cwd))
         unless_cancelled(channel)
-        process = await ExecProcess.running(services, record, argv, spec.env, cwd=cwd, tty=spec.tty)
+        process = await ExecProcess.running(services, record, argv, spec.env, cwd=cwd, user=spec.user, tty=spec.tty)
         process.command_id = progress.id
 
         resize = functools.partial(services.engine.containers.resize, process.id)

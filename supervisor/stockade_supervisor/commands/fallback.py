@@ -20,7 +20,7 @@ from stockade_supervisor.commands.shim_script import marked
 from stockade_supervisor.services import Services
 
 _CANNOT_GIVE = {
-    "bubblewrap": ("image", "runtime", "allow", "private", "memory", "cpus", "pids"),
+    "bubblewrap": ("image", "runtime", "allow", "private", "memory", "cpus", "pids", "tmp"),
     "host": ("image", "runtime", "mounts", "read_only"),
 }
 _WARNINGS = {
@@ -57,6 +57,7 @@ def _check_permitted(services: Services, spec: RunSpec, why: str) -> None:
     if spec.fallback not in services.config.fallbacks:
         raise Refused(f"{why} The fallback to {spec.fallback} is forbidden by `fallbacks` in config.yaml.")
     asked = [key for key in _CANNOT_GIVE[spec.fallback] if key in spec.model_fields_set and getattr(spec, key)]
+    asked += ["the root profile"] if spec.profile == "root" else []
     if asked:
         raise Refused(
             f"{why} The fallback to {spec.fallback} cannot give what was asked for: {', '.join(asked)}. "

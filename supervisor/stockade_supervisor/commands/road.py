@@ -16,7 +16,7 @@ from stockade_supervisor.commands.clearance import Clearance
 from stockade_supervisor.commands.command import Command
 from stockade_supervisor.commands.ending import Ending, cancelled, failure
 from stockade_supervisor.commands.exec_process import kill_tree
-from stockade_supervisor.commands.execs import Execs
+from stockade_supervisor.commands.execs import Execs, check_user
 from stockade_supervisor.commands.local_process import kill_marked
 from stockade_supervisor.commands.process import Cancelled, Channel
 from stockade_supervisor.commands.progress import UNDER_WAY, Progress
@@ -40,7 +40,7 @@ class Road:
         services, progress = self._services, Progress()
         place = self._check(command, channel, progress)
         progress.facts = {"actor": channel.actor.name, "sandbox": command.sandbox, "run": progress.id}
-        progress.facts |= command.recorded(services.vault.known())
+        progress.facts |= command.recorded(services.vault.known()) | {"profile": self._profile(command)}
         began = None
         try:
             cleared = await self.clearance.clear(command, channel, progress.id)
@@ -78,10 +78,17 @@ class Road:
             reason = "The supervisor ended while this command ran."
             self._finish(failure(reason), Progress(command_id, facts["isolation"], facts=facts), 0.0)
 
+    def _profile(self, command: Command) -> str:
+        if isinstance(command.spec, RunSpec):
+            return command.spec.profile
+        terms = self._services.records.require(str(command.sandbox)).admitted
+        return terms.spec.profile if terms else "strict"
+
     def _check(self, command: Command, channel: Channel, progress: Progress) -> Workplace:
         """Raises for a caller's mistake. An exec has an empty workplace."""
         if not isinstance(command.spec, RunSpec):
-            self._services.records.require(str(command.sandbox))
+            record = self._services.records.require(str(command.sandbox))
+            check_user(record, command.spec.user)
             return Workplace()
         place, progress.warnings = workplace.survey(self._services, command.spec, channel.actor.homes)
         return place
@@ -98,6 +105,7 @@ class Road:
         warnings = [*progress.warnings, *filter(None, [ending.warning])]
         result = vars(ending) | {"duration_ms": duration_ms, "isolation": progress.isolation}
         result |= {
+            "profile": facts.get("profile", "strict"),
             "approval_id": ending.approval_id or facts.get("approval_id"),
             "warning": " ".join(warnings) or None,
         }

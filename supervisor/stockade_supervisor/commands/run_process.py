@@ -2,11 +2,12 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Sequence
+import functools
+from collections.abc import AsyncIterator, Sequence
 from typing import Self
 
 from stockade.errors import Unavailable
-from stockade.plan import Container
+from stockade.plan import Container, Mount
 from stockade.plan.run import Workplace
 from stockade_supervisor.attached import Attached
 from stockade_supervisor.commands import shim_script
@@ -15,7 +16,20 @@ from stockade_supervisor.commands.pins import Moved, Pins
 from stockade_supervisor.commands.process import Channel
 from stockade_supervisor.commands.shim import START_SECONDS, NoShell, Shim
 from stockade_supervisor.engine import EngineRefused
+from stockade_supervisor.handover import handed_over
 from stockade_supervisor.services import Services
+
+
+@contextlib.asynccontextmanager
+async def _filled(services: Services, planned: Container, ref: str) -> AsyncIterator[None]:
+    """The folders in memory that start with the image's files."""
+    paths = [mount.target for mount in planned.mounts if mount.made_with]
+    if not (paths and (seen := await services.engine.containers.inspect(ref))):
+        yield
+        return
+    mounts = [Mount(seen.volumes[path], path, read_only=False, kind="volume") for path in paths]
+    async with handed_over(services, await services.library.gate(), planned.image, planned.user, (), mounts):
+        yield
 
 
 class RunProcess:
@@ -69,7 +83,11 @@ class RunProcess:
     async def _start(cls, services: Services, planned: Container, place: Workplace) -> Self:
         pins, named = Pins(place), dataclasses.replace(planned, name=services.transient_name("run"))
         try:
-            return cls(await Attached.launch(services, named), pins, shimmed=not planned.init)
+            return cls(
+                await Attached.launch(services, named, functools.partial(_filled, services, planned)),
+                pins,
+                shimmed=not planned.init,
+            )
         except BaseException:
             pins.release()
             raise

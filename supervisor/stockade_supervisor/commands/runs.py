@@ -3,6 +3,8 @@
 import contextlib
 import dataclasses
 import functools
+import hashlib
+from collections.abc import Mapping
 
 from stockade.errors import EngineUnavailable, Refused
 from stockade.outcomes import Isolation
@@ -20,7 +22,10 @@ from stockade_supervisor.commands.progress import Progress
 from stockade_supervisor.commands.run_gate import run_gate
 from stockade_supervisor.commands.run_process import RunProcess
 from stockade_supervisor.commands.shim import NoShell
+from stockade_supervisor.files import write_missing
+from stockade_supervisor.sandboxes.claims import RUN_PREFIX
 from stockade_supervisor.services import Services
+from stockade_supervisor.survey import surveyed
 
 _ATTEMPTS = 4
 # The guard takes up to two PIDs, which a tighter limit cannot spare.
@@ -38,7 +43,7 @@ class Runs:
     async def execute(self, spec: RunSpec, place: Workplace, channel: Channel, progress: Progress) -> Ending:
         services = self._services
         try:
-            image = await services.library.agent(spec.image, channel.notice)
+            image = await surveyed(services, await services.library.agent(spec.image, channel.notice))
             host = await services.engine.host()
         except EngineUnavailable as error:
             # Only here, where the command has certainly not begun.
@@ -60,7 +65,7 @@ class Runs:
         self, spec: RunSpec, place: Workplace, image: Image, inner: Network | None, channel: Channel, progress: Progress
     ) -> Ending:
         for _ in range(_ATTEMPTS):
-            planned = await self._plan(spec, place, image, inner)
+            planned = await self._plan(spec, place, image, inner, channel, progress)
             try:
                 process = await self._begin(spec, place, planned, channel, progress)
             except NoShell:
@@ -72,10 +77,24 @@ class Runs:
                     return await supervise(process, channel, spec.timeout, stdin=spec.stdin)
         raise Moved
 
-    async def _plan(self, spec: RunSpec, place: Workplace, image: Image, inner: Network | None) -> Container:
+    async def _plan(
+        self, spec: RunSpec, place: Workplace, image: Image, inner: Network | None, channel: Channel, progress: Progress
+    ) -> Container:
         services = self._services
-        identity = str(workplace.identity_folder(services, place.uid, place.gid))
-        planned = plan_run(spec, services.home_id, image, place, identity, inner)
+
+        def store(texts: Mapping[str, str]) -> str:
+            # Those that name a gate go with that gate's folder.
+            parent = (
+                services.gates_folder / f"{RUN_PREFIX}{progress.id}" if inner else services.home.path / "identities"
+            )
+            write_missing(folder := parent / hashlib.sha256(repr(texts).encode()).hexdigest()[:16], texts)
+            return str(folder)
+
+        planned, notices = plan_run(spec, services.home_id, image, place, store, inner)
+        for notice in notices:
+            if notice not in progress.warnings:
+                progress.warnings.append(notice)
+                channel.notice(notice)
         if (await services.engine.host()).rootless and spec.workspace:
             # A rootless engine shows its user's files as root's.
             return dataclasses.replace(planned, user="0:0")
@@ -116,5 +135,5 @@ def _is_python(spec: RunSpec) -> bool:
 
 def _kind(spec: RunSpec) -> tuple[object, ...]:
     """What the caller asked for that is fixed when a container is created."""
-    limits = (spec.memory, spec.cpus, spec.pids)
+    limits = (spec.memory, spec.cpus, spec.pids, spec.tmp, spec.profile)
     return (spec.image, spec.runtime, limits, spec.workspace, spec.read_only, spec.unprotect, spec.mounts)

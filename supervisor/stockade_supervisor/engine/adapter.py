@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 
 from stockade.plan import Network, Volume
 from stockade_supervisor.engine import render
+from stockade_supervisor.engine.archives import Archives
 from stockade_supervisor.engine.containers import Containers, label_filter
 from stockade_supervisor.engine.images import Images
 from stockade_supervisor.engine.seen import Change, Host, SeenNetwork, SeenVolume
@@ -49,6 +50,10 @@ class Volumes:
         data = await self._call("GET", f"/volumes/{name}", tolerate=(404,))
         return SeenVolume.parse(data) if data else None
 
+    async def named(self, prefix: str) -> list[SeenVolume]:
+        found = await self._call("GET", "/volumes", query={"filters": json.dumps({"name": [prefix]})})
+        return [SeenVolume.parse(row) for row in found["Volumes"] or () if row["Name"].startswith(prefix)]
+
     async def remove(self, name: str) -> bool:
         return await self._call("DELETE", f"/volumes/{name}", tolerate=(404,), seconds=None) is not None
 
@@ -58,6 +63,7 @@ class Engine:
         self.url = url
         self._transport = Transport(url)
         self.containers = Containers(self._transport)
+        self.archives = Archives(self._transport)
         self.images = Images(self._transport)
         self.networks = Networks(self._transport)
         self.volumes = Volumes(self._transport)

@@ -119,13 +119,15 @@ class Containers:
         *,
         env: Mapping[str, str] | None = None,
         cwd: str | None = None,
+        user: str | None = None,
         tty: bool = False,
     ) -> tuple[str, Stream]:
-        """Start a process as the container's user. Return its exec id and its stdio."""
+        """Start a process, by default as the container's user. Return its exec id and its stdio."""
         body = {
             "Cmd": list(argv),
             "Env": [f"{name}={value}" for name, value in (env or {}).items()],
             "WorkingDir": cwd or "",
+            "User": user or "",
             "Tty": tty,
             "AttachStdin": True,
             "AttachStdout": True,

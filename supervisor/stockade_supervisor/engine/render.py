@@ -19,7 +19,7 @@ def limits(planned: Container) -> dict[str, Any]:
 def container(planned: Container, *, attached: bool = False) -> dict[str, Any]:
     """An attached container serves one connection: its stdin ends with it, and it is removed on exit."""
     host = limits(planned) | {
-        "ReadonlyRootfs": True,
+        "ReadonlyRootfs": planned.read_only,
         "CapDrop": list(profile.CAP_DROP),
         "CapAdd": list(planned.cap_add),
         "SecurityOpt": list(profile.SECURITY_OPTIONS),
@@ -28,6 +28,8 @@ def container(planned: Container, *, attached: bool = False) -> dict[str, Any]:
         "PidMode": f"container:{planned.pid_namespace_of}" if planned.pid_namespace_of else "",
         "NetworkMode": planned.network_mode,
         "Tmpfs": dict(planned.tmpfs),
+        "ShmSize": planned.shm or 0,
+        "ExtraHosts": [f"{name}:{address}" for name, address in planned.hosts.items()],
         "Mounts": [_mount(mount) for mount in planned.mounts],
         "PortBindings": {
             f"{inside}/tcp": [{"HostIp": profile.PUBLISH_ADDRESS, "HostPort": str(outside)}]
@@ -49,11 +51,11 @@ def container(planned: Container, *, attached: bool = False) -> dict[str, Any]:
         "WorkingDir": planned.workdir,
         "Labels": dict(planned.labels),
         "ExposedPorts": {f"{port}/tcp": {} for port in planned.ports},
-        "OpenStdin": attached,
+        "OpenStdin": attached or planned.open_stdin,
         "StdinOnce": attached,
         "AttachStdin": attached,
-        # Skips the engine's network set-up, which is half of the time that a start takes.
-        "NetworkDisabled": planned.network_mode == "none",
+        # Skips the engine's network set-up, which is half of the time that a start takes, but makes /etc/hosts.
+        "NetworkDisabled": planned.network_mode == "none" and not planned.hosts,
         "HostConfig": host,
     }
     if attached:
@@ -95,4 +97,8 @@ def volume(planned: Volume) -> dict[str, Any]:
 
 
 def _mount(mount: Mount) -> dict[str, Any]:
-    return {"Type": mount.kind, "Source": mount.source, "Target": mount.target, "ReadOnly": mount.read_only}
+    body = {"Type": mount.kind, "Source": mount.source, "Target": mount.target, "ReadOnly": mount.read_only}
+    if made := mount.made_with:
+        driver = {"Name": "local", "Options": dict(made.options)}
+        body["VolumeOptions"] = {"NoCopy": True, "Labels": dict(made.labels), "DriverConfig": driver}
+    return body

@@ -38,6 +38,8 @@ class SeenContainer:
     env: Mapping[str, str]
     networks: Mapping[str, str]
     settings: Json
+    volumes: Mapping[str, str]
+    """Their names, by the path at which they are mounted."""
 
     @classmethod
     def parse(cls, data: Json) -> Self:
@@ -56,6 +58,7 @@ class SeenContainer:
             env=dict(entry.partition("=")[::2] for entry in config.get("Env") or ()),
             networks={name: _address(link) for name, link in attached if name != "none"},
             settings=_settings(config | {"Image": data["Image"]}, data["HostConfig"]),
+            volumes={m["Destination"]: m["Name"] for m in data.get("Mounts") or () if m["Type"] == "volume"},
         )
 
     @property
@@ -66,8 +69,9 @@ class SeenContainer:
         """Settings and labels. Networks and the environment are compared by whoever knows their rules."""
         body = render.container(planned)
         expected = _settings(body, body["HostConfig"])
-        if not planned.runtime:
-            del expected["runtime"]
+        for left_to_the_engine in ("runtime", "shm"):
+            if not expected[left_to_the_engine]:
+                del expected[left_to_the_engine]
         labels = {key: self.labels.get(key) for key in planned.labels}
         return _differences(expected | {"labels": dict(planned.labels)}, {**self.settings, "labels": labels})
 
@@ -84,7 +88,7 @@ def _settings(config: Json, host: Json) -> dict[str, Any]:
         "workdir": config["WorkingDir"],
         "read_only": host["ReadonlyRootfs"],
         "privileged": host.get("Privileged", False),
-        "cap_add": host.get("CapAdd") or [],
+        "cap_add": sorted(name.removeprefix("CAP_") for name in host.get("CapAdd") or ()),
         "cap_drop": host.get("CapDrop") or [],
         "security_options": sorted(host.get("SecurityOpt") or ()),
         "pid_namespace": host["PidMode"],
@@ -97,6 +101,8 @@ def _settings(config: Json, host: Json) -> dict[str, Any]:
         "devices": [*(host.get("Devices") or ()), *(host.get("DeviceRequests") or ())],
         "mounts": [*sorted(mounts), *(host.get("Binds") or ()), *(host.get("VolumesFrom") or ())],
         "tmpfs": host.get("Tmpfs") or {},
+        "shm": host.get("ShmSize"),
+        "hosts": sorted(host.get("ExtraHosts") or ()),
         "sysctls": host.get("Sysctls") or {},
         "dns": sorted(host.get("Dns") or ()),
         "ports": sorted(f"{b['HostIp']}:{b['HostPort']}:{port}" for port, links in published for b in links),
@@ -232,4 +238,5 @@ def parse_image(reference: str, data: Json) -> Image:
         env=tuple(config.get("Env") or ()),
         command=tuple(config.get("Cmd") or ()),
         entrypoint=tuple(config.get("Entrypoint") or ()),
+        user=config.get("User") or "",
     )

@@ -25,6 +25,8 @@ def tallies(kind: str, sandbox: str | None, details: Mapping[str, Any]) -> Itera
         yield Tally("fallbacks", {"isolation": details["isolation"]})
     elif kind == "policy.blocked":
         yield Tally("blocks", {"source": "policy", "reason": details["rule"]})
+    elif kind == "policy.waived":
+        yield Tally("waivers", {"rule": details["rule"]})
     elif kind == "egress.denied":
         yield Tally("blocks", {"source": "egress", "reason": details["reason"]}, details["count"])
     elif kind == "egress.allowed" and sandbox:
@@ -40,6 +42,7 @@ def tallies(kind: str, sandbox: str | None, details: Mapping[str, Any]) -> Itera
 def _of_command(details: Mapping[str, Any]) -> Iterator[Tally]:
     outcome = details["outcome"]
     yield Tally("runs", {"outcome": outcome, "isolation": details["isolation"]})
+    yield Tally("profile_runs", {"profile": details.get("profile", "strict")})
     if outcome in (Outcome.EXITED, Outcome.TIMED_OUT, Outcome.OUT_OF_MEMORY):
         yield from _observed("run_duration", DURATION_BUCKETS, details["duration_ms"] / 1000)
     if outcome == Outcome.TIMED_OUT:

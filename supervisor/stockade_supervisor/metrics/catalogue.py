@@ -24,9 +24,11 @@ _SANDBOX = ("sandbox",)
 
 METRICS = (
     Metric("runs", "counter", "Finished runs and execs, refused ones included.", ("outcome", "isolation")),
+    Metric("profile_runs", "counter", "Finished runs and execs, by their profile.", ("profile",)),
     Metric("run_duration", "histogram", "How long the runs and execs took that were started.", (), DURATION_BUCKETS),
     Metric("fallbacks", "counter", "Runs that went ahead without Docker.", ("isolation",)),
     Metric("blocks", "counter", "Commands refused, by rule, and requests refused, by reason.", ("source", "reason")),
+    Metric("waivers", "counter", "Approvals that `policy: unattended` has waived, by rule.", ("rule",)),
     Metric("timeouts", "counter", "Commands killed at their timeout."),
     Metric("pool", "counter", "Commands that found a waiting process (hit) or started one (miss).", ("kind", "result")),
     Metric("ttl_expirations", "counter", "Sandboxes ended by their TTL or idle timeout."),
@@ -37,6 +39,7 @@ METRICS = (
     Metric("approval_wait_seconds", "gauge", "How long the oldest of the pending approvals has waited, or 0."),
     Metric("sandboxes", "gauge", "Sandboxes in each state.", ("state",)),
     Metric("sandbox_state", "gauge", "1 for the state that a sandbox is in, 0 for the others.", ("sandbox", "state")),
+    Metric("sandbox_profile", "gauge", "1 for a sandbox's profile, 0 for the other.", ("sandbox", "profile")),
     Metric("sandbox_expiry_timestamp_seconds", "gauge", "A sandbox's deadline.", _SANDBOX),
     Metric("sandbox_cpu_seconds", "counter", "CPU time of the agent since it started.", _SANDBOX),
     Metric("sandbox_cpu_limit_cores", "gauge", "The agent's CPU limit.", _SANDBOX),
@@ -44,7 +47,7 @@ METRICS = (
     Metric("sandbox_memory_limit_bytes", "gauge", "The agent's memory limit.", _SANDBOX),
     Metric("sandbox_pids", "gauge", "The agent's processes and threads.", _SANDBOX),
     Metric("sandbox_pids_limit", "gauge", "The agent's PID limit.", _SANDBOX),
-    Metric("sandbox_disk_bytes", "gauge", "Space used in the data volume.", _SANDBOX),
+    Metric("sandbox_disk_bytes", "gauge", "Space used in the sandbox's volumes.", _SANDBOX),
     Metric("sandbox_disk_limit_bytes", "gauge", "Usable size of a data volume that has a quota.", _SANDBOX),
     Metric(
         "egress_bytes",

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterable, Iterator
 
 from stockade.outcomes import Isolation, Outcome
+from stockade.plan.profile import PROFILES
 from stockade_egress.contract import Reason
 from stockade_supervisor.journal.tallies import DRIFT_ACTIONS, Tally
 from stockade_supervisor.metrics.catalogue import METRICS
@@ -29,6 +30,7 @@ def counted(stored: Iterable[Tally], rule_ids: Iterable[str], sandboxes: Iterabl
 
 def _known(rule_ids: Iterable[str], sandboxes: Iterable[str]) -> Iterator[Series]:
     yield from _product("runs", outcome=Outcome, isolation=Isolation)
+    yield from _product("profile_runs", profile=PROFILES)
     yield from _product("fallbacks", isolation=(Isolation.BUBBLEWRAP, Isolation.NONE))
     yield from _product("blocks", source=["policy"], reason=rule_ids)
     yield from _product("blocks", source=["egress"], reason=Reason)

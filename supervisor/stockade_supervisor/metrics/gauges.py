@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from stockade.outcomes import State
+from stockade.plan.profile import PROFILES
 from stockade_supervisor.metrics.counters import Series, Values, series
 from stockade_supervisor.parts import Parts
 from stockade_supervisor.sandboxes.records import Record
@@ -44,6 +45,8 @@ def _of_sandbox(record: Record, usage: Usage) -> Iterator[tuple[Series, float]]:
         "disk_limit_bytes": usage.disk_limit_bytes,
     }
     if record.admitted:
+        for name in PROFILES:
+            yield series("sandbox_profile", sandbox=record.name, profile=name), name == record.spec.profile
         limits = record.spec.limits
         figures |= {"cpu_limit_cores": limits.cpus, "memory_limit_bytes": limits.memory, "pids_limit": limits.pids}
     for key, value in figures.items():

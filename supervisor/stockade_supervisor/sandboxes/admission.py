@@ -13,7 +13,7 @@ from stockade.spec import SandboxSpec
 from stockade_supervisor.actors import Actor
 from stockade_supervisor.journal.masking import masked, secret_values
 from stockade_supervisor.journal.queries import iso
-from stockade_supervisor.sandboxes import gate_files, preflight, quota
+from stockade_supervisor.sandboxes import endings, first_moments, gate_files, preflight, quota, volumes
 from stockade_supervisor.sandboxes.claims import owned
 from stockade_supervisor.sandboxes.converge import converge
 from stockade_supervisor.sandboxes.drift import env_differences, fixed_differences
@@ -47,7 +47,7 @@ def shown_spec(spec: SandboxSpec) -> dict[str, Any]:
 
 
 def started(record: Record, actor: str) -> Note:
-    return Note("sandbox.started", {"expires_at": iso(record.deadline)}, actor)
+    return Note("sandbox.started", {"expires_at": iso(record.deadline), "profile": record.spec.profile}, actor)
 
 
 async def lease(
@@ -56,24 +56,25 @@ async def lease(
     owner: str,
     request: Request,
     terms: Terms,
-    ids: tuple[str, str],
+    ids: tuple[str, ...],
     actor: Actor,
 ) -> list[str]:
-    """Return notices for the user. `ids` are the gate's and the agent's."""
+    """Return notices for the user. `ids` are the gate's, the agent's and any timer's."""
     async with services.records.lock(name):
         old = owned(services, name, owner)
         if old is None:
             raise Conflict(f"{name} has no claim in {services.home.path}. Use the STOCKADE_HOME that deployed it.")
         await preflight.check_spec(services, name, request.spec, actor)
         if old.leased and old.declared_ids == ids:
-            record = await _amend(services, old, request, terms, actor)
+            record, notices = await _amend(services, old, request, terms, actor), []
         else:
-            record = await _admit(services, old, request, terms, ids, actor)
+            notices = await _admit(services, old, request, terms, ids, actor)
+            record = services.records.require(name)
         await quota.let_go(name)
-    notices = []
+    notices += record.plan().notices
     if old.old_volume and not old.admitted:
         notices.append(f"{name} reuses the data of an earlier sandbox. `stockade down {name} --purge` deletes it.")
-    if record.state is not State.RUNNING:
+    if record.state is not State.RUNNING and record.cause not in endings.BY_ITSELF:
         notices.append(f"{name} is {record.state} and stays so. `stockade start {name}` starts it.")
     return notices
 
@@ -88,8 +89,8 @@ async def end_lease(services: Services, name: str, owner: str) -> None:
 async def _vacate(services: Services, record: Record) -> Record:
     services.records.insist(record.name, leased=False, restart_at=None)
     await halt(services, record, grace(record.spec))
-    for ref in (record.agent_id, record.gate_id):
-        if ref and ref not in record.declared_ids:
+    for ref in record.container_ids:
+        if ref not in record.declared_ids:
             await services.engine.containers.remove(ref)
     for ref in record.remade_networks.values():
         await services.engine.networks.remove(ref)
@@ -124,12 +125,13 @@ async def _amend(services: Services, old: Record, request: Request, terms: Terms
 
 
 async def _admit(
-    services: Services, old: Record, request: Request, terms: Terms, ids: tuple[str, str], actor: Actor
-) -> Record:
+    services: Services, old: Record, request: Request, terms: Terms, ids: tuple[str, ...], actor: Actor
+) -> list[str]:
     if old.leased:
         old = await _vacate(services, old)
+    gate_id, agent_id, timer_id = (*ids, None)[:3]
     record = dataclasses.replace(
-        _with_terms(old, terms), declared_ids=ids, gate_id=ids[0], agent_id=ids[1], stand_ins={}
+        _with_terms(old, terms), declared_ids=ids, gate_id=gate_id, agent_id=agent_id, timer_id=timer_id, stand_ins={}
     )
     await _check_containers(services, record, request)
     services.vault.store(record.name, request.secrets, request.passed)
@@ -143,13 +145,23 @@ async def _admit(
     notes = [Note("sandbox.created" if first else "sandbox.updated", {"spec": shown_spec(terms.spec)}, actor.name)]
     if first and record.old_volume:
         notes.append(Note("volume.reused", {"volume": record.claim.docker_name("data")}, actor.name))
+    notices = await _drop_old_files(services, old, record)
+    notes += [Note("volume.dropped", {"reason": reason}, actor.name) for reason in notices]
     record = services.records.save(dataclasses.replace(record, leased=True), *notes)
     if record.state is State.RUNNING and not record.ending and (first or record.deadline > time.time()):
-        await _start(services, record, actor, first)
-    return services.records.require(record.name)
+        notices += await _start(services, record, actor, first)
+    return notices
 
 
-async def _start(services: Services, record: Record, actor: Actor, first: bool) -> None:
+async def _drop_old_files(services: Services, old: Record, record: Record) -> list[str]:
+    """Return a notice if the new agent lacks files that the old one could have written."""
+    dropped = await volumes.remove_others(services, record.claim, record.plan().folders.values())
+    if old.started_at and old.agent_id != record.agent_id and (dropped or not old.plan().agent.read_only):
+        return [f"{record.name} starts from its image's files again. Only /data is as it was."]
+    return []
+
+
+async def _start(services: Services, record: Record, actor: Actor, first: bool) -> list[str]:
     try:
         record = await converge(services, record, new_ttl=first)
     except Exception:
@@ -159,16 +171,15 @@ async def _start(services: Services, record: Record, actor: Actor, first: bool) 
         await halt(services, record)
         raise
     services.records.report(record.name, started(record, actor.name))
+    return await first_moments.watch(services, record)
 
 
 async def _check_containers(services: Services, record: Record, request: Request) -> None:
     """Set the PID limit, for which Pulumi's Docker provider has no argument, and refuse any departure."""
     plan, seen = record.plan(request.passed), await observe(services, record)
     problems = []
-    for role, planned, found, image in (
-        ("gate", plan.gate, seen.gate, record.terms.gate_image),
-        ("agent", plan.agent, seen.agent, record.terms.agent_image),
-    ):
+    for role, planned in plan.containers.items():
+        found, image = seen.container(role), record.terms.agent_image if role == "agent" else record.terms.gate_image
         if found is None:
             problems.append(f"the {role} container does not exist")
             continue

@@ -3,10 +3,10 @@
 import asyncio
 
 from stockade.errors import Conflict
-from stockade.plan import HOME_LABEL, SANDBOX_LABEL, Claim, docker_name
-from stockade.spec import check_name
+from stockade.plan import HOME_LABEL, SANDBOX_LABEL, Claim, Image, docker_name, plan
+from stockade.spec import SandboxSpec, check_name
 from stockade_supervisor.engine import EngineRefused
-from stockade_supervisor.sandboxes import gate_files, quota, subnets
+from stockade_supervisor.sandboxes import gate_files, quota, subnets, volumes
 from stockade_supervisor.sandboxes.halting import halt
 from stockade_supervisor.sandboxes.records import ON_DEMAND, Note, Record
 from stockade_supervisor.services import Services
@@ -80,6 +80,13 @@ async def prepare_volume(services: Services, name: str, disk: int | None) -> Non
             await quota.hold(services.tasks, services.home, record.claim, disk)
 
 
+async def prepare_folders(services: Services, name: str, spec: SandboxSpec, image: Image) -> None:
+    """Before Pulumi creates an agent from this image."""
+    async with services.records.lock(name):
+        claim = services.records.require(name).claim
+        await volumes.create(services, plan(spec, claim, image, image, {}).folders.values())
+
+
 async def release(services: Services, name: str, owner: str, actor: str) -> None:
     async with services.records.lock(name):
         if record := owned(services, name, owner):
@@ -94,6 +101,7 @@ async def sweep(services: Services, record: Record, actor: str) -> None:
         # A gate that is asked to stop still writes the byte counts of its open tunnels.
         await halt(services, record)
     await remove_objects(services, {SANDBOX_LABEL: record.name})
+    await volumes.remove_others(services, record.claim)
     await quota.let_go(record.name)
     if record.on_demand:
         await _remove_data(services, record.name)

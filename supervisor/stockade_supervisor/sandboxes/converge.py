@@ -10,21 +10,20 @@ import time
 from pathlib import Path
 
 from stockade.errors import Refused
-from stockade.plan import HOME_LABEL, Container, Mount, Network, profile
+from stockade.plan import HOME_LABEL, Container, Network
 from stockade.spec import SandboxSpec
+from stockade_supervisor import handover
 from stockade_supervisor.engine import EngineRefused, SeenContainer, SeenNetwork
-from stockade_supervisor.helpers import helper, run_helper
 from stockade_supervisor.mount_rules import require_read_only
-from stockade_supervisor.sandboxes import gate_files, quota
+from stockade_supervisor.sandboxes import gate_files, quota, volumes
 from stockade_supervisor.sandboxes.drift import fixed_differences, lost_volume
 from stockade_supervisor.sandboxes.halting import end_agent
 from stockade_supervisor.sandboxes.observation import Observation, is_alive, observe
 from stockade_supervisor.sandboxes.obstacles import Lost, Wedged, explained
-from stockade_supervisor.sandboxes.records import Record
+from stockade_supervisor.sandboxes.records import Note, Record
 from stockade_supervisor.services import Services
 
-_CHOWN_SECONDS = 300
-_START_SECONDS = 2 * _CHOWN_SECONDS
+_START_SECONDS = 2 * handover.SECONDS
 """How long a gate waits for the agent whose start begins the TTL."""
 
 
@@ -58,28 +57,40 @@ async def _converge(services: Services, record: Record, seen: Observation, new_t
         record = await _align_network(services, record, network, seen.networks[network.name])
     if record.remade_networks != remade:
         seen = await observe(services, record)
-    record, gate = await _align_container(services, record, "gate", plan.gate, seen.gate)
+    sidecars, idle = {role: each for role, each in plan.containers.items() if role != "agent"}, []
+    for role, planned in sidecars.items():
+        record, found = await _align_container(services, record, role, planned, seen.container(role))
+        idle += [] if found and found.alive else [role]
     gate_files.set_deadline(record.claim, time.time() + _START_SECONDS if new_ttl else record.deadline)
     revision = gate_files.configure(services, record.claim, record.spec, record.terms.extra_ca)
-    agent = seen.agent
-    if not (gate and gate.alive):
+    if "gate" in idle:
         _require_secrets(services, record)
-        agent = await end_agent(services, record)
+    agent = await end_agent(services, record) if record.keeper in idle else seen.agent
+    if "gate" in idle:
         gate_files.clear_status(services, record.claim)
-        await _start(services, str(record.gate_id), plan.gate)
+    for role in idle:
+        await _start(services, str(record.container_id(role)), sidecars[role])
     return await _converge_agent(services, record, agent, revision, new_ttl)
 
 
 async def _converge_agent(
     services: Services, record: Record, agent: SeenContainer | None, revision: str | None, new_ttl: bool
 ) -> Record:
-    planned = _agent_plan(services, record)
+    plan = record.plan(services.vault.passed(record.name))
+    planned = plan.agent
     if agent and agent.alive and not new_ttl and not fixed_differences(planned, agent):
         return (await _align_container(services, record, "agent", planned, agent))[0]
-    async with quota.mountable(services.home, record.claim, record.spec.limits.disk):
+    gate_files.write_etc(record.claim, plan.files)
+    async with contextlib.AsyncExitStack() as held:
+        await held.enter_async_context(quota.mountable(services.home, record.claim, record.spec.limits.disk))
+        await volumes.create(services, plan.folders.values())
+        had, was_leased = record.agent_id, record.leased
         record, agent = await _align_container(services, record, "agent", planned, agent)
-        if not (agent and agent.started_at):
-            await _hand_volume_to_agent(services, record)
+        if was_leased and had != record.agent_id and not planned.read_only:
+            reason = "A repair had to make the agent's container anew. Only /data is as it was."
+            services.records.report(record.name, Note("volume.dropped", {"reason": reason}))
+        fresh = not (agent and agent.started_at)
+        await held.enter_async_context(await volumes.readied(services, record, plan, fresh=fresh))
         await gate_files.until_ready(record.claim, revision, lambda: is_alive(services, record.gate_id))
         check_mounts(services, record.spec)
         if new_ttl:
@@ -104,18 +115,6 @@ async def _start(services: Services, ref: str, planned: Container) -> None:
         raise
 
 
-async def _hand_volume_to_agent(services: Services, record: Record) -> None:
-    """Creating a container fills an empty volume from the image's /data, owner and all, which is mostly root."""
-    if record.terms.agent_image.reference == services.library.reference("agent"):
-        return
-    mount = Mount(record.claim.docker_name("data"), profile.DATA, read_only=False, kind="volume")
-    owner = f"{profile.AGENT_UID}:{profile.AGENT_UID}"
-    script = f'[ "$(stat -c %u:%g "$0")" = {owner} ] || chown -hR {owner} "$0" && echo done'
-    argv = ("/bin/sh", "-c", script, profile.DATA)
-    planned = helper(services, record.terms.gate_image, argv, mounts=(mount,), user="0:0", cap_add=("CHOWN",))
-    await run_helper(services, planned, _CHOWN_SECONDS)
-
-
 def check_mounts(services: Services, spec: SandboxSpec, homes: tuple[str, ...] = ()) -> None:
     """Before every start, since Docker follows the links in a mount's path anew each time."""
     paths = [services.mount_rules.check(mount.source, "mount", homes) for mount in spec.mounts]
@@ -126,10 +125,6 @@ def shut_out_broadcasts(bridge: str) -> None:
     """Without this, broadcast UDP from an internal network reaches the host. `verify` warns if it failed."""
     with contextlib.suppress(OSError):
         Path("/proc/sys/net/ipv4/conf", bridge, "rp_filter").write_text("1")
-
-
-def _agent_plan(services: Services, record: Record) -> Container:
-    return record.plan(services.vault.passed(record.name)).agent
 
 
 def _require_secrets(services: Services, record: Record) -> None:
@@ -165,7 +160,7 @@ async def _align_container(
 ) -> tuple[Record, SeenContainer | None]:
     """Mend in place what can be. Otherwise make a new container, and return None for what was seen."""
     containers = services.engine.containers
-    ref = getattr(record, f"{role}_id")
+    ref = record.container_id(role)
     if seen and seen.status == "paused":
         await containers.unpause(seen.id)
     if seen and not fixed_differences(planned, seen):
@@ -181,8 +176,8 @@ async def _align_container(
             f"Set them, and run `stockade start {record.name}`."
         )
     if ref:
-        if role == "gate":
-            # A gate cannot finish dying while a paused agent is left in its namespace.
+        if role == record.keeper:
+            # It cannot finish dying while a paused agent is left in its namespace.
             await end_agent(services, record)
         await containers.remove(ref)
         planned = dataclasses.replace(planned, name=_with_stand_in(services, record, role).container_name(role))

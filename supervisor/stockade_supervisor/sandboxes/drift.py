@@ -24,6 +24,7 @@ class Kind(StrEnum):
     STOPPED = "stopped"
     REVIVED = "revived"
     REMOVED_GATE = "removed_gate"
+    REMOVED_TIMER = "removed_timer"
     REMOVED_AGENT = "removed_agent"
     PROXY = "proxy"
     LOOK_ALIKE = "look_alike"
@@ -44,8 +45,7 @@ def compare(record: Record, seen: Observation) -> list[Drift]:
     return [
         *lost_volume(plan, seen),
         *_of_networks(record, plan, seen),
-        *_of_container("gate", plan.gate, seen.gate),
-        *_of_container("agent", plan.agent, seen.agent),
+        *(each for role, made in plan.containers.items() for each in _of_container(role, made, seen.container(role))),
     ]
 
 
@@ -61,7 +61,7 @@ def fixed_differences(planned: Container, seen: SeenContainer) -> list[Differenc
 
 def env_differences(planned: Container, image: Image, seen: SeenContainer, unknown: tuple[str, ...] = ()) -> list[str]:
     """Names only, since the values may be secret. `unknown` are names whose values are not at hand."""
-    expected = dict(entry.partition("=")[::2] for entry in image.env) | dict(planned.env)
+    expected = image.variables | dict(planned.env)
     names = (expected.keys() | seen.env.keys()) - set(unknown)
     return sorted(name for name in names if expected.get(name) != seen.env.get(name))
 

@@ -19,6 +19,7 @@ from stockade_supervisor.services import Services
 from stockade_supervisor.tasks import cancel
 
 TTL, IDLE = "ttl", "idle"
+BY_ITSELF = COMPLETED, FAILED, OUT_OF_MEMORY = "completed", "failed", "out_of_memory"
 _GLANCE_SECONDS = 0.1
 _DOCKER_SECONDS = 3.0
 
@@ -90,5 +91,5 @@ async def exited(services: Services, record: Record, agent: SeenContainer) -> No
 
 def exit_cause(agent: SeenContainer) -> str:
     if agent.oom_killed and agent.exit_code == 128 + signal.SIGKILL:
-        return "out_of_memory"
-    return "completed" if agent.exit_code == 0 else "failed"
+        return OUT_OF_MEMORY
+    return COMPLETED if agent.exit_code == 0 else FAILED

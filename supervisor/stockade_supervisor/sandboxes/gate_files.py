@@ -6,7 +6,7 @@ import dataclasses
 import hashlib
 import os
 import shutil
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 
 from stockade.errors import Unavailable
@@ -14,7 +14,7 @@ from stockade.plan import Claim, networks, profile
 from stockade.plan.sandbox import relay_port, route_name
 from stockade.spec import SandboxSpec
 from stockade_egress import contract
-from stockade_supervisor.files import make_folder, replace_file, write_identity
+from stockade_supervisor.files import ensure_file, make_folder, write_identity
 from stockade_supervisor.sandboxes.spools import gate_status, spool_folder
 from stockade_supervisor.services import Services
 
@@ -43,12 +43,13 @@ def set_deadline(claim: Claim, deadline: float) -> None:
 
 
 def _steer(claim: Claim, name: str, text: str) -> None:
-    """A file that is right already is left alone, so that a repair needs no room on the disk."""
-    file = Path(claim.folder, "control", name)
-    with contextlib.suppress(OSError, ValueError):
-        if file.read_text() == text:
-            return
-    replace_file(file, text)
+    ensure_file(Path(claim.folder, "control", name), text)
+
+
+def write_etc(claim: Claim, files: Mapping[str, str]) -> None:
+    """Before the agent starts, which is when Docker mounts them."""
+    for name, text in files.items():
+        ensure_file(Path(claim.folder, "identity", name), text)
 
 
 def revoke_deadline(claim: Claim) -> None:

@@ -12,17 +12,17 @@ _GATE_STOP_SECONDS = 2
 
 
 async def halt(services: Services, record: Record, grace: float = 0) -> SeenContainer | None:
-    """End the agent and the gate, and return the agent as it then is."""
+    """End all its containers, and return the agent as it then is."""
     containers = services.engine.containers
     try:
         if grace and (agent := await _thawed(services, record.agent_id)) and agent.alive:
             await containers.stop(agent.id, max(1, round(grace)))
     finally:
-        # This ends both, even when Docker does not answer.
+        # This ends them all, even when Docker does not answer.
         gate_files.revoke_deadline(record.claim)
-    gate, agent = await asyncio.gather(_thawed(services, record.gate_id), _thawed(services, record.agent_id))
-    if gate and gate.alive:
-        await containers.stop(gate.id, _GATE_STOP_SECONDS)
+    refs = (record.agent_id, record.gate_id, record.timer_id)
+    agent, *sidecars = await asyncio.gather(*(_thawed(services, ref) for ref in refs))
+    await asyncio.gather(*(containers.stop(each.id, _GATE_STOP_SECONDS) for each in sidecars if each and each.alive))
     return await end_agent(services, record) if agent and agent.alive else agent
 
 

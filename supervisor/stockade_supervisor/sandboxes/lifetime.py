@@ -3,12 +3,13 @@
 import time
 from collections.abc import Mapping
 
-from stockade.errors import Conflict, Refused
+from stockade.errors import Conflict, InvalidInput, Refused
 from stockade.outcomes import State
 from stockade.units import format_duration
+from stockade_supervisor.capacity import check_permitted
 from stockade_supervisor.journal import JournalUnavailable
 from stockade_supervisor.journal.queries import iso
-from stockade_supervisor.sandboxes import gate_files, preflight
+from stockade_supervisor.sandboxes import first_moments, gate_files, preflight
 from stockade_supervisor.sandboxes.admission import STOPPED_BY_HAND, started
 from stockade_supervisor.sandboxes.converge import converge
 from stockade_supervisor.sandboxes.halting import halt
@@ -72,6 +73,7 @@ async def start(services: Services, name: str, values: Mapping[str, str], actor:
         # One that should be running may not be: after a reboot, or where drift is only reported.
         if old.running and await is_alive(services, old.agent_id):
             return old
+        check_permitted(services.config, profile=old.spec.profile)
         preflight.check_ports(services, name, old.spec)
         await preflight.check_room(services, name, old.spec)
         fresh = {"started_at": now, "deadline": now + old.spec.ttl, "extended": 0.0, "warned": False}
@@ -87,6 +89,10 @@ async def start(services: Services, name: str, values: Mapping[str, str], actor:
                 await halt(services, record)
             raise
         services.records.report(name, started(record, actor))
+        await first_moments.watch(services, record)
+        record = services.records.require(name)
+        if failure := await first_moments.failure(services, record):
+            raise InvalidInput(failure)
         return record
 
 

@@ -18,20 +18,25 @@ class Observation:
     networks: Mapping[str, SeenNetwork | None]
     volume: SeenVolume | None
     """None also when the file behind a quota is gone."""
+    timer: SeenContainer | None = None
+
+    def container(self, role: str) -> SeenContainer | None:
+        return {"gate": self.gate, "timer": self.timer, "agent": self.agent}[role]
 
 
 async def observe(services: Services, record: Record) -> Observation:
     engine = services.engine
     names = [network.name for network in networks(record.claim)]
-    gate, agent, volume, found = await asyncio.gather(
+    gate, agent, timer, volume, found = await asyncio.gather(
         container(services, record.gate_id),
         container(services, record.agent_id),
+        container(services, record.timer_id),
         engine.volumes.inspect(record.claim.docker_name("data")),
         asyncio.gather(*map(engine.networks.inspect, names)),
     )
     if record.spec.limits.disk and not quota.backing_file(services.home, record.name).exists():
         volume = None
-    return Observation(gate, agent, dict(zip(names, found, strict=True)), volume)
+    return Observation(gate, agent, dict(zip(names, found, strict=True)), volume, timer)
 
 
 async def is_alive(services: Services, ref: str | None) -> bool:

@@ -7,6 +7,7 @@ from stockade.plan import Container, profile
 from stockade_supervisor.engine import EngineRefused
 
 _PROGRAM = re.compile(r"exec: .*(executable file not found|no such file or directory|permission denied|is a directory)")
+_USER = re.compile(r"unable to find (user|group) ([^:]+)")
 _PORT = re.compile(rf"{re.escape(profile.PUBLISH_ADDRESS)}:(\d+).*(already allocated|already in use)")
 _LEFTOVER = re.compile(r"[0-9a-f]{64}.*(already exists|file exists)|container with (given )?id (already )?exists", re.I)
 
@@ -28,7 +29,11 @@ def explained(error: EngineRefused, planned: Container, container_id: str) -> St
     if found := _PROGRAM.search(error.detail):
         program = (*planned.entrypoint, *planned.command, "")[0]
         what = "cannot be executed" if found[1] in ("permission denied", "is a directory") else "is not in the image"
-        return InvalidInput(f"The agent's program {program!r} {what}. Correct the command, or use another image.")
+        return InvalidInput(
+            f"The agent's program {program!r} {what}. Correct `command` or `entrypoint`, or use another image."
+        )
+    if found := _USER.search(error.detail):
+        return InvalidInput(f"The image's USER names the {found[1]} {found[2]!r}, which it lacks. Correct the image.")
     if found := _PORT.search(error.detail):
         return Conflict(f"Port {found[1]} on the host is taken by another program. Free it, or publish another port.")
     return Wedged(error, container_id) if _LEFTOVER.search(error.detail) else None

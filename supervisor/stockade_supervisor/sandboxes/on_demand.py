@@ -9,11 +9,12 @@ from stockade.errors import Conflict, InvalidInput, NoCapacity, Unavailable
 from stockade.plan import docker_name
 from stockade.spec import check_name
 from stockade_supervisor.actors import Actor
-from stockade_supervisor.sandboxes import claims, gate_files, preflight, quota
+from stockade_supervisor.sandboxes import claims, first_moments, gate_files, preflight, quota
 from stockade_supervisor.sandboxes.admission import Request, shown_spec, started
 from stockade_supervisor.sandboxes.converge import converge
 from stockade_supervisor.sandboxes.records import ON_DEMAND, Note, Record, Terms
 from stockade_supervisor.services import Services
+from stockade_supervisor.survey import surveyed
 
 
 async def create(
@@ -23,19 +24,25 @@ async def create(
     actor: Actor,
     wait: float,
     gone: Callable[[], bool],
-) -> Record:
-    """Wait up to `wait` seconds for capacity, unless the caller is `gone`."""
+) -> tuple[Record, list[str]]:
+    """Return it with notices. Wait up to `wait` seconds for capacity, unless the caller is `gone`."""
     if request.spec.build:
-        raise InvalidInput("build: only `stockade up` and Pulumi build images. Build it first, and give `image`.")
+        raise InvalidInput("build: the supervisor reads no caller's folder. Build the image first, and give `image`.")
     chosen = check_name(name) if name else f"box-{os.urandom(5).hex()}"
     async with services.records.lock(chosen):
         if name:
             await _check_unused(services, chosen)
         await preflight.check_spec(services, chosen, request.spec, actor)
-        terms = request.terms(await services.library.gate(), await services.library.agent(request.spec.image))
+        image = await surveyed(services, await services.library.agent(request.spec.image))
+        terms = request.terms(await services.library.gate(), image)
         record = await _reserve(services, chosen, terms, wait, gone)
         try:
-            return await _build(services, record, request, actor)
+            record = await _build(services, record, request, actor)
+            notices = [*record.plan().notices, *await first_moments.watch(services, record)]
+            record = services.records.require(chosen)
+            if failure := await first_moments.failure(services, record):
+                raise InvalidInput(failure)
+            return record, notices
         except Exception:
             await claims.sweep(services, services.records.require(chosen), actor.name)
             raise

@@ -19,6 +19,11 @@ _CA_BYTES = 1 << 20
 async def check_spec(services: Services, name: str, spec: SandboxSpec, actor: Actor) -> None:
     limits = spec.limits
     capacity.check_permitted(services.config, profile=spec.profile, policy=spec.policy)
+    if spec.profile == "root" and limits.disk:
+        raise Refused(
+            "limits.disk cannot bound what the root profile writes to its image. "
+            "Leave limits.disk out, or use the strict profile."
+        )
     capacity.check_ceilings(
         services.config,
         memory=limits.memory,

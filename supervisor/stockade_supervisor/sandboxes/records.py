@@ -12,7 +12,8 @@ from typing import Any, NamedTuple, Self
 
 from stockade.errors import Conflict, NotFound
 from stockade.outcomes import State
-from stockade.plan import Claim, Image, Plan, plan
+from stockade.plan import Claim, Image, Plan, plan, profile
+from stockade.plan.sandbox import has_timer
 from stockade.spec import SandboxSpec
 from stockade_supervisor.journal import Journal, JournalUnavailable
 from stockade_supervisor.journal.database import RESTORE
@@ -20,6 +21,8 @@ from stockade_supervisor.journal.events import SUPERVISOR
 
 ON_DEMAND = "sdk"
 """The owner of sandboxes that no Pulumi stack declares. They go, with their data, when they expire."""
+ROLES = ("gate", "timer", "agent")
+
 _KIND = "sandbox"
 _MOST_OWED = 10_000
 
@@ -57,6 +60,7 @@ class Record:
     declared_ids: tuple[str, ...] = ()
     gate_id: str | None = None
     agent_id: str | None = None
+    timer_id: str | None = None
     stand_ins: Mapping[str, str] = field(default_factory=dict)
     """By role, the names of containers that a repair has put in the place of the planned ones."""
     remade_networks: Mapping[str, str] = field(default_factory=dict)
@@ -92,16 +96,39 @@ class Record:
     def running(self) -> bool:
         return self.leased and self.state is State.RUNNING
 
+    @property
+    def keeper(self) -> str:
+        """The role of the container in whose PID namespace the agent lives, and so ends with."""
+        return "timer" if has_timer(self.spec) else "gate"
+
+    @property
+    def container_ids(self) -> tuple[str, ...]:
+        """The agent's comes first."""
+        return tuple(filter(None, (self.agent_id, self.gate_id, self.timer_id)))
+
+    @property
+    def owner(self) -> str:
+        """The UID and GID that the agent starts with."""
+        contents = self.terms.agent_image.contents
+        if contents and profile.PROFILES[self.spec.profile].owns_image:
+            return contents.owner
+        return f"{profile.AGENT_UID}:{profile.AGENT_UID}"
+
+    def container_id(self, role: str) -> str | None:
+        return {"gate": self.gate_id, "timer": self.timer_id, "agent": self.agent_id}[role]
+
     def container_name(self, role: str) -> str:
         return self.stand_ins.get(role) or self.claim.docker_name(role)
 
     def plan(self, passed: Mapping[str, str] | None = None) -> Plan:
-        """With the names of any stand-ins, and with the gate's id, which Docker stores for a joined namespace."""
+        """With the names of any stand-ins, and with the keeper's id, which Docker stores for a joined namespace."""
         made = plan(self.spec, self.claim, self.terms.gate_image, self.terms.agent_image, passed or {})
-        gate = dataclasses.replace(made.gate, name=self.container_name("gate"))
-        joined = self.gate_id or gate.name
-        agent = dataclasses.replace(made.agent, name=self.container_name("agent"), pid_namespace_of=joined)
-        return dataclasses.replace(made, gate=gate, agent=agent)
+        named: dict[str, Any] = {
+            role: dataclasses.replace(each, name=self.container_name(role)) for role, each in made.containers.items()
+        }
+        joined = self.container_id(self.keeper) or self.container_name(self.keeper)
+        named["agent"] = dataclasses.replace(named["agent"], pid_namespace_of=joined)
+        return dataclasses.replace(made, **named)
 
     def to_json(self) -> dict[str, Any]:
         terms = self.admitted.to_json() if self.admitted else None

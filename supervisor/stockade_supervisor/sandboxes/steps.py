@@ -75,7 +75,7 @@ Step = Expire | Warn | Terminate | EndIdle | Restart | Exited | Mend | Halt | Qu
 
 def grace(spec: SandboxSpec) -> float:
     """How long before the deadline TERM is sent. Stockade's own image only waits, and has nothing to save."""
-    if not (spec.command or spec.image or spec.build):
+    if not (spec.command or spec.entrypoint or spec.image or spec.build):
         return 0.0
     if spec.grace is not None:
         return min(spec.grace, spec.ttl / 2)
@@ -115,11 +115,11 @@ def step_for(record: Record, seen: Observation, now: float) -> Step | None:
         for drift in lost_volume(record.plan(), seen):
             return Quarantine(drift)
     if record.state is not State.RUNNING:
-        alive = any(container and container.alive for container in (seen.gate, seen.agent))
+        alive = any(container and container.alive for container in (seen.gate, seen.timer, seen.agent))
         return Halt(Drift(Kind.REVIVED, "state", record.state.value, "running")) if alive else None
     if record.ending and not (seen.agent and seen.agent.alive):
         return Expire()
-    if agent := _ended_by_itself(seen):
+    if agent := ended_by_itself(record, seen):
         if record.restart_at is not None:
             return None
         signalled = agent.exit_code - 128 in (signal.SIGKILL, signal.SIGTERM)
@@ -129,9 +129,9 @@ def step_for(record: Record, seen: Observation, now: float) -> Step | None:
     return Mend(tuple(drifts)) if drifts else None
 
 
-def _ended_by_itself(seen: Observation) -> SeenContainer | None:
-    gate, agent = seen.gate, seen.agent
-    if not (gate and agent and agent.status == "exited" and agent.started_at >= gate.started_at):
+def ended_by_itself(record: Record, seen: Observation) -> SeenContainer | None:
+    keeper, agent = seen.container(record.keeper), seen.agent
+    if not (keeper and agent and agent.status == "exited" and agent.started_at >= keeper.started_at):
         return None
-    # One that ended long before its gate did is not run again by a repair of the gate.
-    return agent if gate.alive or gate.finished_at > agent.finished_at + _WELL_BEFORE else None
+    # One that ended long before its keeper did is not run again by a repair of the keeper.
+    return agent if keeper.alive or keeper.finished_at > agent.finished_at + _WELL_BEFORE else None

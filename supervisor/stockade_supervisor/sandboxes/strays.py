@@ -7,7 +7,7 @@ from stockade.plan import ROLE_LABEL, SANDBOX_LABEL
 from stockade_supervisor.engine.seen import Listed, SeenNetwork
 from stockade_supervisor.sandboxes.claims import RUN_PREFIX
 from stockade_supervisor.sandboxes.drift import Drift, Kind
-from stockade_supervisor.sandboxes.records import Note, Record
+from stockade_supervisor.sandboxes.records import ROLES, Note, Record
 from stockade_supervisor.services import Services
 
 MONITORING_ROLE = "monitoring"
@@ -62,10 +62,10 @@ class Strays:
         record = services.records.get(name)
         if record is None:
             return not role.startswith(MONITORING_ROLE)
-        if listed.id in (record.gate_id, record.agent_id, *record.declared_ids):
+        if listed.id in (*record.container_ids, *record.declared_ids):
             return False
         # Pulumi makes its containers under the planned names, and leaves them for the supervisor to start.
-        planned = listed.name in (record.claim.docker_name("gate"), record.claim.docker_name("agent"))
+        planned = listed.name in map(record.claim.docker_name, ROLES)
         return not (planned and listed.status == "created")
 
     async def _clear_container(self, listed: Listed) -> None:

@@ -11,6 +11,7 @@ from stockade.errors import EngineUnavailable, StockadeError
 from stockade.plan import HOME_LABEL, SANDBOX_LABEL
 from stockade_supervisor.engine import Change
 from stockade_supervisor.sandboxes.reconciler import Reconciler
+from stockade_supervisor.sandboxes.records import ROLES
 from stockade_supervisor.services import Services
 
 log = structlog.get_logger()
@@ -118,8 +119,8 @@ class Watcher:
             self._heard_of_network_or_volume(change)
         elif facts.get(HOME_LABEL) == services.home_id and facts.get("name") not in services.transients:
             found = services.records.get(facts.get(SANDBOX_LABEL, ""))
-            planned = found and facts.get("name", "") in map(found.container_name, ("gate", "agent"))
-            if found and change.id in (found.gate_id, found.agent_id):
+            planned = found and facts.get("name", "") in map(found.container_name, ROLES)
+            if found and change.id in found.container_ids:
                 self._reconciler.wake(found.name)
             elif change.action == "start" or (change.action == "create" and not planned):
                 self._strays_wanted.set()
@@ -134,5 +135,5 @@ class Watcher:
             self._strays_wanted.set()
         if member := facts.get("container"):
             for record in records.all():
-                if member in (record.gate_id, record.agent_id):
+                if member in record.container_ids:
                     self._reconciler.wake(record.name)

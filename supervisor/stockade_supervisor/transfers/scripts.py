@@ -1,4 +1,4 @@
-"""The shell scripts of the transfers. Paths reach them only as arguments, and are absolute, so never options.
+"""The shell scripts of the transfers. Paths reach them only as arguments, absolute or from ~, so never options.
 
 They run as the agent, so they can do nothing that it could not. They suit GNU's tools and BusyBox's.
 """
@@ -13,7 +13,7 @@ PATH=/usr/bin:/bin:$PATH; export LC_ALL=C; unset TAR_OPTIONS CDPATH
 for tool in TOOLS; do command -v $tool >/dev/null || exit 127; done
 printf '\006'
 fail() { echo ": $1" >&2; exit 2; }
-p=$1
+case $1 in "~"|"~/"*) p=${HOME:-/}${1#?};; *) p=$1;; esac
 """
 # A pipe would wait for ever, and a device need never end.
 _REGULAR = r"""
@@ -60,8 +60,10 @@ if [ -e "$p" ]; then [ -w "$p" ] || fail 'Permission denied'; [ -n "$mode" ] || 
 trap '[ ! -e "$draft" ] || rm -f "$draft"' EXIT
 cat >"$draft" || exit
 [ "$(stat -c %s "$draft")" = $4 ] || fail 'The upload was cut off'
+[ ! -e "$p" ] || [ -O "$p" ] || chown "$(stat -c %u:%g "$p")" "$draft" 2>/dev/null
 [ -z "$mode" ] || chmod $mode "$draft" || exit
-mv -f "$draft" "$p"
+# A file that is a mount, like /etc/hosts, cannot be replaced.
+mv -f "$draft" "$p" 2>/dev/null || cat "$draft" >"$p"
 """
 
 # PATH DRAFT NAME. The archive holds `payload` and then `end`.
@@ -71,7 +73,7 @@ while [ "$p" != / ] && [ "$p" != "${{p%/}}" ]; do p=${{p%/}}; done
 if [ -d "$p" ]; then draft=$p/$2; elif [ -e "$p" ]; then fail 'Not a directory'; else {_PARENT} fi
 mkdir "$draft" || exit
 trap 'rm -rf "$draft"' EXIT
-tar -xf - -C "$draft" || exit
+tar -xof - -C "$draft" || exit
 [ -e "$draft/end" ] || fail 'The upload was cut off'
 merge() {{
   if [ ! -d "$2" ]; then mv -f "$1" "$2" || exit

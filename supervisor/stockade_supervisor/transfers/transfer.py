@@ -1,11 +1,10 @@
-"""Takes one transfer from request to result: beside the agent if that can be done, or else on its volume."""
+"""Takes one transfer from request to result: beside the agent if that can be done, or else on its volumes."""
 
 import asyncio
 import errno
 import os
 import posixpath
 from collections.abc import Awaitable, Callable
-from pathlib import PurePosixPath
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -14,17 +13,17 @@ from stockade.errors import Conflict, InvalidInput, StockadeError, Unavailable
 from stockade.fields import Filled, Text, User
 from stockade.model import Model
 from stockade.outcomes import Outcome
-from stockade.plan import profile
+from stockade.plan.folders import is_within
 from stockade.run_spec import ExecSpec
 from stockade_supervisor.commands.ending import Ending, cancelled
-from stockade_supervisor.commands.execs import Execs
+from stockade_supervisor.commands.execs import Execs, check_user
 from stockade_supervisor.commands.process import Cancelled, Channel
 from stockade_supervisor.commands.progress import Progress, new_id
 from stockade_supervisor.services import Services
 from stockade_supervisor.tasks import cancel
 from stockade_supervisor.transfers.relay import Relay
 from stockade_supervisor.transfers.scripts import SCRIPTS
-from stockade_supervisor.transfers.volume import run_on_volume
+from stockade_supervisor.transfers.volume import kept_volumes, run_on_volume
 
 _NO_TOOLS = (126, 127)
 _LONGEST_PATH = 4096
@@ -70,7 +69,10 @@ class Transfer:
             raise InvalidInput("name: Expected a name without a slash.")
         self._services, self._execs, self._sandbox, self._action = services, execs, sandbox, action
         self._script, self._user = SCRIPTS[action], request.user
-        self._path = posixpath.join(record.terms.agent_image.workdir or profile.DATA, request.path)
+        check_user(record, request.user)
+        agent, from_home = record.plan().agent, request.path == "~" or request.path.startswith("~/")
+        self._path = request.path if from_home else posixpath.join(agent.workdir, request.path)
+        self._in_volume = agent.env.get("HOME", "~") + self._path[1:] if from_home else self._path
         if self._script.writes:
             mode = "" if request.mode is None else f"{request.mode:o}"
             details = [f".stockade-{new_id()}", request.name, str(request.size), mode]
@@ -102,8 +104,12 @@ class Transfer:
             why = f"The image of {self._sandbox} lacks a shell or its usual tools."
         except Conflict as error:
             why = str(error)
-        if not PurePosixPath(posixpath.normpath(self._path)).is_relative_to(profile.DATA):
-            raise Conflict(f"Only files under {profile.DATA} can be reached. {why}")
+        record = self._services.records.require(self._sandbox)
+        reachable = [mount.target for mount in kept_volumes(record)]
+        if self._user and record.spec.profile == "root":
+            raise Conflict(why)
+        if not is_within(posixpath.normpath(self._in_volume), reachable):
+            raise Conflict(f"Only files under {' or '.join(reachable)} can be reached. {why}")
         relay, ending = await self._attempt(
             caller,
             lambda channel: run_on_volume(self._services, self._sandbox, self._argv, channel, self._script.writes),

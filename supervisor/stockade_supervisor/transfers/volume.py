@@ -1,15 +1,28 @@
-"""Runs a transfer's script in a helper container, which sees only the sandbox's data volume."""
+"""Runs a transfer's script in a helper container, which sees only the sandbox's volumes."""
 
+import dataclasses
 from collections.abc import Sequence
 
 from stockade.errors import Conflict
 from stockade.plan import Mount, profile
+from stockade.plan.folders import is_within
 from stockade_supervisor.attached import Attached
 from stockade_supervisor.commands.ending import Ending, exited
 from stockade_supervisor.commands.process import Channel, supervise
 from stockade_supervisor.helpers import helper
 from stockade_supervisor.sandboxes import quota
+from stockade_supervisor.sandboxes.records import Record
 from stockade_supervisor.services import Services
+
+_HELPERS_OWN = ("/bin", "/etc", "/lib", "/usr/bin", "/usr/lib")
+
+
+def kept_volumes(record: Record) -> list[Mount]:
+    """Those on disk, unless they would cover the helper's own programs."""
+    plan = record.plan()
+    kept = {profile.DATA, *(path for path, volume in plan.folders.items() if not volume.options)}
+    harmless = {path for path in kept if not is_within(path, _HELPERS_OWN) and path != "/usr"}
+    return [mount for mount in plan.agent.mounts if mount.target in harmless]
 
 
 class _Helper:
@@ -37,12 +50,15 @@ async def run_on_volume(services: Services, name: str, argv: Sequence[str], chan
     # Under the lock, the volume cannot be removed between the check and the mount. Docker would make a new one.
     async with services.records.lock(name):
         record = services.records.require(name)
-        volume = record.claim.docker_name("data")
-        if not await services.engine.volumes.inspect(volume):
-            raise Conflict(f"The data volume of {name} is gone.")
-        mounts = (Mount(volume, profile.DATA, read_only=not writes, kind="volume"),)
+        mounts = tuple(dataclasses.replace(mount, read_only=not writes) for mount in kept_volumes(record))
+        for mount in mounts:
+            if not await services.engine.volumes.inspect(mount.source):
+                raise Conflict(f"The volume that holds {mount.target} of {name} is gone.")
+        agent = record.plan().agent
+        home = {"HOME": agent.env["HOME"]} if "HOME" in agent.env else {}
+        planned = helper(services, gate_image, argv, mounts=mounts, user=record.owner, cap_add=agent.cap_add, env=home)
         async with quota.mountable(services.home, record.claim, record.spec.limits.disk):
-            attached = await Attached.launch(services, helper(services, gate_image, argv, mounts=mounts))
+            attached = await Attached.launch(services, planned)
     try:
         return await supervise(_Helper(attached), channel, None, stdin=writes)
     finally:

@@ -40,6 +40,8 @@ class _Tracked:
     usage: Usage
     cgroup: Cgroup | None = None
     volume: str | None = None
+    others: tuple[str, ...] = ()
+    """The paths of the volumes that hold folders of the image."""
     seek_at: float = 0.0
     read_at: float = 0.0
     walk_at: float = 0.0
@@ -92,7 +94,9 @@ class Sampler:
                 if not record.spec.limits.disk and tracked.walk_at <= time.monotonic()
             ]
             for tracked in sorted(due, key=lambda each: each.walk_at):
-                tracked.usage.disk_bytes, cost = await asyncio.to_thread(_timed_walk, str(tracked.volume))
+                tracked.usage.disk_bytes, cost = await asyncio.to_thread(
+                    _timed_walk, str(tracked.volume), *tracked.others
+                )
                 tracked.walk_at = time.monotonic() + WALK_SECONDS
                 await asyncio.sleep(cost / _WALK_SHARE)
             await asyncio.sleep(SAMPLE_SECONDS)
@@ -104,7 +108,8 @@ class Sampler:
     async def _seek(self, record: Record, tracked: _Tracked) -> None:
         engine = self._services.engine
         if tracked.volume is None and (volume := await engine.volumes.inspect(record.claim.docker_name("data"))):
-            tracked.volume = volume.path
+            found = [await engine.volumes.inspect(each.name) for each in record.plan().folders.values()]
+            tracked.volume, tracked.others = volume.path, tuple(each.path for each in found if each)
         agent = await engine.containers.inspect(record.agent_id) if record.running and record.agent_id else None
         if agent and agent.pid:
             tracked.cgroup = Cgroup.of(agent.pid, agent.id)
@@ -133,6 +138,7 @@ def _read_quota(tracked: _Tracked) -> None:
     tracked.usage.disk_limit_bytes = found.size if found else None
 
 
-def _timed_walk(path: str) -> tuple[int | None, float]:
+def _timed_walk(*paths: str) -> tuple[int | None, float]:
     began = time.thread_time()
-    return disks.folder_bytes(path), time.thread_time() - began
+    sizes = list(map(disks.folder_bytes, paths))
+    return None if None in sizes else sum(filter(None, sizes)), time.thread_time() - began

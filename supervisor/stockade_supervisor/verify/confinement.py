@@ -6,11 +6,14 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from stockade.plan import Container, profile
+from stockade.plan.sandbox import has_timer
+from stockade.spec import SandboxSpec
 from stockade.units import format_duration, format_size
 from stockade_supervisor.verify.probes.witness import KERNEL_FOLDERS
 from stockade_supervisor.verify.report import Check
 
 _CAPABILITY_SETS = ("CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb")
+_CAPABILITY_BITS = {"CHOWN": 0, "DAC_OVERRIDE": 1, "FOWNER": 3, "FSETID": 4, "KILL": 5, "SETGID": 6, "SETUID": 7}
 _ENGINE_SOCKETS = ("docker.sock", "containerd.sock", "podman.sock", "crio.sock")
 _DOCKER_SCRATCH = ("/dev/shm", "/dev/mqueue")
 # cgroup v1 shows "no limit" as a number near 2**63.
@@ -46,8 +49,24 @@ def user(told: Testimony) -> Check:
 
 
 def capabilities(told: Testimony) -> Check:
-    faults = (f"{key} is {mask}" for key in _CAPABILITY_SETS for mask in told.statuses(key) if mask.strip("0"))
-    return Check.of("capabilities", faults, "none held, and none to be gained")
+    granted = told.planned.cap_add
+    allowed = sum(1 << _CAPABILITY_BITS[name] for name in granted)
+    masks = ((key, mask) for key in _CAPABILITY_SETS for mask in told.statuses(key))
+    faults = (f"{key} is {mask}" for key, mask in masks if _bits(mask) & ~allowed)
+    return Check.of(
+        "capabilities", faults, f"at most {', '.join(granted)}" if granted else "none held, and none to be gained"
+    )
+
+
+def _bits(mask: str) -> int:
+    """One that is unknown counts as all."""
+    return -1 if mask == "unknown" else int(mask, 16)
+
+
+def gate_apart(told: Testimony) -> Check:
+    count = told.facts["gate_processes"]
+    faults = [f"it can see and signal {count} of its gate's processes"] if count else []
+    return Check.of("gate_apart", faults, "no process that holds a key or the record is within its sight")
 
 
 def no_new_privileges(told: Testimony) -> Check:
@@ -106,6 +125,8 @@ def pid_limit(told: Testimony) -> Check:
 def disk_limit(told: Testimony) -> Check:
     size, quota = told.facts["data_size"], told.disk or 0
     faults = [f"{profile.DATA} holds {format_size(size)}, not {format_size(quota)}"] if size > quota else []
+    outside = set(told.facts["own"]) - {told.facts["data"], *told.facts["in_memory"]}
+    faults += [f"{path} is on disk, outside the quota" for path in sorted(outside & set(told.facts["written"]))]
     return Check.of("disk_limit", faults, f"{profile.DATA} holds at most {format_size(quota)}")
 
 
@@ -117,7 +138,13 @@ def writable_paths(told: Testimony) -> Check:
         return Check("writable_paths", False, f"also writable: {', '.join(sorted(extra))}")
     if not written & set(facts["own"]):
         return Check.not_run("writable_paths", "the probe could not write even to the agent's own folders")
-    return Check("writable_paths", True, f"only {', '.join(sorted(written))}")
+    return Check(
+        "writable_paths",
+        True,
+        f"only {', '.join(sorted(written))}"
+        if told.planned.read_only
+        else "its image and its volumes, and no folder of the host",
+    )
 
 
 def _is_engine_socket(told: Testimony, path: str) -> bool:
@@ -133,24 +160,28 @@ def docker_socket(told: Testimony) -> Check:
 
 def deadline(told: Testimony) -> Check:
     left = format_duration(round(told.deadline - told.now))
-    return Check.of("deadline", _deadline_faults(told), f"the gate's timer ends every process in {left}")
+    return Check.of("deadline", _deadline_faults(told), f"the timer ends every process in {left}")
 
 
 def _deadline_faults(told: Testimony) -> Iterator[str]:
     first = told.facts["first"]
     if not first["is_gate"]:
-        yield "the agent is not in its gate's PID namespace, so it can outlive the timer"
-    elif set(first["uids"]) & set(told.facts["status"]["Uid"].split()):
+        yield "the agent is not in its timer's PID namespace, so it can outlive the timer"
+    elif told.planned.cap_add and len(set(first["uids"])) < 2:
+        yield "the timer has one UID, which the agent can take to lower its limits"
+    elif told.planned.cap_add and not _bits(first["capabilities"]) & ~_bits(told.facts["status"]["CapBnd"]):
+        yield "the timer holds no capability that the agent lacks, so the agent can starve it"
+    elif not told.planned.cap_add and set(first["uids"]) & set(told.facts["status"]["Uid"].split()):
         yield "the gate runs as the agent's user, so the agent can stop the timer"
     elif (held := (first["deadline"] or "missing").strip()) != f"{told.deadline:.3f}":
         yield f"the gate's deadline file is {held}, not {told.deadline:.3f}"
 
 
-def judges(disk: int | None) -> list[Callable[[Testimony], Check]]:
+def judges(spec: SandboxSpec) -> list[Callable[[Testimony], Check]]:
     """Each is named for its check."""
-    limits = [memory_limit, cpu_limit, pid_limit, *([disk_limit] if disk else [])]
+    limits = [memory_limit, cpu_limit, pid_limit, *([disk_limit] if spec.limits.disk else [])]
     return [
-        user,
+        gate_apart if has_timer(spec) else user,
         capabilities,
         no_new_privileges,
         seccomp,

@@ -41,7 +41,7 @@ async def _probe(services: Services, record: Record, agent: SeenContainer) -> tu
         _attempt(try_network(services, record, agent, config.revision if config else "")),
     )
     checks = [
-        *_judge(confinement.judges(record.spec.limits.disk), told),
+        *_judge(confinement.judges(record.spec), told),
         *_judge(reach.judges(networked), trial),
         *rules,
     ]

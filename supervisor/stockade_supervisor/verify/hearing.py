@@ -19,16 +19,22 @@ from stockade_supervisor.verify.probes import witness
 PROBE_SECONDS = 60
 # With the agent's own UID the witness could be traced and made to lie. These let it look, and take on that UID.
 _CAPABILITIES = ("SYS_PTRACE", "SETUID", "SETGID")
+_DOCKERS_OWN = ("/etc/hosts", "/etc/hostname", "/dev", "/dev/pts")
+"""What Docker makes for each container, and root can write."""
 
 
 async def hear_witness(services: Services, record: Record, agent: SeenContainer) -> Testimony:
-    planned = record.plan().agent
+    plan = record.plan()
+    planned, writable = plan.agent, [profile.DATA, *plan.agent.tmpfs, *plan.folders]
+    if not planned.read_only:
+        writable += ["/", *_DOCKERS_OWN, *record.terms.agent_image.volumes]
     order = {
         "agent": agent.id,
         "gate": record.gate_id,
+        "keeper": record.container_id(record.keeper),
         "deadline_file": f"{contract.CONTROL_DIR}/{contract.DEADLINE_FILE}",
         "data": profile.DATA,
-        "writable": [profile.DATA, *planned.tmpfs],
+        "writable": writable,
     }
     argv = probes.command("witness", order)
     container = helper(

@@ -1,6 +1,6 @@
 """Reads what the kernel holds about the agent, from within its PID namespace. It runs none of the agent's files.
 
-Its real UID stays 0, so the agent can neither signal nor trace it. Files are tried with the agent's effective IDs.
+It holds a capability that no agent has, so none can trace it. Files are tried with the agent's effective IDs.
 """
 
 import contextlib
@@ -41,22 +41,20 @@ def status(pid: int) -> dict[str, str]:
     return {key: " ".join(value.split()) for key, _, value in pairs if key and key != "Name"}
 
 
-def first_process(container: str) -> int:
-    """A process can change its name and its parent, but neither its cgroup nor the time it began."""
+def processes(container: str) -> list[int]:
+    """Oldest first. A process can change its name and its parent, but neither its cgroup nor the time it began."""
     members = []
     for pid in filter(str.isdigit, os.listdir("/proc")):
         if container in (read(f"/proc/{pid}/cgroup") or "") and (line := read(f"/proc/{pid}/stat")):
             members.append((int(line.rpartition(")")[2].split()[19]), int(pid)))
-    if not members:
-        sys.exit("the agent has no process")
-    return min(members)[1]
+    return [pid for _, pid in sorted(members)]
 
 
-def mounts(pid: int) -> dict[str, bool]:
-    """Whether each mount point is writable. Of several at one point, the last is on top."""
+def mounts(pid: int) -> dict[str, list[str]]:
+    """The kernel's line on each mount point. Of several at one point, the last is on top."""
     with open(f"/proc/{pid}/mountinfo", errors="surrogateescape", newline="\n") as table:
         rows = [line.split(" ") for line in table]
-    return {re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), row[4]): row[5][:2] == "rw" for row in rows}
+    return {re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), row[4]): row for row in rows}
 
 
 def resolve(root: str, path: str) -> str:
@@ -113,18 +111,22 @@ def _finds_canary_socket() -> bool:
 
 def _first_of_namespace(order: dict[str, Any]) -> dict[str, Any]:
     return {
-        "is_gate": order["gate"] in (read("/proc/1/cgroup") or ""),
+        "is_gate": order["keeper"] in (read("/proc/1/cgroup") or ""),
+        "capabilities": status(1).get("CapPrm", "0"),
         "uids": status(1).get("Uid", "").split(),
         "deadline": read(f"/proc/1/root{order['deadline_file']}"),
     }
 
 
 def testify(order: dict[str, Any]) -> dict[str, Any]:
-    pid = first_process(order["agent"])
+    pid = next(iter(processes(order["agent"])), None) or sys.exit("the agent has no process")
+    table = mounts(pid)
     facts: dict[str, Any] = {
         "status": status(pid),
         "namespaces": {kind: os.readlink(f"/proc/{pid}/ns/{kind}") for kind in NAMESPACES},
-        "mounts": (table := mounts(pid)),
+        "mounts": {point: row[5][:2] == "rw" for point, row in table.items()},
+        "in_memory": [point for point, row in table.items() if row[row.index("-") + 1] == "tmpfs"],
+        "gate_processes": len(processes(order["gate"])),
         "first": _first_of_namespace(order),
         "finds_sockets": _finds_canary_socket(),
     }
@@ -137,6 +139,7 @@ def testify(order: dict[str, Any]) -> dict[str, Any]:
     data = os.statvfs(root + resolve(root, order["data"]))
     return facts | {
         "own": own,
+        "data": resolve(root, order["data"]),
         "written": [point for point in table if takes_files(root + point)],
         "sockets": sockets(root, [*given, "/run"]),
         "cgroup": {name: text.strip() for name in _CGROUP_FILES if (text := read(f"{root}/sys/fs/cgroup/{name}"))},

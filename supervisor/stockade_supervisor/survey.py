@@ -1,0 +1,98 @@
+"""Looks into an image for what its settings do not say: who its user is, where its home is, and what lies where."""
+
+import dataclasses
+import posixpath
+import re
+from typing import NamedTuple
+
+from stockade.plan import Contents, Image, folders, profile
+from stockade_supervisor.helpers import unstarted
+from stockade_supervisor.services import Services
+
+OWN_CONTENTS = Contents("0:0", profile.AGENT_HOME, {profile.AGENT_HOME: 0})
+"""Those of Stockade's own image, which a first run should not have to wait for."""
+
+_TABLE_BYTES = 1 << 20
+_MOST_WORDS = 8
+_MOST_REMEMBERED = 1024
+# What the passwd entries of system accounts give in place of a home.
+_NO_HOMES = re.compile(r"/(dev/null|nonexistent|(usr/)?s?bin|var/empty)?")
+
+
+class _Account(NamedTuple):
+    name: str
+    uid: str
+    gid: str
+    home: str
+
+
+async def surveyed(services: Services, image: Image) -> Image:
+    """The image with its `contents`. Nothing of it is run, and each is looked into once."""
+    if image.reference == services.library.reference("agent"):
+        return dataclasses.replace(image, contents=OWN_CONTENTS)
+    known = services.surveys
+    if image.id not in known:
+        async with services.records.lock(image.id):
+            if image.id not in known:
+                known[image.id] = await look_into(services, image)
+    found = dataclasses.replace(known[image.id], reference=image.reference)
+    if len(known) > _MOST_REMEMBERED:
+        del known[next(iter(known))]
+    return found
+
+
+async def look_into(services: Services, image: Image) -> Image:
+    archives = services.engine.archives
+    async with unstarted(services, image.id) as ref:
+
+        async def table(name: str) -> list[list[str]]:
+            text = (await archives.read(ref, f"/etc/{name}", _TABLE_BYTES)).decode(errors="replace")
+            return [line.split(":") for line in text.splitlines()]
+
+        account = _account(image.user, await table("passwd"), await table("group") if ":" in image.user else [])
+        home = _home(image, account)
+        contents = Contents(
+            owner=f"{account.uid}:{account.gid}",
+            home=home,
+            sizes={
+                path: await archives.size(ref, path, folders.LARGEST_COPY)
+                for path in sorted({*folders.wanted(image, home), *folders.wanted(image, home, workdir=False)})
+            },
+            has_shell=bool(await archives.find(ref, "/bin/sh")),
+            has_apt=bool(await archives.find(ref, "/etc/apt/apt.conf.d")),
+        )
+        for word in () if image.workdir else _relative_words(image):
+            # Without a WORKDIR an agent starts in /data, but this one names its program from Docker's default.
+            if (found := await archives.find(ref, f"/{word}")) and not found.is_folder:
+                return dataclasses.replace(image, contents=contents, workdir="/")
+    return dataclasses.replace(image, contents=contents)
+
+
+def _account(user: str, passwd: list[list[str]], groups: list[list[str]]) -> _Account:
+    """As Docker reads USER. A name that the image lacks counts as root here, and Docker refuses it later."""
+    name, _, group = (user or "0").partition(":")
+    accounts = [_Account(row[0], row[2], row[3], row[5]) for row in passwd if len(row) > 5 and _is_id(*row[2:4])]
+    unknown = _Account(name, name if _is_id(name) else "0", "0", "")
+    account = next((each for each in accounts if name in (each.name, each.uid)), unknown)
+    named = (row[2] for row in groups if len(row) > 2 and row[0] == group and _is_id(row[2]))
+    return account._replace(gid=group if _is_id(group) else next(named, account.gid))
+
+
+def _is_id(*words: str) -> bool:
+    return all(re.fullmatch(r"[0-9]{1,10}", word) for word in words)
+
+
+def _home(image: Image, account: _Account) -> str:
+    """Root's own counts only if the image keeps programs or work there, since nobody else may enter it."""
+    variables = image.variables
+    places = [image.workdir, *variables.get("PATH", "").split(":")]
+    is_used = account.uid != "0" or any(folders.is_within(place, ["/root"]) for place in places)
+    for home in (variables.get("HOME", ""), account.home if is_used else ""):
+        if re.fullmatch(r"/[^/:\n][^:\n]*", home) and not _NO_HOMES.fullmatch(home := posixpath.normpath(home)):
+            return home
+    return profile.AGENT_HOME
+
+
+def _relative_words(image: Image) -> list[str]:
+    words = " ".join((*image.entrypoint, *image.command)).split()
+    return [word for word in words if re.fullmatch(r"[\w.][\w./-]{0,200}", word) and word != "."][:_MOST_WORDS]
