@@ -16,6 +16,7 @@ from stockade_egress.connector import Connector
 from stockade_egress.contract import CREDENTIAL_PORT, VERIFY_HEADER, Decision, Reason, Target
 from stockade_egress.exchange import exchange
 from stockade_egress.hello import ACCESS_DENIED_ALERT, HelloReader, no_server_name
+from stockade_egress.layout import GATE_NAME
 from stockade_egress.ledger import Ledger
 from stockade_egress.limits import Limits
 from stockade_egress.link import Stream, linger
@@ -30,7 +31,6 @@ from stockade_egress.tunnel import Pipes, join
 TLS_PORT = 443
 _ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
 _ROUTE = re.compile(r"/([^/?#]*)([^#]*)")
-_GATE_NAME = "gate.stockade.internal"
 # Servers commonly drop a kept connection after five seconds, and a request sent just then is lost.
 _REUSE_WITHIN = 4.0
 
@@ -104,7 +104,7 @@ class Conversation:
     def _is_credential_port(self, authority: str) -> bool:
         """A client that ignores NO_PROXY asks the proxy for a route's URL."""
         host, _, port = authority.lower().rpartition(":")
-        return port == str(CREDENTIAL_PORT) and host.removesuffix(".") in (_GATE_NAME, self._session.door.address)
+        return port == str(CREDENTIAL_PORT) and host.removesuffix(".") in (GATE_NAME, self._session.door.address)
 
     async def _turn_to_routes(self) -> None:
         """Some clients tunnel plain HTTP too. What follows is judged as if it had come to the credential port."""
