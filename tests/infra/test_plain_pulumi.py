@@ -105,3 +105,18 @@ def test_a_weakened_container_fails_the_update_on_the_users_own_backend(site, tm
     assert done.returncode and "Set STOCKADE_HOME" in done.stdout
     pulumi(tmp_path, "destroy", "--yes", "--skip-preview", **own)
     assert leftovers(site) == []
+
+
+def test_an_agent_that_fails_at_once_fails_the_update_and_spares_the_others(spaced, checkout):
+    folder, _ = checkout
+    failing, sound = unique(), unique()
+    sandboxes = {failing: {"command": ["sh", "-c", "echo last words; exit 3"]}, sound: {"profile": "root"}}
+    project = yaml.safe_load((folder / "Pulumi.yaml").read_text())
+    project["config"]["stockade:sandboxes"]["value"] = sandboxes
+    (folder / "Pulumi.yaml").write_text(yaml.safe_dump(project))
+    done = pulumi(folder, "up", "--yes", "--skip-preview", check=False)
+    assert (bool(done.returncode), "exit code 3" in done.stdout, "last words" in done.stdout) == (True,) * 3, done
+    assert (spaced.row(failing)["state"], spaced.row(sound)["state"]) == ("stopped", "running")
+    pulumi(folder, *NO_CHANGES)
+    pulumi(folder, "destroy", "--yes", "--skip-preview")
+    assert leftovers(spaced) == []

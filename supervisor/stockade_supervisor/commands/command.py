@@ -19,6 +19,7 @@ _LATER_KEYS = ("profile", "policy", "tmp", "user")
 class Command:
     spec: RunSpec | ExecSpec
     sandbox: str | None = None
+    profile: str = "strict"
 
     @property
     def kind(self) -> str:
@@ -38,7 +39,7 @@ class Command:
     def recorded(self, secrets: Iterable[str]) -> dict[str, Any]:
         """For the journal. The environment's values are left out."""
         spec, secrets = self.spec, (*secrets, *callers_secrets(self.spec.env))
-        facts: dict[str, Any] = {"kind": self.kind, "argv": shortened(masked(spec.argv, secrets))}
+        facts: dict[str, Any] = {"kind": self.kind, "profile": self.profile, "argv": shortened(masked(spec.argv, secrets))}
         if isinstance(spec, RunSpec):
             facts |= {"workspace": spec.workspace, "image": spec.image, "unprotect": spec.unprotect}
         else:

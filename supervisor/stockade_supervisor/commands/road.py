@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import time
 from typing import Any
 
@@ -39,8 +40,9 @@ class Road:
         """Return the result, less its output. Only a caller's mistake raises."""
         services, progress = self._services, Progress()
         place = self._check(command, channel, progress)
+        command = dataclasses.replace(command, profile=self._profile(command))
         progress.facts = {"actor": channel.actor.name, "sandbox": command.sandbox, "run": progress.id}
-        progress.facts |= command.recorded(services.vault.known()) | {"profile": self._profile(command)}
+        progress.facts |= command.recorded(services.vault.known())
         began = None
         try:
             cleared = await self.clearance.clear(command, channel, progress.id)
