@@ -29,7 +29,7 @@ def sandbox() -> Dashboard:
             graph("PIDs", "Processes and threads.", "short", _pair("pids", "pids_limit")),
         ],
         [
-            graph("Disk", "The data volume, and any quota.", "bytes", _pair("disk_bytes", "disk_limit_bytes")),
+            graph("Disk", "Its volumes, and any quota.", "bytes", _pair("disk_bytes", "disk_limit_bytes")),
             graph(
                 "Egress",
                 "Through the gate. up is from the agent.",

@@ -13,11 +13,12 @@ from stockade_supervisor.helpers import helper, unstarted
 from stockade_supervisor.services import Services
 
 SECONDS = 300
-# OWNER, then the folders. The first, if it is the data, may be large and old, and is the agent's if its top is.
+# OWNER, then the folders. The data may be large and old, so it changes hands only with the profile or the user.
 _SCRIPT = """
 read -r _ || exit
 for folder; do
-  [ "$folder" = /data ] && [ "$(stat -c %u:%g /data)" = "$0" ] || chown -hR "$0" "$folder" || exit
+  [ "$folder" != /data ] || case $0/$(stat -c %u:%g /data) in "$0/$0") continue;; 0:*/1000:*) ;; 0:*) continue;; esac
+  chown -hR "$0" "$folder" || exit
 done
 echo done; read -r _
 """

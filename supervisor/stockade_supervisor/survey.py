@@ -49,15 +49,14 @@ async def look_into(services: Services, image: Image) -> Image:
             text = (await archives.read(ref, f"/etc/{name}", _TABLE_BYTES)).decode(errors="replace")
             return [line.split(":") for line in text.splitlines()]
 
-        account = _account(image.user, await table("passwd"), await table("group") if ":" in image.user else [])
-        home = _home(image, account)
+        rows = (row for row in await table("passwd") if len(row) > 5 and _is_id(*row[2:4]))
+        accounts = [_Account(row[0], row[2], row[3], row[5]) for row in rows]
+        account = _account(image.user, accounts, await table("group") if ":" in image.user else [])
+        home = _home(image, account, accounts)
         contents = Contents(
             owner=f"{account.uid}:{account.gid}",
             home=home,
-            sizes={
-                path: await archives.size(ref, path, folders.LARGEST_COPY)
-                for path in sorted({*folders.wanted(image, home), *folders.wanted(image, home, workdir=False)})
-            },
+            sizes={path: await archives.size(ref, path, folders.LARGEST_COPY) for path in folders.wanted(image, home)},
             has_shell=bool(await archives.find(ref, "/bin/sh")),
             has_apt=bool(await archives.find(ref, "/etc/apt/apt.conf.d")),
         )
@@ -68,10 +67,9 @@ async def look_into(services: Services, image: Image) -> Image:
     return dataclasses.replace(image, contents=contents)
 
 
-def _account(user: str, passwd: list[list[str]], groups: list[list[str]]) -> _Account:
+def _account(user: str, accounts: list[_Account], groups: list[list[str]]) -> _Account:
     """As Docker reads USER. A name that the image lacks counts as root here, and Docker refuses it later."""
     name, _, group = (user or "0").partition(":")
-    accounts = [_Account(row[0], row[2], row[3], row[5]) for row in passwd if len(row) > 5 and _is_id(*row[2:4])]
     unknown = _Account(name, name if _is_id(name) else "0", "0", "")
     account = next((each for each in accounts if name in (each.name, each.uid)), unknown)
     named = (row[2] for row in groups if len(row) > 2 and row[0] == group and _is_id(row[2]))
@@ -82,12 +80,13 @@ def _is_id(*words: str) -> bool:
     return all(re.fullmatch(r"[0-9]{1,10}", word) for word in words)
 
 
-def _home(image: Image, account: _Account) -> str:
-    """Root's own counts only if the image keeps programs or work there, since nobody else may enter it."""
+def _home(image: Image, account: _Account, accounts: list[_Account]) -> str:
+    """A home that holds the image's work or programs must be the agent's, who could not enter it otherwise."""
     variables = image.variables
     places = [image.workdir, *variables.get("PATH", "").split(":")]
-    is_used = account.uid != "0" or any(folders.is_within(place, ["/root"]) for place in places)
-    for home in (variables.get("HOME", ""), account.home if is_used else ""):
+    homes = (each.home for each in accounts if each.home == "/root" or each.home.startswith("/home/"))
+    used = [home for home in homes if any(folders.is_within(place, [home]) for place in places)]
+    for home in (variables.get("HOME", ""), account.home if account.uid != "0" else "", *used):
         if re.fullmatch(r"/[^/:\n][^:\n]*", home) and not _NO_HOMES.fullmatch(home := posixpath.normpath(home)):
             return home
     return profile.AGENT_HOME

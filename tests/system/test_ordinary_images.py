@@ -121,9 +121,14 @@ def test_a_run_says_which_folder_does_not_fit_its_memory(shared):
     [
         (["RUN useradd -m -u 1234 app && echo mine >/home/app/file", "USER app"], "/home/app", True),
         (["RUN mkdir /root/bin && echo mine >/root/file", "ENV PATH=/root/bin:$PATH"], "/root", False),
+        (
+            ["RUN useradd -m app && chmod 700 /home/app && echo mine >/home/app/file", "WORKDIR /home/app/src"],
+            "/home/app",
+            False,
+        ),
         (["RUN mkdir /me && echo mine >/me/file", "ENV HOME=/me", "USER root"], "/me", True),
     ],
-    ids=["user", "path", "variable"],
+    ids=["user", "path", "workdir", "variable"],
 )
 def test_the_home_is_the_images_and_another_user_gets_a_notice(shared, caplog, lines, home, notice):
     with caplog.at_level(logging.WARNING), image_with(shared, *lines) as tag, Sandbox.create(image=tag) as box:
@@ -154,6 +159,8 @@ def test_a_real_program_still_finds_its_input_closed(shared):
 def test_an_image_without_a_program_waits_in_its_shell_or_names_the_key(shared):
     with small_image(["sh"]) as tag, Sandbox.create(image=tag) as box:
         assert sh(box, "echo up") == "up\n"
+    with small_image(["sh"], "CMD sleep infinity") as tag, pytest.raises(InvalidInput, match="exit code 127"):
+        Sandbox.create(image=tag)
     with small_image(["true"]) as tag, pytest.raises(InvalidInput, match="`command`"):
         Sandbox.create(image=tag)
 

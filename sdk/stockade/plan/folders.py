@@ -36,11 +36,10 @@ def is_within(path: str, folders: Iterable[str]) -> bool:
 
 def wanted(image: Image, home: str, *, workdir: bool = True) -> list[str]:
     """The folders of an image that its author expects to be writable."""
-    volumes = [posixpath.normpath(f"/{path.lstrip('/')}") for path in image.volumes]
-    others = {home, posixpath.normpath(image.workdir or "/") if workdir else "/"} - {"/"}
-    # Docker mounts something at every VOLUME, so those count even within another folder.
-    outermost = (path for path in others if not is_within(path, {*volumes, *others} - {path}))
-    return sorted({*volumes, *outermost} - {"/"})
+    found = {home, *(posixpath.normpath(f"/{path.lstrip('/')}") for path in image.volumes)}
+    if workdir and not is_within(start := posixpath.normpath(image.workdir or "/"), found):
+        found.add(start)
+    return sorted(found - {"/"})
 
 
 def scratch(size: int, owner: str, *, executable: bool = True, mode: str = "0755") -> str:

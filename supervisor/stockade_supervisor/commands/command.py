@@ -39,7 +39,11 @@ class Command:
     def recorded(self, secrets: Iterable[str]) -> dict[str, Any]:
         """For the journal. The environment's values are left out."""
         spec, secrets = self.spec, (*secrets, *callers_secrets(self.spec.env))
-        facts: dict[str, Any] = {"kind": self.kind, "profile": self.profile, "argv": shortened(masked(spec.argv, secrets))}
+        facts: dict[str, Any] = {
+            "kind": self.kind,
+            "profile": self.profile,
+            "argv": shortened(masked(spec.argv, secrets)),
+        }
         if isinstance(spec, RunSpec):
             facts |= {"workspace": spec.workspace, "image": spec.image, "unprotect": spec.unprotect}
         else:

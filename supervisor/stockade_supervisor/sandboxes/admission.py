@@ -155,7 +155,7 @@ async def _admit(
 
 async def _drop_old_files(services: Services, old: Record, record: Record) -> list[str]:
     """Return a notice if the new agent lacks files that the old one could have written."""
-    dropped = await volumes.remove_others(services, record.claim, record.plan().folders.values())
+    dropped = await volumes.remove_others(services, record.name, record.plan().folders.values())
     if old.started_at and old.agent_id != record.agent_id and (dropped or not old.plan().agent.read_only):
         return [f"{record.name} starts from its image's files again. Only /data is as it was."]
     return []

@@ -101,7 +101,7 @@ async def sweep(services: Services, record: Record, actor: str) -> None:
         # A gate that is asked to stop still writes the byte counts of its open tunnels.
         await halt(services, record)
     await remove_objects(services, {SANDBOX_LABEL: record.name})
-    await volumes.remove_others(services, record.claim)
+    await volumes.remove_others(services, record.name)
     await quota.let_go(record.name)
     if record.on_demand:
         await _remove_data(services, record.name)
@@ -124,6 +124,7 @@ async def purge(services: Services, name: str, actor: str) -> bool:
     async with services.records.lock(check_name(name)):
         if services.records.get(name):
             raise Conflict(f"{name} still exists. Remove it first, with `stockade down {name} --purge`.")
+        await volumes.remove_others(services, name)
         if removed := await _remove_data(services, name):
             services.records.note(name, Note("volume.purged", {}, actor))
         return removed

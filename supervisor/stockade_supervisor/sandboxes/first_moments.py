@@ -17,6 +17,8 @@ from stockade_supervisor.sandboxes.records import Record
 from stockade_supervisor.services import Services
 
 WATCH_SECONDS = 1.0
+_IDLE_SECONDS = 0.3
+"""For a program that only waits. It fails at once or never."""
 _GLANCE_SECONDS = 0.1
 _LINES, _LAST_BYTES = 10, 64 << 10
 _SHOWN_CHARACTERS = 2000
@@ -26,9 +28,10 @@ _WANTS_ROOT = re.compile(r"permission denied|read-only file system|not permitted
 async def watch(services: Services, record: Record) -> list[str]:
     """Record the agent's exit if it comes at once, and return notices. The caller holds the lock."""
     agent = record.plan().agent
-    if is_idle((*agent.entrypoint, *agent.command)):
+    idle = is_idle((*agent.entrypoint, *agent.command))
+    if idle and record.terms.agent_image.reference == services.library.reference("agent"):
         return []
-    until = min(time.time() + WATCH_SECONDS, record.deadline - steps.grace(record.spec))
+    until = min(time.time() + (_IDLE_SECONDS if idle else WATCH_SECONDS), record.deadline - steps.grace(record.spec))
     while await is_alive(services, record.agent_id):
         if time.time() >= until:
             return []

@@ -29,8 +29,9 @@ def explained(error: EngineRefused, planned: Container, container_id: str) -> St
     if found := _PROGRAM.search(error.detail):
         program = (*planned.entrypoint, *planned.command, "")[0]
         what = "cannot be executed" if found[1] in ("permission denied", "is a directory") else "is not in the image"
+        other = "`profile: root`" if found[1] == "permission denied" and planned.read_only else "another image"
         return InvalidInput(
-            f"The agent's program {program!r} {what}. Correct `command` or `entrypoint`, or use another image."
+            f"The agent's program {program!r} {what}. Correct `command` or `entrypoint`, or use {other}."
         )
     if found := _USER.search(error.detail):
         return InvalidInput(f"The image's USER names the {found[1]} {found[2]!r}, which it lacks. Correct the image.")

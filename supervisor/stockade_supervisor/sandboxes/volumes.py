@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterable
 
 from stockade.errors import Refused
-from stockade.plan import Claim, Mount, Plan, Volume, profile
+from stockade.plan import Mount, Plan, Volume, docker_name, profile
 from stockade.plan.sandbox import FOLDER_ROLE
 from stockade_supervisor.handover import handed_over
 from stockade_supervisor.sandboxes.records import Record
@@ -17,9 +17,9 @@ async def create(services: Services, planned: Iterable[Volume]) -> None:
         await services.engine.volumes.create(volume)
 
 
-async def remove_others(services: Services, claim: Claim, kept: Iterable[Volume] = ()) -> bool:
+async def remove_others(services: Services, name: str, kept: Iterable[Volume] = ()) -> bool:
     """Return whether any of those removed was on disk. No container may be left that mounts one."""
-    found = await services.engine.volumes.named(claim.docker_name(f"{FOLDER_ROLE}."))
+    found = await services.engine.volumes.named(docker_name(services.home_id, name, f"{FOLDER_ROLE}."))
     names = {volume.name for volume in kept}
     others = [volume for volume in found if volume.name not in names]
     for volume in others:
