@@ -106,6 +106,13 @@ _SUMMARIES: dict[str, Callable[[Event], str]] = {
     "ttl.terminating": lambda _: "sent TERM",
     "ttl.expired": lambda event: f"{event['cause']}, {event['lateness']:.2f}s after the deadline",
 } | dict.fromkeys(
-    ("drift.repair_failed", "sandbox.quarantined", "policy.invalid", "metrics.unavailable"),
+    (
+        "drift.repair_failed",
+        "sandbox.quarantined",
+        "policy.invalid",
+        "metrics.unavailable",
+        "port.unreachable",
+        "volume.dropped",
+    ),
     lambda event: str(event["reason"]),
 )

@@ -34,7 +34,7 @@ def fetch(port, path, body=None):
         with contextlib.suppress(ConnectionError), contextlib.closing(connection):
             connection.request("POST" if body else "GET", path, body)
             response = connection.getresponse()
-            return response.status, response.read().decode()
+            return None if response.getheader("X-Stockade-Reason") else (response.status, response.read().decode())
 
     return eventually(attempt)
 

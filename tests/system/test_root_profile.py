@@ -9,7 +9,7 @@ import stockade
 from stockade import InvalidInput, Refused, Sandbox
 from tests.support.boxes import GATED, Box, is_running
 from tests.support.commands import nap, sleepers
-from tests.support.deployments import life, up
+from tests.support.deployments import life, unused_port, up
 from tests.support.images import image_with
 from tests.support.site import docker, eventually, inspect, unique
 
@@ -143,6 +143,9 @@ def test_up_deploys_it_and_can_go_back_to_strict(shared):
     Box(shared, name).sh("touch /usr/new; mkdir -m 700 /data/kept")
     assert life(up(shared, name, "--profile=root", "--allow=other.test", "--policy=unattended")) == life(row)
     assert shared.call("POST", f"sandboxes/{name}/verify")["ok"]
+
+    up(shared, name, "--profile=root", "--allow=other.test", f"--port={unused_port()}:8000")
+    Box(shared, name).sh("test -e /usr/new")
 
     strict = up(shared, name, "--allow=allowed.test")
     assert "Only /data is as it was" in " ".join(strict["notices"])
