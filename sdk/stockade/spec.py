@@ -1,5 +1,6 @@
 """The validated description of a sandbox. The same keys serve spec files, Pulumi stack config and Python."""
 
+import json
 import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -156,6 +157,10 @@ class SandboxSpec(Model):
             egress: Egress | Mapping[str, Any] = ...,
             credentials: Sequence[Credential | Mapping[str, Any]] = ...,
         ) -> None: ...
+
+    def __hash__(self) -> int:
+        """pydantic's own fails on the mappings. Inspect AI keys its set-up by a task's spec."""
+        return hash(json.dumps(self.model_dump(mode="json"), sort_keys=True))
 
     @property
     def tmp_size(self) -> int:
