@@ -22,7 +22,6 @@ from stockade_supervisor.images.library import Library, Notify
 log = structlog.get_logger()
 Upload = Callable[[], AsyncIterator[bytes]]
 _ASIDE = ".stockade.Dockerfile"
-_DEFAULT_IMAGE = re.compile(r"(docker\.io/)?stockade/agent(:latest)?")
 _OFFICIAL_FRONTEND = re.compile(r"(docker\.io/)?docker/dockerfile([:@].*)?")
 _NO_HEREDOCS = re.compile(r"(?i)parse error|unknown instruction|<<")
 
@@ -56,7 +55,8 @@ class Builder:
     async def image(self, recipe: Recipe, upload: Upload, notify: Notify) -> str:
         """The reference of the recipe's image. `upload` is called, for the context, only if it must be built."""
         recipe = replace(recipe, dockerfile=await self._with_usable_frontend(recipe.dockerfile))
-        bases = [await self._base(name, notify) for name in recipe.dockerfile.images(recipe.args, recipe.target)]
+        names = recipe.dockerfile.images(recipe.args, recipe.target)
+        bases = [(await self._library.base(name, notify)).id for name in names]
         inputs = [
             recipe.dockerfile.text,
             recipe.path,
@@ -79,11 +79,6 @@ class Builder:
         if queue.failure:
             raise InvalidInput(queue.failure)
         return reference
-
-    async def _base(self, name: str, notify: Notify) -> str:
-        if _DEFAULT_IMAGE.fullmatch(name):
-            await self._library.prepare(notify)
-        return (await self._library.agent(name, notify)).id
 
     async def _with_usable_frontend(self, dockerfile: Dockerfile) -> Dockerfile:
         """Where Docker's own frontend cannot be pulled, the engine's built-in copy of it serves."""

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import fcntl
+import re
 from collections.abc import AsyncIterator, Callable
 
 from stockade.errors import NotFound
@@ -13,6 +14,7 @@ from stockade_supervisor.images import base
 from stockade_supervisor.images.contexts import context
 
 Notify = Callable[[str], None]
+_DEFAULT_IMAGE = re.compile(r"(docker\.io/)?stockade/agent(:latest)?")
 
 
 def _unheard(_: str) -> None:
@@ -37,6 +39,10 @@ class Library:
             return await self._own("agent", notify)
         if image := await self._images.inspect(reference):
             return image
+        if _DEFAULT_IMAGE.fullmatch(reference):
+            # The name is this engine's own. Whoever holds it in a registry is a stranger.
+            await self.prepare(notify)
+            return await self._present(reference)
         why = "STOCKADE_OFFLINE forbids pulling it"
         if not offline():
             notify(f"Pulling {reference}.")
@@ -49,6 +55,12 @@ class Library:
             f"The image {reference} is not on this engine, and {why}. Check its name, or use "
             "`docker pull`, `docker build` or `docker load`."
         )
+
+    async def base(self, reference: str, notify: Notify = _unheard) -> Image:
+        """An image that a Dockerfile names. `stockade/agent` is that of this release."""
+        if _DEFAULT_IMAGE.fullmatch(reference):
+            await self.prepare(notify)
+        return await self.agent(reference, notify)
 
     async def prepare(self, notify: Notify = _unheard) -> None:
         """Have both of Stockade's images, and let users' Dockerfiles say `FROM stockade/agent`."""

@@ -32,8 +32,8 @@ class Registry:
         self.builds.append((args["BASE"], network))
         self.present.add(reference)
 
-    async def tag(self, *_):
-        pass
+    async def tag(self, _image, repository, _tag):
+        self.present.add(repository)
 
 
 @pytest.fixture(autouse=True)
@@ -79,3 +79,11 @@ def test_only_the_distributions_sources_are_used(tmp_path):
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     assert [file.name for file in base.host_sources("bookworm", tmp_path)] == ["classic.list", "new.sources"]
+
+
+@pytest.mark.parametrize("look_up", [Library.agent, Library.base])
+async def test_stockade_agent_is_built_on_a_fresh_engine_and_never_pulled(monkeypatch, look_up):
+    monkeypatch.setenv("STOCKADE_OFFLINE", "0")
+    images = Registry(reachable=True)
+    await look_up(Library(SimpleNamespace(images=images)), "stockade/agent")
+    assert Library.reference("agent") in images.present
