@@ -47,6 +47,15 @@ def is_idle(argv: tuple[str, ...]) -> bool:
     return bool(_IDLE.fullmatch(" ".join(argv)))
 
 
+def first_user(runs: Program, image: Image, contents: Contents) -> str:
+    """Under the root profile. A program that only waits does so as root, whatever the image's USER.
+
+    Docker 20.10 gives an exec as root no capabilities in a container that another user has started.
+    """
+    waits_for_another = is_idle((*runs.entrypoint, *runs.command)) and not contents.owner.startswith("0:")
+    return "0" if waits_for_another else image.user or "0"
+
+
 def ignored_user(image: Image, contents: Contents) -> tuple[str, ...]:
     """The notice for an image whose USER the strict profile does not follow."""
     if not image.user or contents.owner.startswith(f"{AGENT_UID}:"):

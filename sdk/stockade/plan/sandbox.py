@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from stockade.plan import etc, first_release, folders, profile
 from stockade.plan.environment import agent_env
 from stockade.plan.objects import Claim, Container, Contents, Image, Mount, Network, Plan, Volume
-from stockade.plan.program import ignored_user, program
+from stockade.plan.program import first_user, ignored_user, program
 from stockade.spec import Credential, Egress, Port, SandboxSpec
 from stockade_egress import contract
 from stockade_egress.layout import GATE_NAME, TIMER_ONLY
@@ -63,10 +63,11 @@ def _fitted(made: Plan, spec: SandboxSpec, claim: Claim, image: Image, contents:
     volumes = {path: _folder_volume(claim, image, path, options) for path, options in layout.volumes.items()}
     files = etc.files(chosen, contents, profile.AGENT_UID, profile.AGENT_UID, inner)
     given = {mount.target for mount in common.mounts}
+    runs = program(spec, image, contents)
     agent = dataclasses.replace(
         common,
-        **program(spec, image, contents)._asdict(),
-        user=image.user or "0" if chosen.owns_image else common.user,
+        **runs._asdict(),
+        user=first_user(runs, image, contents) if chosen.owns_image else common.user,
         cap_add=chosen.capabilities,
         read_only=not chosen.owns_image,
         env=agent_env(chosen, image, contents.home, common.cpus, inner, common.env) | _route_env(spec),

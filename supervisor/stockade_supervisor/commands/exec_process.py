@@ -84,6 +84,9 @@ class ExecProcess:
         user: str | None = None,
         tty: bool = False,
     ) -> Self:
+        if record.spec.profile == "root":
+            # The container's own user may be root in its place.
+            user = user or record.terms.agent_image.user
         try:
             exec_id, stream = await services.engine.containers.exec(
                 str(record.agent_id), argv, env=env, cwd=cwd, user=user, tty=tty
