@@ -19,6 +19,8 @@ def find_the_word() -> Task:
         dataset=[Sample("Which word is in word.txt?", target="quince", files={"word.txt": "quince"})],
         solver=[use_tools(bash(timeout=30)), generate()],
         scorer=includes(),
+        # A Dockerfile or compose.yaml beside this file would give the image. For a task that expects root, write
+        # ("stockade", SandboxSpec(profile="root", policy="unattended")).
         sandbox="stockade",
     )
 

@@ -7,7 +7,7 @@ import os
 import re
 import stat
 import tarfile
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 from stockade.building.dockerignore import DockerIgnore
@@ -18,14 +18,18 @@ from stockade.home import Home
 
 # Docker needs these two whatever .dockerignore says, and leaves them out of COPY itself.
 _ALWAYS_SENT = ("Dockerfile", ".dockerignore")
+Skip = Callable[[str], object]
+"""True for the names of further files to leave out, at any depth."""
 
 
 class BuildContext:
-    def __init__(self, folder: Path, home: Home, dockerfile: Path = Path("Dockerfile")) -> None:
+    def __init__(
+        self, folder: Path, home: Home, dockerfile: Path = Path("Dockerfile"), skip: Skip | None = None
+    ) -> None:
         """`dockerfile` starts at the folder, and may lie outside it."""
         self.folder = folder.resolve()
         self.dockerfile = Path(os.path.normpath(self.folder / dockerfile))
-        self._home = home
+        self._home, self._skip = home, skip
         if self.folder in (Path("/"), Path.home().resolve()) or self.folder.is_relative_to(home.path):
             raise InvalidInput(f"build: {folder} may hold keys. Name a folder with just the agent's files.")
         with readable():
@@ -73,7 +77,7 @@ class BuildContext:
     def _walk(self, prefix: str) -> Iterator[str]:
         for entry in sorted(os.scandir(self.folder / prefix), key=lambda entry: entry.name):
             path = prefix + entry.name
-            if is_dotenv(entry.name) or Path(entry.path) == self._home.path:
+            if is_dotenv(entry.name) or Path(entry.path) == self._home.path or (self._skip and self._skip(entry.name)):
                 continue
             folder = entry.is_dir(follow_symlinks=False)
             kept = path in _ALWAYS_SENT or not self._rules.ignores(path)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from stockade.building.context import BuildContext
+from stockade.building.context import BuildContext, Skip
 from stockade.exchange import Exchange
 from stockade.home import Home
 from stockade.text_file import read_text
@@ -24,9 +24,10 @@ def build_folder(
     dockerfile: Path = Path("Dockerfile"),
     args: Mapping[str, str] | None = None,
     target: str | None = None,
+    skip: Skip | None = None,
 ) -> str:
     """The image's reference. Raises InvalidInput if the build fails, and NotFound for a missing base image."""
-    context = BuildContext(folder, home, dockerfile)
+    context = BuildContext(folder, home, dockerfile, skip)
     path = os.path.relpath(context.dockerfile, context.folder)
     # The supervisor adds the Dockerfile to the archive: in its own place, if COPY may take it and it is no link.
     placed = context.offers(path) and not context.dockerfile.is_symlink()

@@ -3,9 +3,11 @@
 import asyncio
 import contextlib
 import errno
-from collections.abc import Iterator
-from pathlib import Path
-from typing import ClassVar, Literal, overload
+import logging
+import re
+import shlex
+from collections.abc import AsyncIterator
+from typing import Any, ClassVar, Literal, overload
 
 from inspect_ai.util import (
     ExecResult,
@@ -22,23 +24,27 @@ from inspect_ai.util import (
 
 from stockade import aio, connection, errors
 from stockade.home import Home
+from stockade.integrations.compose.project import ROOT_REMEDY
+from stockade.integrations.inspect_config import DOCKER_FILES, SPEC_FILE, describe
+from stockade.integrations.inspect_launch import Launcher, task_folder
 from stockade.outcomes import Outcome, State
-from stockade.resolve import load_spec
 from stockade.results import Result
 from stockade.sandbox import OWNER, Sandbox
 from stockade.spec import SandboxSpec
 
+log = logging.getLogger("stockade")
 TASK_LABEL = "inspect.task"
-_AGENT = (None, "agent", "1000")
-_CAPACITY_WAIT = "10m"
 _CANNOT_EXECUTE = 126
 _CANNOT_ENTER = "Cannot enter "
+_NO_USER = "There is no user"
+_WANTS_ROOT = re.compile(r"Read-only file system|are you root|must be (run as )?root|superuser privilege|^sudo: ", re.M)
 
 
 @sandboxenv(name="stockade")
 class StockadeEnvironment(SandboxEnvironment):
     _open: ClassVar[dict[aio.Sandbox, SandboxEnvironmentConfigType | None]] = {}
     """With its configuration, which is how Inspect says whose leftovers to clean up."""
+    _launcher: ClassVar[Launcher] = Launcher()
 
     def __init__(self, box: aio.Sandbox) -> None:
         super().__init__()
@@ -46,22 +52,32 @@ class StockadeEnvironment(SandboxEnvironment):
 
     @classmethod
     def config_files(cls) -> list[str]:
-        return ["stockade.yaml"]
+        return [SPEC_FILE, *DOCKER_FILES]
+
+    @classmethod
+    def config_deserialize(cls, config: dict[str, Any]) -> SandboxSpec:
+        """A log spells out every default, and those must not come to override a Compose file."""
+        return SandboxSpec.parse(SandboxSpec.parse(config).model_dump(exclude_defaults=True))
 
     @classmethod
     async def task_init(cls, task_name: str, config: SandboxEnvironmentConfigType | None) -> None:
-        """A mistake in the spec ends the task once, instead of failing each sample."""
-        _spec(config)
+        """A mistake in a file, or a failed build, ends the task once, instead of failing each sample."""
+        cls._launcher.begin()
+        try:
+            if source := describe(config, None, None).source:
+                await cls._launcher.build(source)
+        except BaseException:
+            cls._launcher.end()
+            raise
 
     @classmethod
     async def sample_init(
         cls, task_name: str, config: SandboxEnvironmentConfigType | None, metadata: dict[str, str]
     ) -> dict[str, SandboxEnvironment]:
-        spec, base = _spec(config)
-        labels = {**spec.labels, TASK_LABEL: task_name}
-        box = await aio.Sandbox.create(spec, labels=labels, base=base, wait=_CAPACITY_WAIT)
+        described = describe(config, task_folder(), metadata)
+        box = await cls._launcher.launch(described, {TASK_LABEL: task_name})
         cls._open[box] = config
-        return {"default": cls(box)}
+        return {described.project.service_name if described.project else "default": cls(box)}
 
     @classmethod
     async def sample_cleanup(
@@ -78,6 +94,7 @@ class StockadeEnvironment(SandboxEnvironment):
 
     @classmethod
     async def task_cleanup(cls, task_name: str, config: SandboxEnvironmentConfigType | None, cleanup: bool) -> None:
+        cls._launcher.end()
         left = [box for box, its_config in cls._open.items() if its_config == config]
         for box in left:
             del cls._open[box]
@@ -105,21 +122,25 @@ class StockadeEnvironment(SandboxEnvironment):
         timeout_retry: bool = True,
         concurrency: bool = True,
     ) -> ExecResult[str]:
-        _check_user(user)
         limit = SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE
         try:
-            result = await self.box.exec(cmd, stdin=input, cwd=cwd, env=env, timeout=timeout or None, max_output=limit)
+            result = await self.box.exec(
+                cmd, stdin=input, cwd=cwd, env=env, user=user or None, timeout=timeout or None, max_output=limit
+            )
+        except errors.Refused as error:
+            raise _about_user(error, user) or error from None
         except errors.InvalidInput as error:
             # A model can write a command that is too long or holds a NUL. That must not end its sample.
             return ExecResult(False, _CANNOT_EXECUTE, "", str(error))
         _raise_if_not_the_commands(result, cmd)
+        if result.exit_code and result.profile == "strict" and _WANTS_ROOT.search(result.stderr):
+            log.warning(f"A command failed that seems to need root, or a writable image. {ROOT_REMEDY}")
         stderr = "\n".join(filter(None, (result.stderr, result.reason)))
         return ExecResult(result.ok, result.exit_code, result.stdout, stderr)
 
     async def write_file(self, file: str, contents: str | bytes, *, user: str | None = None) -> None:
-        _check_user(user)
-        with _in_inspects_terms():
-            await self.box.write_file(file, contents)
+        async with self._in_inspects_terms(user):
+            await self.box.write_file(file, contents, user=user)
 
     @overload
     async def read_file(self, file: str, text: Literal[True] = True, *, user: str | None = None) -> str: ...
@@ -128,40 +149,58 @@ class StockadeEnvironment(SandboxEnvironment):
     async def read_file(self, file: str, text: Literal[False], *, user: str | None = None) -> bytes: ...
 
     async def read_file(self, file: str, text: bool = True, *, user: str | None = None) -> str | bytes:
-        _check_user(user)
-        with _in_inspects_terms():
-            data = await self.box.read_file(file, max_bytes=SandboxEnvironmentLimits.MAX_READ_FILE_SIZE)
+        async with self._in_inspects_terms(user):
+            data = await self.box.read_file(file, max_bytes=SandboxEnvironmentLimits.MAX_READ_FILE_SIZE, user=user)
         return data.decode() if text else data
 
     async def connection(self, *, user: str | None = None) -> SandboxConnection:
-        _check_user(user)
         try:
             info = await self.box.info()
         except errors.StockadeError as error:
             raise ConnectionError(str(error)) from error
         if info.state is not State.RUNNING:
             raise ConnectionError(f"The sandbox {info.name} is {info.state}.")
-        command = f"stockade exec {info.name} -it -- bash"
+        if user:
+            # Raises for a user that the sandbox does not have.
+            await self.exec(["true"], user=user)
+        command = shlex.join(["stockade", "exec", info.name, *(["--user", user] if user else []), "-it", "--", "bash"])
         return SandboxConnection(type="stockade", command=command, container=info.container)
 
+    @contextlib.asynccontextmanager
+    async def _in_inspects_terms(self, user: str | None) -> AsyncIterator[None]:
+        """Inspect shows some kinds of error to the model, and ends the sample on any other."""
+        if user == "":
+            raise SandboxUserUnsupportedError("The user's name is empty.")
+        try:
+            yield
+        except errors.Refused as error:
+            raise _about_user(error, user) or error from None
+        except (errors.Unavailable, errors.NotFound, errors.Conflict) as error:
+            kind = SandboxUserUnsupportedError if str(error).startswith(_NO_USER) else SandboxUnavailableError
+            raise kind(str(error)) from error
+        except OSError as error:
+            if error.errno == errno.EFBIG:
+                raise OutputLimitExceededError(SandboxEnvironmentLimits.MAX_READ_FILE_SIZE_STR, None) from error
+            if error.errno not in (errno.EROFS, errno.EACCES, errno.EPERM):
+                raise
+            row = await asyncio.to_thread(connection.call, "GET", f"/v1/sandboxes/{self.box.name}")
+            remedy = f" under the strict profile. {ROOT_REMEDY}" if row["profile"] == "strict" else ""
+            raise PermissionError(error.errno, f"{error.strerror}{remedy}".rstrip("."), error.filename) from error
 
-def _spec(config: SandboxEnvironmentConfigType | None) -> tuple[SandboxSpec, Path]:
-    if isinstance(config, str):
-        return load_spec(config), Path(config).parent
-    if config is None:
-        return SandboxSpec(), Path()
-    raise errors.InvalidInput(f"The stockade sandbox takes the path of a spec file, not {type(config).__name__}.")
 
-
-def _check_user(user: str | None) -> None:
-    if user not in _AGENT:
-        raise SandboxUserUnsupportedError(f"A Stockade sandbox has only the user agent (1000), not {user}.")
+def _about_user(error: errors.Refused, user: str | None) -> SandboxUserUnsupportedError | None:
+    is_about_user = user and "`profile: root`" in str(error)
+    return (
+        SandboxUserUnsupportedError(f"The strict profile has no user {user}. {ROOT_REMEDY}") if is_about_user else None
+    )
 
 
 def _raise_if_not_the_commands(result: Result, cmd: list[str]) -> None:
     output = result.stdout + result.stderr
     if result.timed_out:
         raise SandboxTimeoutError(str(result.reason), output, reason="command")
+    if result.outcome is Outcome.ERROR and str(result.reason).startswith(_NO_USER):
+        raise SandboxUserUnsupportedError(result.reason)
     if result.outcome is Outcome.ERROR and not str(result.reason).startswith(_CANNOT_ENTER):
         raise SandboxUnavailableError(result.reason)
     if result.truncated:
@@ -169,18 +208,3 @@ def _raise_if_not_the_commands(result: Result, cmd: list[str]) -> None:
     # The shell that starts the command says this. A script's own 126 names another program, and stays a result.
     if result.exit_code == _CANNOT_EXECUTE and result.stderr.endswith(f" {cmd[0]}: Permission denied\n"):
         raise PermissionError(errno.EACCES, "Permission denied", cmd[0])
-
-
-@contextlib.contextmanager
-def _in_inspects_terms() -> Iterator[None]:
-    """Inspect shows some kinds of error to the model, and ends the sample on any other."""
-    try:
-        yield
-    except (errors.Unavailable, errors.NotFound, errors.Conflict) as error:
-        raise SandboxUnavailableError(str(error)) from error
-    except OSError as error:
-        if error.errno == errno.EFBIG:
-            raise OutputLimitExceededError(SandboxEnvironmentLimits.MAX_READ_FILE_SIZE_STR, None) from error
-        if error.errno == errno.EROFS:
-            raise PermissionError(error.errno, error.strerror, error.filename) from error
-        raise

@@ -1,0 +1,1 @@
+"""Compose files of one service, as descriptions of a sandbox."""
