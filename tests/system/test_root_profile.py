@@ -57,6 +57,18 @@ def test_other_users_and_their_files(box):
     assert box.exec(["id"], user="nobody-here").reason.startswith("There is no user nobody-here")
 
 
+def test_a_file_that_nobody_may_touch_takes_naming_root(box):
+    box.write_file("sealed", "old", mode=0)
+    for attempt in (
+        lambda **user: box.write_file("sealed", "new", **user),
+        lambda **user: box.read_file("sealed", **user),
+    ):
+        with pytest.raises(PermissionError, match="names the user root"):
+            attempt()
+        attempt(user="root")
+    assert sh(box, "cat sealed") == "new"
+
+
 def test_sudo_and_a_login_keep_the_way_to_the_gate(box):
     proxy = sh(box, "echo $https_proxy")
     result = box.exec(["sh", "-ec", "sudo printenv https_proxy; su - alice -c 'printenv https_proxy'"], timeout=60)

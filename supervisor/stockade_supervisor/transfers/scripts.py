@@ -8,13 +8,17 @@ from typing import NamedTuple
 READY = b"\x06"
 """Printed once the tools are found. Until then no input is sent, so a helper container can still take over."""
 
+FORBIDDEN = "Permission denied by its mode, unless the call names the user root"
+"""A file that nobody may read, or nobody may write, gives the same answer under both profiles."""
+
 _OPENING = r"""
 PATH=/usr/bin:/bin:$PATH; export LC_ALL=C; unset TAR_OPTIONS CDPATH
 for tool in TOOLS; do command -v $tool >/dev/null || exit 127; done
 printf '\006'
 fail() { echo ": $1" >&2; exit 2; }
 case $1 in "~"|"~/"*) p=${HOME:-/}${1#?};; *) p=$1;; esac
-"""
+heed() { [ -z "$2" ] || [ ! -f "$p" ] || case $(stat -L -c %A "$p") in *$1*) ;; *) fail 'FORBIDDEN';; esac; }
+""".replace("FORBIDDEN", FORBIDDEN)
 # A pipe would wait for ever, and a device need never end.
 _REGULAR = r"""
 [ ! -d "$p" ] || fail 'Is a directory'
@@ -26,8 +30,9 @@ parent=${p%/*}/.
 draft=$parent/$2
 """
 
-# PATH OFFSET+1 LENGTH
+# PATH OFFSET+1 LENGTH HEED
 _READ = rf"""{_REGULAR}
+heed r "$4"
 [ $2 = 1 ] && exec head -c $3 "$p"
 head -c 1 "$p" >/dev/null && tail -c +$2 "$p" 2>/dev/null | head -c $3
 """
@@ -48,13 +53,14 @@ if [ -x "$p" ]; then printf x; else printf f; fi
 exec cat "$p"
 """
 
-# PATH DRAFT NAME SIZE MODE. Input also ends when the supervisor dies, so only the size shows that it is whole.
+# PATH DRAFT NAME SIZE MODE HEED. Input also ends when the supervisor dies, so only the size shows that it is whole.
 _WRITE = rf"""
 if [ -n "$3" ]; then case $p in */) p=$p$3;; *) [ ! -d "$p" ] || p=$p/$3;; esac; fi
 case $p in */|*/.|*/..) fail 'Is a directory';; esac
 {_REGULAR}
 if [ -L "$p" ]; then p=$(readlink -f "$p" && echo .) || fail 'No such file or directory'; p=${{p%??}}; fi
 mode=$5
+heed w "$6"
 if [ -e "$p" ]; then [ -w "$p" ] || fail 'Permission denied'; [ -n "$mode" ] || mode=$(stat -c %a "$p"); fi
 {_PARENT}
 trap '[ ! -e "$draft" ] || rm -f "$draft"' EXIT
@@ -100,7 +106,7 @@ def _script(tools: str, body: str) -> str:
 
 
 SCRIPTS = {
-    "read": Script(_script("head tail", _READ)),
+    "read": Script(_script("head stat tail", _READ)),
     "list": Script(_script("find stat", _LIST)),
     "pack": Script(_script("cat head stat tar", _PACK)),
     "write": Script(_script("cat chmod mkdir mv readlink rm stat", _WRITE), writes=True),

@@ -22,7 +22,7 @@ from stockade_supervisor.commands.progress import Progress, new_id
 from stockade_supervisor.services import Services
 from stockade_supervisor.tasks import cancel
 from stockade_supervisor.transfers.relay import Relay
-from stockade_supervisor.transfers.scripts import SCRIPTS
+from stockade_supervisor.transfers.scripts import FORBIDDEN, SCRIPTS
 from stockade_supervisor.transfers.volume import kept_volumes, run_on_volume
 
 _NO_TOOLS = (126, 127)
@@ -31,6 +31,7 @@ _Count = Annotated[int, Field(strict=True, ge=0, lt=1 << 62)]
 _ERRORS = {
     "No such file or directory": errno.ENOENT,
     "Permission denied": errno.EACCES,
+    FORBIDDEN: errno.EACCES,
     "Operation not permitted": errno.EPERM,
     "Is a directory": errno.EISDIR,
     "Not a directory": errno.ENOTDIR,
@@ -78,7 +79,8 @@ class Transfer:
             details = [f".stockade-{new_id()}", request.name, str(request.size), mode]
         else:
             details = [str(request.offset + 1), str(request.length)]
-        self._argv = ("/bin/sh", "-c", self._script.text, "sh", self._path, *details)
+        heeds_mode = record.spec.profile == "root" and not (request.user or request.name)
+        self._argv = ("/bin/sh", "-c", self._script.text, "sh", self._path, *details, "1" if heeds_mode else "")
         self._size = 0
 
     async def carry_out(self, caller: Channel) -> dict[str, Any]:
