@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import threading
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -22,7 +23,7 @@ def make_folder(folder: Path, mode: int) -> None:
 
 def replace_file(file: Path, text: str) -> None:
     """A reader sees the old text or the new, whole. Readable by all: a private parent folder guards it."""
-    draft = file.with_name(f".{file.name}.new")
+    draft = file.with_name(f".{file.name}.{threading.get_native_id()}.new")
     try:
         with draft.open("w") as out:
             os.fchmod(out.fileno(), 0o644)

@@ -34,7 +34,7 @@ class Services:
         """Names of containers that belong to a command under way or to the pool, and so are no strays."""
         self.run_claims: dict[str, Claim] = {}
         """The claims of runs that have a gate."""
-        self.surveys: dict[str, Image] = {}
+        self.known_images: dict[str, Image] = {}
         """The images that have been looked into, by id."""
 
     @property

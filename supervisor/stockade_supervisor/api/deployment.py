@@ -10,9 +10,9 @@ from stockade.plan import Image
 from stockade.plan.sandbox import has_timer
 from stockade.spec import SandboxSpec, check_name
 from stockade_supervisor.api.requests import Body, actor_of, body_of, name_of, services_of
+from stockade_supervisor.image_contents import with_contents
 from stockade_supervisor.sandboxes import admission, claims, preflight
 from stockade_supervisor.sandboxes.rows import row
-from stockade_supervisor.survey import surveyed
 from stockade_supervisor.verify import weaknesses
 
 routes = web.RouteTableDef()
@@ -41,7 +41,7 @@ async def images(request: web.Request) -> web.Response:
         reference = named or services.library.reference(role)
         image = await services.engine.images.inspect(reference)
         if image and role == "agent":
-            image = await surveyed(services, image)
+            image = await with_contents(services, image)
         answer |= {role: image and dataclasses.asdict(image), f"{role}_reference": reference}
     return web.json_response(answer)
 

@@ -36,7 +36,7 @@ async def fall_back(services: Services, spec: RunSpec, channel: Channel, progres
     _check_permitted(services, spec, why)
     unless_cancelled(channel)
     # Waiting for Docker can have taken seconds, so the paths are looked at again.
-    place, _ = workplace.survey(services, spec, channel.actor.homes)
+    place, _ = await workplace.survey(services, spec, channel.actor.homes)
     progress.isolation = Isolation.NONE if spec.fallback == "host" else Isolation.BUBBLEWRAP
     warning = f"{_WARNINGS[spec.fallback]} {why}"
     services.journal.record(

@@ -39,7 +39,7 @@ class Road:
     async def take(self, command: Command, channel: Channel) -> dict[str, Any]:
         """Return the result, less its output. Only a caller's mistake raises."""
         services, progress = self._services, Progress()
-        place = self._check(command, channel, progress)
+        place = await self._check(command, channel, progress)
         command = dataclasses.replace(command, profile=self._profile(command))
         progress.facts = {"actor": channel.actor.name, "sandbox": command.sandbox, "run": progress.id}
         progress.facts |= command.recorded(services.vault.known())
@@ -52,7 +52,7 @@ class Road:
                 if cleared:
                     progress.facts["approval_id"] = cleared.id
                     # The workspace may have changed while the command waited.
-                    place = self._check(command, channel, progress)
+                    place = await self._check(command, channel, progress)
                 progress.note_under_way(services.journal)
                 began = time.monotonic()
                 ending = await self._execute(command, place, channel, progress)
@@ -86,13 +86,13 @@ class Road:
         terms = self._services.records.require(str(command.sandbox)).admitted
         return terms.spec.profile if terms else "strict"
 
-    def _check(self, command: Command, channel: Channel, progress: Progress) -> Workplace:
+    async def _check(self, command: Command, channel: Channel, progress: Progress) -> Workplace:
         """Raises for a caller's mistake. An exec has an empty workplace."""
         if not isinstance(command.spec, RunSpec):
             record = self._services.records.require(str(command.sandbox))
             check_user(record, command.spec.user)
             return Workplace()
-        place, progress.warnings = workplace.survey(self._services, command.spec, channel.actor.homes)
+        place, progress.warnings = await workplace.survey(self._services, command.spec, channel.actor.homes)
         return place
 
     async def _execute(self, command: Command, place: Workplace, channel: Channel, progress: Progress) -> Ending:

@@ -23,9 +23,9 @@ from stockade_supervisor.commands.run_gate import run_gate
 from stockade_supervisor.commands.run_process import RunProcess
 from stockade_supervisor.commands.shim import NoShell
 from stockade_supervisor.files import write_missing
+from stockade_supervisor.image_contents import with_contents
 from stockade_supervisor.sandboxes.claims import RUN_PREFIX
 from stockade_supervisor.services import Services
-from stockade_supervisor.survey import surveyed
 
 _ATTEMPTS = 4
 # The guard takes up to two PIDs, which a tighter limit cannot spare.
@@ -43,7 +43,7 @@ class Runs:
     async def execute(self, spec: RunSpec, place: Workplace, channel: Channel, progress: Progress) -> Ending:
         services = self._services
         try:
-            image = await surveyed(services, await services.library.agent(spec.image, channel.notice))
+            image = await with_contents(services, await services.library.agent(spec.image, channel.notice))
             host = await services.engine.host()
         except EngineUnavailable as error:
             # Only here, where the command has certainly not begun.
@@ -64,14 +64,14 @@ class Runs:
     async def _run(
         self, spec: RunSpec, place: Workplace, image: Image, inner: Network | None, channel: Channel, progress: Progress
     ) -> Ending:
-        for _ in range(_ATTEMPTS):
+        for _attempt in range(_ATTEMPTS):
             planned = await self._plan(spec, place, image, inner, channel, progress)
             try:
                 process = await self._begin(spec, place, planned, channel, progress)
             except NoShell:
                 self._without_shell.add(image.id)
             except Moved:
-                place = workplace.survey(self._services, spec, channel.actor.homes)[0]
+                place, _ = await workplace.survey(self._services, spec, channel.actor.homes)
             else:
                 with contextlib.closing(process):
                     return await supervise(process, channel, spec.timeout, stdin=spec.stdin)

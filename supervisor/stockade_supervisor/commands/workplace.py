@@ -1,5 +1,6 @@
 """Works out what a run sees of the host: its workspace, the protected paths in it, and its mounts."""
 
+import asyncio
 import functools
 import os
 import sys
@@ -38,8 +39,15 @@ def identity_folder(services: Services, uid: int, gid: int) -> Path:
     return folder
 
 
-def survey(services: Services, spec: RunSpec, homes: tuple[str, ...]) -> tuple[Workplace, list[str]]:
+async def survey(services: Services, spec: RunSpec, homes: tuple[str, ...]) -> tuple[Workplace, list[str]]:
     """Return the place and any warnings. Raises for a path that is missing or refused."""
+    if spec.workspace is None:
+        return _survey(services, spec, homes)
+    # A repository can keep git busy, and must not hold up other commands' timeouts.
+    return await asyncio.to_thread(_survey, services, spec, homes)
+
+
+def _survey(services: Services, spec: RunSpec, homes: tuple[str, ...]) -> tuple[Workplace, list[str]]:
     check = functools.partial(services.mount_rules.check, homes=homes)
     mounts = {m.target: check(m.source, "mount") for m in spec.mounts if not m.optional or os.path.exists(m.source)}
     root = None if spec.workspace is None else check(spec.workspace, "workspace")

@@ -9,12 +9,12 @@ from stockade.errors import Conflict, InvalidInput, NoCapacity, Unavailable
 from stockade.plan import docker_name
 from stockade.spec import check_name
 from stockade_supervisor.actors import Actor
+from stockade_supervisor.image_contents import with_contents
 from stockade_supervisor.sandboxes import claims, first_moments, gate_files, preflight, quota
 from stockade_supervisor.sandboxes.admission import Request, shown_spec, started
 from stockade_supervisor.sandboxes.converge import converge
 from stockade_supervisor.sandboxes.records import ON_DEMAND, Note, Record, Terms
 from stockade_supervisor.services import Services
-from stockade_supervisor.survey import surveyed
 
 
 async def create(
@@ -33,7 +33,7 @@ async def create(
         if name:
             await _check_unused(services, chosen)
         await preflight.check_spec(services, chosen, request.spec, actor)
-        image = await surveyed(services, await services.library.agent(request.spec.image))
+        image = await with_contents(services, await services.library.agent(request.spec.image))
         terms = request.terms(await services.library.gate(), image)
         record = await _reserve(services, chosen, terms, wait, gone)
         try:

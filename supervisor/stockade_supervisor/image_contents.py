@@ -26,11 +26,11 @@ class _Account(NamedTuple):
     home: str
 
 
-async def surveyed(services: Services, image: Image) -> Image:
+async def with_contents(services: Services, image: Image) -> Image:
     """The image with its `contents`. Nothing of it is run, and each is looked into once."""
     if image.reference == services.library.reference("agent"):
         return dataclasses.replace(image, contents=OWN_CONTENTS)
-    known = services.surveys
+    known = services.known_images
     if image.id not in known:
         async with services.records.lock(image.id):
             if image.id not in known:
