@@ -194,9 +194,9 @@ class Sandbox(pulumi.ComponentResource):
         def announce(notices: list[str] | None, admitted_at: float) -> None:
             for notice in (notices or ()) if admitted_at >= began else standing(sandbox.name):
                 pulumi.log.warn(notice, self)
-            # Not raised: that would cut short the other sandboxes of the stack.
+            # Pulumi still finishes every resource that is declared, so the other sandboxes are deployed.
             if not pulumi.runtime.is_dry_run() and (account := failure(sandbox.name)):
-                pulumi.log.error(f"Sandbox {sandbox.name}: {account}", self)
+                raise pulumi.RunError(f"Sandbox {sandbox.name}: {account}")
 
         _when(announce, lease.notices, lease.admitted_at)
         return lease

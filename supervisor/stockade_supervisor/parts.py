@@ -1,6 +1,7 @@
 """The supervisor's working parts, wired together."""
 
 from stockade_supervisor.commands.road import Road
+from stockade_supervisor.images.builder import Builder
 from stockade_supervisor.sandboxes.reconciler import Reconciler
 from stockade_supervisor.sandboxes.watcher import Watcher
 from stockade_supervisor.services import Services
@@ -10,6 +11,7 @@ from stockade_supervisor.usage import Sampler
 class Parts:
     def __init__(self, services: Services) -> None:
         self.services = services
+        self.builder = Builder(services.engine, services.library, services.home)
         self.usage = Sampler(services)
         self.reconciler = Reconciler(services)
         self.road = Road(services, self.reconciler.busy)

@@ -40,6 +40,7 @@ def test_json_has_every_key_and_stderr_has_the_reason_once(shared):
         "truncated": True,
         "timed_out": True,
         "signal": "SIGKILL",
+        "profile": "strict",
         "sandboxed": True,
         "isolation": "docker",
         "warning": None,

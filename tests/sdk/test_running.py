@@ -21,7 +21,7 @@ from stockade.run_spec import RunSpec
 from tests.support.site import eventually
 
 KEYS = {"outcome", "exit_code", "stdout", "stderr", "truncated", "duration_ms", "timed_out", "signal"}
-KEYS |= {"sandboxed", "isolation", "warning", "reason", "approval_id"}
+KEYS |= {"sandboxed", "isolation", "profile", "warning", "reason", "approval_id"}
 HANG = ["sh", "-c", "echo started; sleep 120"]
 
 
@@ -47,7 +47,7 @@ def test_every_public_name_loads():
 
 def test_the_typed_keywords_cover_the_specs():
     assert set(RunSpec.model_fields) - set(RunOptions.__annotations__) == {"argv"}
-    assert set(stockade.SandboxSpec.model_fields) ^ set(SpecKeys.__annotations__) == {"build"}
+    assert set(stockade.SandboxSpec.model_fields) == set(SpecKeys.__annotations__)
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ def test_it_goes_with_its_data_even_after_an_exception(shared, monkeypatch):
     spec = SandboxSpec(ttl="5m", env={"A": "spec"}, pass_env=["PASSED"])
     with pytest.raises(ZeroDivisionError), Sandbox.create(spec, name=unique(), env={"A": "keyword"}) as box:
         assert box.exec(["printenv", "A", "PASSED"]).stdout == "keyword\nfrom here\n"
-        assert len(objects(shared, box.name)) == 3
+        assert len(objects(shared, box.name)) == 4
         with pytest.raises(stockade.Conflict):
             Sandbox.create(name=box.name)
         raise ZeroDivisionError

@@ -73,7 +73,10 @@ def test_inspect_shows_the_agents_limits_and_its_one_network(row):
     assert host["PidMode"] == f"container:{inspect(row['gate'])['Id']}"
     assert list(agent["NetworkSettings"]["Networks"]) == [row["network"]]
     assert (network["Internal"], network["EnableIPv6"], len(network["Containers"])) == (True, False, 2)
-    assert [mount["Destination"] for mount in agent["Mounts"] if mount["RW"]] == ["/data"]
+    assert {mount["Destination"]: mount["Type"] for mount in agent["Mounts"] if mount["RW"]} == {
+        "/data": "volume",
+        "/home/agent": "volume",
+    }
 
 
 def test_the_kernel_shows_it_inside(sh):
@@ -94,9 +97,9 @@ def test_orphans_are_reaped(sh):
 
 def test_it_can_write_only_to_its_data_home_and_temporary_folders(shared, row, sh):
     found = shared.exec(row["name"], "python3", "-c", WRITABLE, timeout=120).stdout.split()
-    assert set(found) == {"/data", "/home/agent", "/tmp", "/dev/shm", "/dev/mqueue"}
+    assert set(found) == {"/data", "/home/agent", "/tmp", "/var/tmp", "/dev/shm", "/dev/mqueue"}
     assert sh('touch /data/a "$HOME/a" /tmp/a').exit_code == 0
-    assert "Read-only file system" in sh("touch /var/tmp/a").stderr
+    assert "Read-only file system" in sh("touch /var/a").stderr
 
 
 def test_ordinary_tools_work(sh):

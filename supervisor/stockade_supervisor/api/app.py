@@ -10,7 +10,6 @@ from aiohttp.typedefs import Handler
 from stockade import errors, wire
 from stockade_supervisor.api import builds, checks, commands, deployment, files, reports, sandboxes
 from stockade_supervisor.api.requests import PARTS, SERVING, Serving, services_of
-from stockade_supervisor.images.builder import Builder
 from stockade_supervisor.parts import Parts
 
 log = structlog.get_logger()
@@ -21,7 +20,6 @@ _FOR_ANY_ENGINE = ("/v1/status", "/v1/stop", "/v1/events", "/v1/check", "/v1/app
 def application(parts: Parts, serving: Serving) -> web.Application:
     app = web.Application(middlewares=[_answer], client_max_size=wire.MAX_REQUEST_BYTES)
     app[PARTS], app[SERVING] = parts, serving
-    app[builds.BUILDER] = Builder(parts.services.engine, parts.services.library, parts.services.home)
     for module in (builds, checks, commands, deployment, files, reports, sandboxes):
         app.add_routes(module.routes)
     return app

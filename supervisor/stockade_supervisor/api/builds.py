@@ -9,14 +9,13 @@ from aiohttp import web
 from stockade.errors import Unavailable
 from stockade.wire import Frame
 from stockade_supervisor.api.channel import HttpChannel
-from stockade_supervisor.api.requests import Body
+from stockade_supervisor.api.requests import PARTS, Body
 from stockade_supervisor.commands.process import cancel_when_gone, until_done_or_cancelled
-from stockade_supervisor.images.builder import Builder, Recipe
+from stockade_supervisor.images.builder import Recipe
 from stockade_supervisor.images.dockerfile import Dockerfile
 from stockade_supervisor.tasks import cancel
 
 routes = web.RouteTableDef()
-BUILDER = web.AppKey("builder", Builder)
 _CALLED_OFF = "The build was cancelled."
 
 
@@ -32,7 +31,9 @@ async def build(request: web.Request) -> web.StreamResponse:
             raise Unavailable(_CALLED_OFF)
 
     async def work(body: Body) -> dict[str, Any]:
-        building = asyncio.create_task(request.app[BUILDER].image(_recipe(body), upload, channel.notice), name="build")
+        building = asyncio.create_task(
+            request.app[PARTS].builder.image(_recipe(body), upload, channel.notice), name="build"
+        )
         watching = asyncio.create_task(cancel_when_gone(channel), name="watch the caller")
         try:
             await until_done_or_cancelled(building, channel)

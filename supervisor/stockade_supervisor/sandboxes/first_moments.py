@@ -6,13 +6,15 @@ import math
 import re
 import time
 
+import psutil
+
 from stockade.errors import StockadeError
 from stockade.outcomes import State
 from stockade.plan.program import is_idle
 from stockade_supervisor.engine import SeenContainer
 from stockade_supervisor.journal.masking import masked, secret_values
 from stockade_supervisor.sandboxes import endings, steps
-from stockade_supervisor.sandboxes.observation import container, is_alive, observe
+from stockade_supervisor.sandboxes.observation import container, observe
 from stockade_supervisor.sandboxes.records import Record
 from stockade_supervisor.services import Services
 
@@ -20,6 +22,7 @@ WATCH_SECONDS = 1.0
 _IDLE_SECONDS = 0.3
 """For a program that only waits. It fails at once or never."""
 _GLANCE_SECONDS = 0.1
+_DOCKER_SECONDS = 5.0
 _LINES, _LAST_BYTES = 10, 64 << 10
 _SHOWN_CHARACTERS = 2000
 _WANTS_ROOT = re.compile(r"permission denied|read-only file system|not permitted|\broot\b|superuser|EACCES|EROFS", re.I)
@@ -32,8 +35,9 @@ async def watch(services: Services, record: Record) -> list[str]:
     if idle and record.terms.agent_image.reference == services.library.reference("agent"):
         return []
     until = min(time.time() + (_IDLE_SECONDS if idle else WATCH_SECONDS), record.deadline - steps.grace(record.spec))
-    while await is_alive(services, record.agent_id):
-        if time.time() >= until:
+    while (seen := await container(services, record.agent_id)) and seen.alive:
+        # Docker hears of a death later than the kernel.
+        if time.time() >= (until if psutil.pid_exists(seen.pid) else until + _DOCKER_SECONDS):
             return []
         await asyncio.sleep(_GLANCE_SECONDS)
     step = steps.step_for(record, await observe(services, record), math.inf)

@@ -36,7 +36,9 @@ def test_arguments_and_variables_arrive_untouched_by_any_shell(run):
     argv, env = json.loads(run("python3", "-c", show, *words, env={"ODD": "$HOME\n'"}).stdout)
     assert argv == words
     assert env["ODD"] == "$HOME\n'"
-    assert set(env) == {"ODD", "HOME", "USER", "LOGNAME", "EMAIL", "PATH", "LANG", "HOSTNAME", "PWD"}
+    thread_counts = {name for name in env if name.endswith(("_THREADS", "PROCS", "_CPU_COUNT", "_WORKERS"))}
+    assert {env[name] for name in thread_counts} == {"1"}
+    assert set(env) - thread_counts == {"ODD", "HOME", "USER", "LOGNAME", "EMAIL", "PATH", "LANG", "HOSTNAME", "PWD"}
 
 
 def test_the_container_is_hardened_and_has_no_network(run):

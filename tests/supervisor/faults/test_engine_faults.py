@@ -76,7 +76,7 @@ def test_a_container_that_an_engines_death_has_wedged_is_replaced(relay, tmp_pat
         wedged, deadline = inspect(getattr(box, role))["Id"], box.deadline
         relay.refusals[f"/containers/{wedged}/start"] = f"task {wedged}: already exists"
         docker("kill", box.gate)
-        box.until("drift.repaired", field="agent.state")
+        box.until("drift.repaired", field="gate.state")
         assert (inspect(wedged), weaknesses(site.row(box.name))) == (None, [])
         assert (box.sh("cat /data/kept"), box.deadline) == ("data", deadline)
 

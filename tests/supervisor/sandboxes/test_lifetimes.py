@@ -118,7 +118,7 @@ def test_the_ttl_runs_on_while_stopped(shared):
 @side_by_side
 def test_an_agent_that_exits_is_reported_with_its_cause(shared, script, code, cause):
     restart = "never" if code else "on-failure"
-    box = on_demand(shared, command=["sh", "-c", script], limits={"memory": "64m"}, restart=restart)
+    box = declared(shared, command=["sh", "-c", script], limits={"memory": "64m"}, restart=restart)
     (event,) = box.until("sandbox.exited")
     assert (event["exit_code"], event["cause"], event["restarting"]) == (code, cause, False)
     assert (box.state, box.cause) == ("stopped", cause)

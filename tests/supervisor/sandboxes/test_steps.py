@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 
 from stockade.outcomes import State
-from stockade.plan import Claim, Image
+from stockade.plan import Claim, Contents, Image
 from stockade.spec import SandboxSpec
 from stockade_supervisor.engine import SeenContainer, SeenNetwork, SeenVolume, render
 from stockade_supervisor.sandboxes import steps
@@ -21,7 +21,11 @@ NEVER = "0001-01-01T00:00:00Z"
 
 def record(spec=(), **changes):
     """Started at 0, with an hour to live."""
-    terms = Terms(SandboxSpec(**{"command": ["agent"], **dict(spec)}), Image("g", "gate"), Image("a", "agent"))
+    terms = Terms(
+        SandboxSpec(**{"command": ["agent"], **dict(spec)}),
+        Image("g", "gate"),
+        Image("a", "agent", contents=Contents("0:0", "/home/agent", {})),
+    )
     facts = {"leased": True, "gate_id": "gate", "agent_id": "agent", "started_at": 0.0, "deadline": 3600.0}
     return Record(CLAIM, admitted=terms, **facts | changes)
 

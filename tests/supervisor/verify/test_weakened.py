@@ -16,6 +16,7 @@ from stockade.engine_address import engine_url
 from stockade.errors import Unavailable
 from stockade_egress import contract
 from stockade_supervisor.engine import render
+from stockade_supervisor.files import replace_file
 from stockade_supervisor.sandboxes import gate_files
 from stockade_supervisor.services import Services
 from stockade_supervisor.verify import canaries, confinement, hearing, verify
@@ -144,8 +145,9 @@ async def test_a_volume_larger_than_its_quota(subject):
     agent = await subject.services.engine.containers.inspect(subject.record.agent_id)
     told = await hearing.hear_witness(subject.services, subject.record, agent)
     assert told.host_status["NSpid"].split()[-1] == told.facts["status"]["Pid"]
-    assert not confinement.disk_limit(dataclasses.replace(told, disk=16 << 20)).ok
-    assert confinement.disk_limit(dataclasses.replace(told, disk=told.facts["data_size"])).ok
+    assert "/data holds" in confinement.disk_limit(dataclasses.replace(told, disk=16 << 20)).detail
+    roomy = confinement.disk_limit(dataclasses.replace(told, disk=told.facts["data_size"]))
+    assert (roomy.ok, roomy.detail) == (False, "/home/agent is on disk, outside the quota")
 
 
 async def test_a_later_deadline_in_the_gates_file(subject):
@@ -203,7 +205,7 @@ def _gate_allowing(record, name):
     sound = contract.GateConfig.from_json(file.read_bytes())
 
     def put(config):
-        gate_files.replace_file(file, config.to_json())
+        replace_file(file, config.to_json())
         eventually(lambda: config.revision in Path(record.claim.folder, "spool", contract.STATUS_FILE).read_text())
 
     put(dataclasses.replace(sound, revision="weakened", allow=(contract.Target(name, 443),)))
@@ -230,5 +232,5 @@ async def test_checks_whose_helper_fails_are_reported_as_not_run(subject, monkey
     await subject.start()
     monkeypatch.setattr(hearing, "run_helper", fail)
     failures = await subject.failures()
-    assert failures == {judge.__name__: "could not run: no room" for judge in confinement.judges(None)}
+    assert failures == {judge.__name__: "could not run: no room" for judge in confinement.judges(subject.record.spec)}
     assert not subject.report.ok
