@@ -58,8 +58,7 @@ def container_arguments(container: Container) -> Arguments:
         ],
         "init": container.init,
         "read_only": container.read_only,
-        "capabilities": {"drops": list(profile.CAP_DROP)}
-        | ({"adds": list(container.cap_add)} if container.cap_add else {}),
+        "capabilities": _capabilities(container.cap_add),
         "shm_size": container.shm and container.shm // MIB,
         "hosts": [{"host": name, "ip": address} for name, address in container.hosts.items()] or None,
         "stdin_open": container.open_stdin or None,
@@ -80,6 +79,11 @@ def hardening() -> Arguments:
         "log_driver": profile.LOG_DRIVER,
         "log_opts": dict(profile.LOG_OPTIONS),
     }
+
+
+def _capabilities(added: tuple[str, ...]) -> Arguments:
+    """Named as the provider reads them back, or each refresh would replace the container."""
+    return {"drops": list(profile.CAP_DROP)} | ({"adds": [f"CAP_{name}" for name in added]} if added else {})
 
 
 def _labels(labels: Mapping[str, str]) -> list[Arguments]:

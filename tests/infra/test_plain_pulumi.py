@@ -117,6 +117,11 @@ def test_an_agent_that_fails_at_once_fails_the_update_and_spares_the_others(spac
     done = pulumi(folder, "up", "--yes", "--skip-preview", check=False)
     assert (bool(done.returncode), "exit code 3" in done.stdout, "last words" in done.stdout) == (True,) * 3, done
     assert (spaced.row(failing)["state"], spaced.row(sound)["state"]) == ("stopped", "running")
+
+    before, sandboxes[failing]["command"] = life(spaced.row(sound)), ["python3"]
+    (folder / "Pulumi.yaml").write_text(yaml.safe_dump(project))
+    pulumi(folder, "up", "--yes", "--skip-preview")
     pulumi(folder, *NO_CHANGES)
+    assert (spaced.row(failing)["state"], life(spaced.row(sound))) == ("running", before)
     pulumi(folder, "destroy", "--yes", "--skip-preview")
     assert leftovers(spaced) == []
