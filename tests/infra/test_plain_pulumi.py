@@ -110,7 +110,8 @@ def test_a_weakened_container_fails_the_update_on_the_users_own_backend(site, tm
 def test_an_agent_that_fails_at_once_fails_the_update_and_spares_the_others(spaced, checkout):
     folder, _ = checkout
     failing, sound = unique(), unique()
-    sandboxes = {failing: {"command": ["sh", "-c", "echo last words; exit 3"]}, sound: {"profile": "root"}}
+    once = "test -e tried && exec sleep infinity; touch tried; echo last words; exit 3"
+    sandboxes = {failing: {"command": ["sh", "-c", once]}, sound: {"profile": "root"}}
     project = yaml.safe_load((folder / "Pulumi.yaml").read_text())
     project["config"]["stockade:sandboxes"]["value"] = sandboxes
     (folder / "Pulumi.yaml").write_text(yaml.safe_dump(project))
@@ -118,8 +119,8 @@ def test_an_agent_that_fails_at_once_fails_the_update_and_spares_the_others(spac
     assert (bool(done.returncode), "exit code 3" in done.stdout, "last words" in done.stdout) == (True,) * 3, done
     assert (spaced.row(failing)["state"], spaced.row(sound)["state"]) == ("stopped", "running")
 
-    before, sandboxes[failing]["command"] = life(spaced.row(sound)), ["python3"]
-    (folder / "Pulumi.yaml").write_text(yaml.safe_dump(project))
+    before = life(spaced.row(sound))
+    spaced.cli("start", failing, check=True)
     pulumi(folder, "up", "--yes", "--skip-preview")
     pulumi(folder, *NO_CHANGES)
     assert (spaced.row(failing)["state"], life(spaced.row(sound))) == ("running", before)
