@@ -6,14 +6,14 @@ import contextlib
 import json
 import tarfile
 from collections.abc import AsyncIterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import aiohttp
 
 from stockade_supervisor.engine.transport import CALL_SECONDS, EngineRefused, Transport
 
 _PAGE = 4096
-_GO_FOLDER_BIT = 1 << 31
+_GO_FOLDER_BIT, _GO_LINK_BIT = 1 << 31, 1 << 27
 _NO_FILES = (tarfile.XHDTYPE, tarfile.XGLTYPE, tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK)
 
 
@@ -29,12 +29,26 @@ class Archives:
 
     async def find(self, ref: str, path: str) -> Found | None:
         with contextlib.suppress(EngineRefused):
-            async with self._open("HEAD", ref, path) as reply:
-                facts = json.loads(base64.b64decode(reply.headers["X-Docker-Container-Path-Stat"]))
-            if (target := facts.get("linkTarget")) and target != path:
-                return await self.find(ref, target)
+            facts = await self._stat(ref, path)
+            # Docker follows a link to its end.
+            if target := facts.get("linkTarget"):
+                path, facts = target, await self._stat(ref, target)
             return Found(path, bool(facts["mode"] & _GO_FOLDER_BIT))
         return None
+
+    async def link(self, ref: str, path: str) -> str | None:
+        """A link's own text, or None if this is no link. Empty where Docker cannot say, as for links in a circle."""
+        try:
+            if not (facts := await self._stat(ref, path))["mode"] & _GO_LINK_BIT:
+                return None
+            async with self._open("GET", ref, path) as reply:
+                async for entry in _entries(reply.content):
+                    # An archive's plain header holds only so much, and only ASCII.
+                    return entry.linkname if len(entry.linkname) == facts["size"] else ""
+        except EngineRefused as error:
+            if error.status == 404:
+                return None
+        return ""
 
     async def read(self, ref: str, path: str, most: int) -> bytes:
         """The start of a file, or nothing if it is none."""
@@ -56,6 +70,10 @@ class Archives:
                     break
                 await _skip(reply.content, entry)
         return max(total, 0)
+
+    async def _stat(self, ref: str, path: str) -> Any:
+        async with self._open("HEAD", ref, path) as reply:
+            return json.loads(base64.b64decode(reply.headers["X-Docker-Container-Path-Stat"]))
 
     def _open(self, method: str, ref: str, path: str) -> contextlib.AbstractAsyncContextManager[aiohttp.ClientResponse]:
         return self._transport.open(

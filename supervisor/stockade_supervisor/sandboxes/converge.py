@@ -15,7 +15,7 @@ from stockade.spec import SandboxSpec
 from stockade_supervisor import handover
 from stockade_supervisor.engine import EngineRefused, SeenContainer, SeenNetwork
 from stockade_supervisor.mount_rules import require_read_only
-from stockade_supervisor.sandboxes import gate_files, quota, volumes
+from stockade_supervisor.sandboxes import gate_files, mount_paths, quota, volumes
 from stockade_supervisor.sandboxes.drift import fixed_differences, lost_volume
 from stockade_supervisor.sandboxes.halting import end_agent
 from stockade_supervisor.sandboxes.observation import Observation, is_alive, observe
@@ -93,6 +93,7 @@ async def _converge_agent(
         await held.enter_async_context(await volumes.readied(services, record, plan, fresh=fresh))
         await gate_files.until_ready(record.claim, revision, lambda: is_alive(services, record.gate_id))
         check_mounts(services, record.spec)
+        await mount_paths.check(services, record, plan)
         if new_ttl:
             now = time.time()
             record = services.records.update(record.name, started_at=now, deadline=now + record.spec.ttl)
