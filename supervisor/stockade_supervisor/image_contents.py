@@ -6,6 +6,7 @@ import re
 from typing import NamedTuple
 
 from stockade.plan import Contents, Image, folders, profile
+from stockade_supervisor.engine.archives import Archives
 from stockade_supervisor.helpers import unstarted
 from stockade_supervisor.services import Services
 
@@ -13,6 +14,8 @@ OWN_CONTENTS = Contents("0:0", profile.AGENT_HOME, {profile.AGENT_HOME: 0})
 """Those of Stockade's own image, which a first run should not have to wait for."""
 
 _TABLE_BYTES = 1 << 20
+# Debian and Ubuntu give root two small files.
+_STOCK_BASHRC, _STOCK_BYTES = "/usr/share/base-files/dot.bashrc", 2 * 4096
 _MOST_WORDS = 8
 _MOST_REMEMBERED = 1024
 # What the passwd entries of system accounts give in place of a home.
@@ -52,7 +55,7 @@ async def look_into(services: Services, image: Image) -> Image:
         rows = (row for row in await table("passwd") if len(row) > 5 and _is_id(*row[2:4]))
         accounts = [_Account(row[0], row[2], row[3], row[5]) for row in rows]
         account = _account(image.user, accounts, await table("group") if ":" in image.user else [])
-        home = _home(image, account, accounts)
+        home = _named_home(image, account, accounts) or await _filled_home(archives, ref)
         contents = Contents(
             owner=f"{account.uid}:{account.gid}",
             home=home,
@@ -80,7 +83,7 @@ def _is_id(*words: str) -> bool:
     return all(re.fullmatch(r"[0-9]{1,10}", word) for word in words)
 
 
-def _home(image: Image, account: _Account, accounts: list[_Account]) -> str:
+def _named_home(image: Image, account: _Account, accounts: list[_Account]) -> str | None:
     """A home that holds the image's work or programs must be the agent's, who could not enter it otherwise."""
     variables = image.variables
     places = [image.workdir, *variables.get("PATH", "").split(":")]
@@ -89,7 +92,15 @@ def _home(image: Image, account: _Account, accounts: list[_Account]) -> str:
     for home in (variables.get("HOME", ""), account.home if account.uid != "0" else "", *used):
         if re.fullmatch(r"/[^/:\n][^:\n]*", home) and not _NO_HOMES.fullmatch(home := posixpath.normpath(home)):
             return home
-    return profile.AGENT_HOME
+    return None if account.uid == "0" else profile.AGENT_HOME
+
+
+async def _filled_home(archives: Archives, ref: str) -> str:
+    """Root's, if the build has put something there and nothing into the agent's."""
+    if await archives.size(ref, profile.AGENT_HOME, 0) or not (size := await archives.size(ref, "/root", _STOCK_BYTES)):
+        return profile.AGENT_HOME
+    found, stock = [await archives.read(ref, path, _TABLE_BYTES) for path in ("/root/.bashrc", _STOCK_BASHRC)]
+    return profile.AGENT_HOME if stock and (found, size) == (stock, _STOCK_BYTES) else "/root"
 
 
 def _relative_words(image: Image) -> list[str]:

@@ -1,6 +1,8 @@
 """Under the strict profile, an image works as its author meant: its program, folders, home and PATH."""
 
 import logging
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +11,7 @@ from stockade import InvalidInput, Refused, Sandbox
 from stockade_supervisor.sandboxes import quota
 from tests.support.boxes import Declared, declared, is_running
 from tests.support.commands import small_image
+from tests.support.deployments import remove_built_images
 from tests.support.images import image_with
 from tests.support.needs import need
 from tests.support.site import docker, eventually, inspect
@@ -126,9 +129,10 @@ def test_a_run_says_which_folder_does_not_fit_its_memory(shared):
             "/home/app",
             False,
         ),
+        (["RUN echo mine >/root/file"], "/root", False),
         (["RUN mkdir /me && echo mine >/me/file", "ENV HOME=/me", "USER root"], "/me", True),
     ],
-    ids=["user", "path", "workdir", "variable"],
+    ids=["user", "path", "workdir", "filled", "variable"],
 )
 def test_the_home_is_the_images_and_another_user_gets_a_notice(shared, caplog, lines, home, notice):
     with caplog.at_level(logging.WARNING), image_with(shared, *lines) as tag, Sandbox.create(image=tag) as box:
@@ -142,7 +146,19 @@ def test_an_entrypoint_runs_before_a_shell_that_waits_and_can_be_replaced(shared
     with image_with(shared, *lines) as tag:
         for spec, mark in (({}, "mark\n"), ({"entrypoint": []}, "")):
             with Sandbox.create(image=tag, **spec) as box:
-                assert sh(box, "sleep 0.5; ls /tmp") == mark
+                assert sh(box, "sleep 0.5; ls /tmp; echo ~") == f"{mark}/home/agent\n"
+
+
+def test_settings_that_docker_tidies_are_no_drift(shared):
+    untidy = ("WORKDIR /testbed//src/../", "VOLUME /srv//state/", 'ENTRYPOINT [""]')
+    with small_image(["sh"]) as base, tempfile.TemporaryDirectory() as folder:
+        Path(folder, "Dockerfile").write_text("\n".join((f"FROM {base}", *untidy, "WORKDIR /testbed/")))
+        try:
+            with Sandbox.create(build=folder) as box:
+                assert sh(box, "pwd; : >new; : >/srv/state/new; : >/home/agent/new") == "/testbed\n"
+                assert verified(shared, box.name)
+        finally:
+            remove_built_images(shared)
 
 
 def test_a_program_named_from_the_root_is_found(shared):

@@ -45,7 +45,7 @@ def proxy_env(inner: Network, given: Mapping[str, str]) -> dict[str, str]:
     lower = {
         "http_proxy": proxy,
         "https_proxy": proxy,
-        "no_proxy": ",".join(dict.fromkeys(filter(None, (*direct, *theirs)))),
+        "no_proxy": ",".join(dict.fromkeys(filter(None, (*direct, "127.0.0.0/8", *theirs)))),
     }
     java = [f"-D{scheme}.proxyHost={gate} -D{scheme}.proxyPort={PROXY_PORT}" for scheme in ("http", "https")]
     java += [f"-Dhttp.nonProxyHosts={'|'.join(direct)}|127.*", given.get("JAVA_TOOL_OPTIONS", "")]

@@ -44,7 +44,7 @@ def files(profile: Profile, contents: Contents, uid: int, gid: int, inner: Netwo
         proxy = proxy_env(inner, {})
         found[_LOGIN] += "".join(f'[ -n "${{{k}-}}" ] || export {k}={shlex.quote(v)}\n' for k, v in proxy.items())
         if contents.has_apt:
-            direct = "".join(f'Acquire::http::Proxy::{host} "DIRECT";\n' for host in proxy["no_proxy"].split(","))
+            direct = "".join(f'Acquire::http::Proxy::{host} "DIRECT";\n' for host in ("localhost", "127.0.0.1"))
             found[_APT] = f'Acquire::http::Proxy "{proxy["http_proxy"]}";\n{direct}'
     return found
 

@@ -1,11 +1,10 @@
 """Decides where an agent can write: which folders, whether on disk or in memory, and how much each holds."""
 
-import posixpath
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from stockade.plan.objects import Contents, Image
-from stockade.plan.profile import AGENT_UID, DATA, WORKSPACE
+from stockade.plan.profile import AGENT_HOME, AGENT_UID, DATA, WORKSPACE
 from stockade.run_spec import RunSpec
 from stockade.spec import SandboxSpec, Tmp
 from stockade.units import MIB, format_size
@@ -35,11 +34,11 @@ def is_within(path: str, folders: Iterable[str]) -> bool:
 
 
 def wanted(image: Image, home: str, *, workdir: bool = True) -> list[str]:
-    """The folders of an image that its author expects to be writable."""
-    found = {home, *(posixpath.normpath(f"/{path.lstrip('/')}") for path in image.volumes)}
-    if workdir and not is_within(start := posixpath.normpath(image.workdir or "/"), found):
-        found.add(start)
-    return sorted(found - {"/"})
+    """The folders of an image that its author expects to be writable. /home/agent is so in every image."""
+    found = {home, AGENT_HOME, *image.volumes}
+    if workdir and not is_within(image.workdir, found):
+        found.add(image.workdir)
+    return sorted(found - {"", "/"})
 
 
 def scratch(size: int, owner: str, *, executable: bool = True, mode: str = "0755") -> str:

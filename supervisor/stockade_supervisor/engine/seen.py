@@ -1,5 +1,6 @@
 """What the engine reports, in Stockade's words, and how that differs from a plan."""
 
+import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -228,15 +229,21 @@ class Host:
         )
 
 
+def _clean(path: str) -> str:
+    return posixpath.normpath(f"/{path.lstrip('/')}")
+
+
 def parse_image(reference: str, data: Json) -> Image:
+    """In the form that Docker gives these settings in a container, or they would look like drift."""
     config = data.get("Config") or {}
+    entrypoint = tuple(config.get("Entrypoint") or ())
     return Image(
         id=data["Id"],
         reference=reference,
-        workdir=config.get("WorkingDir") or "",
-        volumes=tuple(sorted(path.rstrip("/") for path in config.get("Volumes") or ())),
+        workdir=_clean(config["WorkingDir"]) if config.get("WorkingDir") else "",
+        volumes=tuple(sorted(set(map(_clean, config.get("Volumes") or ())))),
         env=tuple(config.get("Env") or ()),
         command=tuple(config.get("Cmd") or ()),
-        entrypoint=tuple(config.get("Entrypoint") or ()),
+        entrypoint=() if entrypoint == ("",) else entrypoint,
         user=config.get("User") or "",
     )

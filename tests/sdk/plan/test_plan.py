@@ -57,7 +57,7 @@ def test_without_a_shell_the_repl_itself_waits():
     ("image", "spec", "folders"),
     [
         ({"workdir": "/"}, {}, []),
-        ({"workdir": "/app/"}, {}, ["/app"]),
+        ({"workdir": "/app"}, {}, ["/app"]),
         ({"workdir": "/home/agent/src"}, {}, []),
         ({"workdir": "/data/src", "volumes": ("/data", "/data/db")}, {}, ["/data/db"]),
         ({"workdir": "/tmp", "volumes": ("/var/tmp", "/sys/fs/cgroup", "/dev/shm")}, {}, []),
