@@ -17,7 +17,7 @@ setup: .venv/.product ## Make .venv with the stockade command, and get Pulumi an
 demo: setup ## Deploy a sandbox, show what it can and cannot do, and clean up
 	@$(BIN)/python -m demo
 
-test: setup .venv/.dev ## Run all tests; those that need Docker are skipped without it
+test: setup .venv/.dev .venv/downloads ## Run all tests; those that need Docker are skipped without it
 	@scripts/system-packages tests
 	$(BIN)/pytest -q -n 3 --dist loadfile $(ARGS)
 
@@ -54,3 +54,9 @@ $(BIN)/pip:
 .venv/.dev .venv/.bench: .venv/.%: .venv/.product
 	$(BIN)/pip install -q -e '.[$*]'
 	@touch $@
+
+# The tests' mock index serves these. The folder appears only when it is whole.
+.venv/downloads: tests/jobs/downloads.txt | $(BIN)/pip
+	@rm -rf $@ $@.part
+	$(BIN)/pip download -q --no-deps -r $< -d $@.part
+	@mv $@.part $@

@@ -1,0 +1,5 @@
+#!/bin/sh
+set -e
+service status start
+touch /run/booted
+exec "$@"
