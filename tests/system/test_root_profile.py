@@ -10,6 +10,7 @@ from stockade import InvalidInput, Refused, Sandbox
 from tests.support.boxes import GATED, Box, is_running
 from tests.support.commands import nap, sleepers
 from tests.support.deployments import life, unused_port, up
+from tests.support.drifts import stray
 from tests.support.images import image_with
 from tests.support.site import docker, eventually, inspect, unique
 
@@ -165,6 +166,19 @@ def test_up_deploys_it_and_can_go_back_to_strict(shared):
     assert (strict["timer"], inspect(row["timer"]), shared.events("drift", sandbox=name)) == (None, None, [])
     shared.cli("down", name, "--purge", check=True)
     assert shared.objects(sandbox=name) + shared.objects("volume", sandbox=name) == []
+
+
+def test_a_failed_change_to_strict_leaves_the_timer_to_pulumi(shared):
+    name, needs_root = unique(), ("--", "sh", "-c", "touch /usr/new && sleep 600")
+    timer = up(shared, name, "--profile=root", *needs_root)["timer"]
+    assert "profile: root" in shared.cli("up", name, *needs_root).stderr
+    orphan = stray(shared, sandbox=unique(), role="agent")
+    eventually(lambda: inspect(orphan) is None)
+    assert (inspect(timer)["State"]["Status"], shared.events("drift", sandbox=name)) == ("exited", [])
+
+    assert up(shared, name, "--profile=root", *needs_root)["state"] == "running"
+    assert shared.call("POST", f"sandboxes/{name}/verify")["ok"]
+    shared.cli("down", name, "--purge", check=True)
 
 
 def test_what_cannot_be_bounded_or_is_forbidden_is_refused(site):

@@ -64,6 +64,9 @@ class Strays:
             return not role.startswith(MONITORING_ROLE)
         if listed.id in (*record.container_ids, *record.declared_ids):
             return False
+        # Pulumi deletes a timer that is no longer needed last of all, and only in an update that succeeds.
+        if listed.name == record.claim.docker_name("timer") and listed.status == "exited" and not record.timer_id:
+            return record.on_demand
         # Pulumi makes its containers under the planned names, and leaves them for the supervisor to start.
         planned = listed.name in map(record.claim.docker_name, ROLES)
         return not (planned and listed.status == "created")
