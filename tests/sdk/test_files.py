@@ -107,6 +107,16 @@ def test_the_usual_errors(box):
             box.read_file(path)
 
 
+def test_a_write_to_the_image_names_the_profile_that_allows_it(box, tree):
+    for write in (lambda: box.write_file("/etc/new", "x"), lambda: box.copy_in(tree, "/tests")):
+        with pytest.raises(OSError, match=r"Read-only file system.*`profile: root`"):
+            write()
+    mounts = [{"source": str(tree), "target": "/given"}]
+    with Sandbox.create(mounts=mounts) as mounted, pytest.raises(OSError, match="Read-only") as raised:
+        mounted.write_file("/given/new", "x")
+    assert "profile" not in raised.value.strerror
+
+
 def test_a_folder_goes_in_and_comes_out(box, tree, tmp_path):
     os.mkfifo(tree / "pipe")
     assert len(box.copy_in(tree).skipped) == 1

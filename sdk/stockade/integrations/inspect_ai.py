@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import errno
 import logging
+import os
 import re
 import shlex
 from collections.abc import AsyncIterator
@@ -185,7 +186,8 @@ class StockadeEnvironment(SandboxEnvironment):
                 raise
             row = await asyncio.to_thread(connection.call, "GET", f"/v1/sandboxes/{self.box.name}")
             remedy = f" under the strict profile. {ROOT_REMEDY}" if row["profile"] == "strict" else ""
-            raise PermissionError(error.errno, f"{error.strerror}{remedy}".rstrip("."), error.filename) from error
+            reason = os.strerror(errno.EROFS) if error.errno == errno.EROFS else error.strerror
+            raise PermissionError(error.errno, f"{reason}{remedy}".rstrip("."), error.filename) from error
 
 
 def _about_user(error: errors.Refused, user: str | None) -> SandboxUserUnsupportedError | None:

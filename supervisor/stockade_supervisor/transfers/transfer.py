@@ -82,6 +82,8 @@ class Transfer:
         heeds_mode = record.spec.profile == "root" and not (request.user or request.name)
         self._argv = ("/bin/sh", "-c", self._script.text, "sh", self._path, *details, "1" if heeds_mode else "")
         self._size = 0
+        mounted = [mount.target for mount in record.spec.mounts]
+        self._root_could_write = agent.read_only and not is_within(posixpath.normpath(self._in_volume), mounted)
 
     async def carry_out(self, caller: Channel) -> dict[str, Any]:
         """Return `errno` and `reason` if the file system refused, and otherwise nothing."""
@@ -93,6 +95,8 @@ class Transfer:
             self._record(caller, str(error))
             raise
         self._record(caller, result.get("reason"))
+        if result.get("errno") == errno.EROFS and self._root_could_write:
+            result["reason"] += ". Use the working folder, the home or /tmp, or `profile: root` for a writable image"
         return result
 
     async def _by_either_route(self, caller: Channel) -> dict[str, Any]:
