@@ -34,7 +34,7 @@ def plan(spec: SandboxSpec, claim: Claim, gate_image: Image, agent_image: Image,
         pids=spec.limits.pids,
         labels={**spec.labels, **claim.labels("agent")},
         env={**spec.env, **passed},
-        workdir=agent_image.workdir or profile.DATA,
+        workdir=working_folder(agent_image),
         mounts=(
             Mount(data.name, profile.DATA, read_only=False, kind="volume"),
             *(Mount(mount.source, mount.target) for mount in spec.mounts),
@@ -89,6 +89,11 @@ def _folder_volume(claim: Claim, image: Image, path: str, options: Mapping[str, 
     """Named for its image, so that another image starts from its own files."""
     digest = hashlib.sha256(repr((image.id, path, sorted(options.items()))).encode()).hexdigest()[:12]
     return Volume(claim.docker_name(f"{FOLDER_ROLE}.{digest}"), options, claim.labels(FOLDER_ROLE))
+
+
+def working_folder(image: Image) -> str:
+    """Where the agent and its commands start."""
+    return image.workdir or profile.DATA
 
 
 def has_timer(spec: SandboxSpec) -> bool:

@@ -137,7 +137,7 @@ class Clearance:
         record = self._services.records.require(str(command.sandbox))
         if not record.admitted:
             return profile.DATA, "standard"
-        folder = posixpath.join(record.plan().agent.workdir, command.spec.cwd or ".")
+        folder = posixpath.join(record.workdir, command.spec.cwd or ".")
         return posixpath.normpath(folder), record.spec.policy
 
     def _reloaded(self, problem: str | None) -> None:

@@ -107,7 +107,7 @@ class Execs:
         services = self._services
         # Docker sizes a terminal only once its process runs, so the command is held until then.
         argv = shim_script.marked(mark(progress.id), spec.argv, held=True) if shell else spec.argv
-        cwd = spec.cwd and str(Path(record.plan().agent.workdir, spec.cwd))
+        cwd = spec.cwd and str(Path(record.workdir, spec.cwd))
         unless_cancelled(channel)
         process = await ExecProcess.running(services, record, argv, spec.env, cwd=cwd, user=spec.user, tty=spec.tty)
         process.command_id = progress.id

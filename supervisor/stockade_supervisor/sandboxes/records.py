@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self
 from stockade.errors import Conflict, NotFound
 from stockade.outcomes import State
 from stockade.plan import Claim, Image, Plan, plan, profile
-from stockade.plan.sandbox import has_timer
+from stockade.plan.sandbox import has_timer, working_folder
 from stockade.spec import SandboxSpec
 from stockade_supervisor.journal import Journal, JournalUnavailable
 from stockade_supervisor.journal.database import RESTORE
@@ -113,6 +113,11 @@ class Record:
         if contents and profile.PROFILES[self.spec.profile].owns_image:
             return contents.owner
         return f"{profile.AGENT_UID}:{profile.AGENT_UID}"
+
+    @property
+    def workdir(self) -> str:
+        """The plan's, without the cost of making a plan for each command."""
+        return working_folder(self.terms.agent_image)
 
     def container_id(self, role: str) -> str | None:
         return {"gate": self.gate_id, "timer": self.timer_id, "agent": self.agent_id}[role]
