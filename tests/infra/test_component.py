@@ -63,6 +63,7 @@ def sandbox(name, tmp_path):
 def monitor(tmp_path, monkeypatch):
     monkeypatch.setenv("STOCKADE_HOME", str(tmp_path))
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/engine.sock")
+    monkeypatch.setattr("stockade_infra.component.failure", lambda name: None)
     recorded = Monitor()
 
     async def program():
@@ -74,6 +75,7 @@ def monitor(tmp_path, monkeypatch):
     # Pulumi keeps its settings in the context, which a thread of its own keeps from other tests.
     with ThreadPoolExecutor(1) as thread:
         thread.submit(asyncio.run, program()).result()
+    assert not (tmp_path / "supervisor.log").exists(), "a supervisor was started, and would outlive the test"
     return recorded
 
 
