@@ -7,6 +7,8 @@ import sys
 from pathlib import Path
 
 import structlog
+from aiohttp.http import HttpProcessingError
+from aiohttp.web import RequestPayloadError
 
 LONGEST_LOG = 10 << 20
 
@@ -27,8 +29,14 @@ def configure() -> None:
     )
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("stockade_supervisor").setLevel(logging.INFO)
+    logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
     # A full disk must not turn a log line into a traceback.
     logging.raiseExceptions = False
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """aiohttp logs a traceback for a request that is not valid HTTP, though its sender has been told."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | RequestPayloadError))
 
 
 def rotate(log: Path) -> None:

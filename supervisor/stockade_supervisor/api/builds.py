@@ -9,7 +9,8 @@ from aiohttp import web
 from stockade.errors import Unavailable
 from stockade.wire import Frame
 from stockade_supervisor.api.channel import HttpChannel
-from stockade_supervisor.api.requests import PARTS, Body
+from stockade_supervisor.api.requests import PARTS
+from stockade_supervisor.api.validation import Asked, String, Strings
 from stockade_supervisor.commands.process import cancel_when_gone, until_done_or_cancelled
 from stockade_supervisor.images.builder import Recipe
 from stockade_supervisor.images.dockerfile import Dockerfile
@@ -17,6 +18,18 @@ from stockade_supervisor.tasks import cancel
 
 routes = web.RouteTableDef()
 _CALLED_OFF = "The build was cancelled."
+
+
+class _Build(Asked):
+    dockerfile: String
+    path: String = ""
+    title: String
+    context: String
+    args: Strings
+    target: String = ""
+
+    def recipe(self) -> Recipe:
+        return Recipe(Dockerfile(self.dockerfile), self.path or None, self.title, self.context, self.args, self.target)
 
 
 @routes.post("/v1/builds")
@@ -30,9 +43,9 @@ async def build(request: web.Request) -> web.StreamResponse:
         if channel.cancelled.done():
             raise Unavailable(_CALLED_OFF)
 
-    async def work(body: Body) -> dict[str, Any]:
+    async def work(body: _Build) -> dict[str, Any]:
         building = asyncio.create_task(
-            request.app[PARTS].builder.image(_recipe(body), upload, channel.notice), name="build"
+            request.app[PARTS].builder.image(body.recipe(), upload, channel.notice), name="build"
         )
         watching = asyncio.create_task(cancel_when_gone(channel), name="watch the caller")
         try:
@@ -43,15 +56,4 @@ async def build(request: web.Request) -> web.StreamResponse:
         finally:
             await cancel(building, watching)
 
-    return await channel.serve(work)
-
-
-def _recipe(body: Body) -> Recipe:
-    return Recipe(
-        dockerfile=Dockerfile(body.typed("dockerfile", str)),
-        path=body.typed("path", str) if body.get("path") else None,
-        title=body.typed("title", str),
-        context=body.typed("context", str),
-        args=body.strings("args"),
-        target=body.typed("target", str) if body.get("target") else "",
-    )
+    return await channel.serve(lambda body: work(_Build.parse(body)))

@@ -1,15 +1,21 @@
 """Routes that a Pulumi program calls: images, preflight, claims, volumes and leases."""
 
 import dataclasses
+from typing import Annotated, Self
 
 from aiohttp import web
+from pydantic import AfterValidator, Field, model_validator
 
 from stockade.errors import InvalidInput
+from stockade.fields import ImageReference, matching, text
+from stockade.mistakes import Mistake, Mistakes
 from stockade.outcomes import State
 from stockade.plan import Image
 from stockade.plan.sandbox import has_timer
-from stockade.spec import SandboxSpec, check_name
-from stockade_supervisor.api.requests import Body, actor_of, body_of, name_of, services_of
+from stockade.spec import SandboxSpec
+from stockade.units import MAX_SIZE
+from stockade_supervisor.api.requests import actor_of, name_of, services_of
+from stockade_supervisor.api.validation import Asked, Name, String, Strings, read_body
 from stockade_supervisor.image_contents import with_contents
 from stockade_supervisor.sandboxes import admission, claims, preflight
 from stockade_supervisor.sandboxes.rows import row
@@ -18,26 +24,86 @@ from stockade_supervisor.verify import weaknesses
 routes = web.RouteTableDef()
 
 
-def admission_request(body: Body) -> admission.Request:
-    return admission.Request(SandboxSpec.parse(body["spec"]), body.strings("passed"), body.strings("secrets"))
+def _all_text(facts: Image) -> Image:
+    """An image's facts reach Docker and the journal as they are."""
+    waiting: list[object] = [dataclasses.asdict(facts)]
+    while waiting:
+        if isinstance(value := waiting.pop(), dict | tuple):
+            waiting += value.items() if isinstance(value, dict) else value
+        elif isinstance(value, str):
+            text(value)
+    return facts
 
 
-def _image(body: Body, key: str) -> Image:
-    try:
-        return Image.from_dict(body.typed(key, dict))
-    except TypeError:
-        raise InvalidInput(f"In the request, `{key}` is not an image's facts.") from None
+_Facts = Annotated[Image, AfterValidator(_all_text)]
+_Container = Annotated[
+    String, AfterValidator(matching(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,200}", "Expected a container's id."))
+]
+
+
+class _Secrets(Asked):
+    secrets: Strings
+
+
+class Admission(_Secrets):
+    spec: SandboxSpec
+    passed: Strings
+
+    def request(self) -> admission.Request:
+        return admission.Request(self.spec, self.passed, self.secrets)
+
+
+class _Owned(Asked):
+    owner: String
+
+
+class _Images(Asked):
+    reference: ImageReference | None = None
+    prepare: bool = False
+
+
+class _Preflight(_Owned):
+    name: Name
+    spec: SandboxSpec
+
+
+class _Volumes(Asked):
+    name: Name
+    disk: Annotated[int, Field(ge=0, le=MAX_SIZE)] | None = None
+    spec: SandboxSpec | None = None
+    image: _Facts | None = None
+
+    @model_validator(mode="after")
+    def _both(self) -> Self:
+        if self.spec and not self.image:
+            raise Mistakes([Mistake(("image",), "This key is required with `spec`.")])
+        return self
+
+
+class _Lease(Admission, _Owned):
+    gate_image: _Facts
+    agent_image: _Facts
+    gate_id: _Container
+    agent_id: _Container
+    timer_id: _Container | None = None
+
+    def ids(self) -> tuple[str, ...]:
+        if not has_timer(self.spec):
+            return self.gate_id, self.agent_id
+        if not self.timer_id:
+            raise InvalidInput("timer_id: This key is required under the root profile.")
+        return self.gate_id, self.agent_id, self.timer_id
 
 
 @routes.post("/v1/images")
 async def images(request: web.Request) -> web.Response:
-    services, body = services_of(request), await body_of(request)
+    services, body = services_of(request), await read_body(request, _Images)
     notices: list[str] = []
-    if body.get("prepare"):
+    if body.prepare:
         await services.library.prepare(notices.append)
-        await services.library.agent(body.get("reference"), notices.append)
+        await services.library.agent(body.reference, notices.append)
     answer: dict[str, object] = {"notices": notices}
-    for role, named in (("gate", None), ("agent", body.get("reference"))):
+    for role, named in (("gate", None), ("agent", body.reference)):
         reference = named or services.library.reference(role)
         image = await services.engine.images.inspect(reference)
         if image and role == "agent":
@@ -48,9 +114,9 @@ async def images(request: web.Request) -> web.Response:
 
 @routes.post("/v1/preflight")
 async def check(request: web.Request) -> web.Response:
-    services, body = services_of(request), await body_of(request)
-    name, spec = check_name(body["name"]), SandboxSpec.parse(body["spec"])
-    if not claims.owned(services, name, body["owner"]):
+    services, body = services_of(request), await read_body(request, _Preflight)
+    name, spec = body.name, body.spec
+    if not claims.owned(services, name, body.owner):
         await claims.check_free_of_other_homes(services, name)
     await preflight.check_spec(services, name, spec, actor_of(request))
     record = services.records.get(name)
@@ -61,7 +127,7 @@ async def check(request: web.Request) -> web.Response:
 
 @routes.post("/v1/secret-digest")
 async def secret_digest(request: web.Request) -> web.Response:
-    secrets = (await body_of(request)).strings("secrets")
+    secrets = (await read_body(request, _Secrets)).secrets
     return web.json_response({"digest": services_of(request).vault.digest(secrets)})
 
 
@@ -75,26 +141,23 @@ async def read_claim(request: web.Request) -> web.Response:
 
 @routes.put("/v1/claims/{name}")
 async def claim(request: web.Request) -> web.Response:
-    owner = (await body_of(request)).typed("owner", str)
+    owner = (await read_body(request, _Owned)).owner
     return web.json_response(dataclasses.asdict(await claims.claim(services_of(request), name_of(request), owner)))
 
 
 @routes.delete("/v1/claims/{name}")
 async def release(request: web.Request) -> web.Response:
-    owner = (await body_of(request)).typed("owner", str)
+    owner = (await read_body(request, _Owned)).owner
     await claims.release(services_of(request), name_of(request), owner, actor_of(request).name)
     return web.json_response({})
 
 
 @routes.post("/v1/volumes")
 async def prepare_volume(request: web.Request) -> web.Response:
-    body = await body_of(request)
-    disk = body.typed("disk", int) if body.get("disk") else None
-    await claims.prepare_volume(services_of(request), check_name(body["name"]), disk)
-    if body.get("spec"):
-        await claims.prepare_folders(
-            services_of(request), body["name"], SandboxSpec.parse(body["spec"]), _image(body, "image")
-        )
+    services, body = services_of(request), await read_body(request, _Volumes)
+    await claims.prepare_volume(services, body.name, body.disk)
+    if body.spec and body.image:
+        await claims.prepare_folders(services, body.name, body.spec, body.image)
     return web.json_response({})
 
 
@@ -106,12 +169,10 @@ async def purge(request: web.Request) -> web.Response:
 
 @routes.put("/v1/leases/{name}")
 async def lease(request: web.Request) -> web.Response:
-    services, name, body = services_of(request), name_of(request), await body_of(request)
-    asked = admission_request(body)
-    terms = asked.terms(_image(body, "gate_image"), _image(body, "agent_image"))
-    roles = ("gate", "agent", "timer") if has_timer(asked.spec) else ("gate", "agent")
-    ids = tuple(body.typed(f"{role}_id", str) for role in roles)
-    notices = await admission.lease(services, name, body["owner"], asked, terms, ids, actor_of(request))
+    services, name, body = services_of(request), name_of(request), await read_body(request, _Lease)
+    asked = body.request()
+    terms = asked.terms(body.gate_image, body.agent_image)
+    notices = await admission.lease(services, name, body.owner, asked, terms, body.ids(), actor_of(request))
     record = services.records.require(name)
     # A supervisor that is not root cannot close this hole, so whoever deploys is told.
     if record.running and (inner := await services.engine.networks.inspect(record.claim.docker_name("inner"))):
@@ -121,6 +182,6 @@ async def lease(request: web.Request) -> web.Response:
 
 @routes.delete("/v1/leases/{name}")
 async def end_lease(request: web.Request) -> web.Response:
-    owner = (await body_of(request)).typed("owner", str)
+    owner = (await read_body(request, _Owned)).owner
     await admission.end_lease(services_of(request), name_of(request), owner)
     return web.json_response({})

@@ -5,7 +5,7 @@ from typing import Any
 from aiohttp import web
 
 from stockade_supervisor.api.channel import HttpChannel
-from stockade_supervisor.api.requests import PARTS, Body, name_of
+from stockade_supervisor.api.requests import PARTS, name_of
 from stockade_supervisor.transfers.scripts import SCRIPTS
 from stockade_supervisor.transfers.transfer import Request, Transfer
 
@@ -18,8 +18,8 @@ async def transfer(request: web.Request) -> web.StreamResponse:
     parts, channel = request.app[PARTS], HttpChannel(request)
     channel.backlog_bytes = _BACKLOG_BYTES
 
-    async def work(body: Body) -> dict[str, Any]:
+    async def work(body: Request) -> dict[str, Any]:
         name, action = name_of(request), request.match_info["action"]
-        return await Transfer(parts.services, parts.road.execs, name, action, Request.parse(body)).carry_out(channel)
+        return await Transfer(parts.services, parts.road.execs, name, action, body).carry_out(channel)
 
-    return await channel.serve(work)
+    return await channel.serve(lambda body: work(Request.parse(body)))

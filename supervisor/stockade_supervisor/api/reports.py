@@ -5,11 +5,14 @@ import contextlib
 import os
 import time
 from importlib import metadata
+from typing import Annotated
 
 from aiohttp import web
+from pydantic import Field
 
 from stockade.errors import NotFound
-from stockade_supervisor.api.requests import PARTS, SERVING, is_gone, name_of, number_of, services_of
+from stockade_supervisor.api.requests import PARTS, SERVING, is_gone, name_of, services_of
+from stockade_supervisor.api.validation import LARGEST, Asked, String, Whole, read_query
 from stockade_supervisor.history import history, latest
 from stockade_supervisor.journal import JournalUnavailable
 from stockade_supervisor.journal.queries import Filter, read_events
@@ -21,6 +24,17 @@ routes = web.RouteTableDef()
 _LONGEST_WAIT = 30
 _SAMPLE_SECONDS = 1.0
 _RECENT_BLOCKS = 100
+
+
+class _Events(Asked):
+    """The fields of `Filter`, and `wait`: for how many seconds to wait while there is nothing to report."""
+
+    sandbox: String | None = None
+    type: String | None = None
+    since: float | None = None
+    after: Annotated[int, Field(ge=-1, lt=LARGEST)] | None = None
+    limit: Whole = 0
+    wait: float = 0
 
 
 @routes.get("/v1/status")
@@ -51,17 +65,9 @@ async def stop(request: web.Request) -> web.Response:
 
 @routes.get("/v1/events")
 async def events(request: web.Request) -> web.Response:
-    """Takes the fields of `Filter`, and `wait`: for how many seconds to wait while there is nothing to report."""
-    services, query = services_of(request), request.query
-    after, limit = number_of(request, "after"), number_of(request, "limit")
-    wanted = Filter(
-        query.get("sandbox"),
-        query.get("type"),
-        number_of(request, "since"),
-        None if after is None else int(after),
-        max(int(limit or Filter.limit), 1),
-    )
-    give_up = time.monotonic() + min(number_of(request, "wait") or 0, _LONGEST_WAIT)
+    services, asked = services_of(request), read_query(request, _Events)
+    wanted = Filter(asked.sandbox, asked.type, asked.since, asked.after, asked.limit or Filter.limit)
+    give_up = time.monotonic() + min(asked.wait, _LONGEST_WAIT)
     _catch_up(services)
     while not (found := await asyncio.to_thread(read_events, services.journal.path, wanted)):
         if time.monotonic() >= give_up or is_gone(request) or request.app[SERVING].stopping.is_set():

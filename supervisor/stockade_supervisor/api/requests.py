@@ -1,7 +1,6 @@
 """What handlers need from a request: the supervisor's parts, the caller and a checked body."""
 
 import asyncio
-import json
 import time
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -11,6 +10,7 @@ from aiohttp import web
 from stockade.errors import InvalidInput, Unavailable
 from stockade.spec import check_name
 from stockade_supervisor.actors import Actor
+from stockade_supervisor.api import validation
 from stockade_supervisor.commands.process import Channel
 from stockade_supervisor.parts import Parts
 from stockade_supervisor.services import Services
@@ -62,26 +62,10 @@ class Body(dict[str, Any]):
             raise InvalidInput(f"In the request, `{key}` must be of type {kind.__name__}.")
         return value
 
-    def strings(self, key: str) -> dict[str, str]:
-        found = self.get(key) or {}
-        if not (isinstance(found, dict) and all(isinstance(value, str) for value in found.values())):
-            raise InvalidInput(f"In the request, `{key}` must map names to text.")
-        return found
-
 
 def parse_body(data: bytes) -> Body:
-    try:
-        return Body(json.loads(data or b"null") or {})
-    except (ValueError, TypeError, RecursionError):
-        raise InvalidInput("The request is not a JSON object.") from None
+    return Body(validation.json_object(data))
 
 
 async def body_of(request: web.Request) -> Body:
-    return parse_body(await request.read())
-
-
-def number_of(request: web.Request, key: str) -> float | None:
-    try:
-        return float(request.query[key]) if key in request.query else None
-    except ValueError:
-        raise InvalidInput(f"`{key}` must be a number.") from None
+    return parse_body(await validation.whole_body(request))

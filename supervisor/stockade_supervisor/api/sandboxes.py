@@ -6,10 +6,11 @@ from typing import Any
 from aiohttp import web
 
 from stockade.errors import Conflict
-from stockade.units import parse_duration
+from stockade.fields import DurationOrZero
 from stockade_supervisor.api.channel import HttpChannel
-from stockade_supervisor.api.deployment import admission_request
-from stockade_supervisor.api.requests import Body, actor_of, body_of, is_gone, name_of, services_of
+from stockade_supervisor.api.deployment import Admission
+from stockade_supervisor.api.requests import actor_of, is_gone, name_of, services_of
+from stockade_supervisor.api.validation import Asked, Name, String, Strings, Whole, read_body
 from stockade_supervisor.commands.process import cancel_when_gone, until_done_or_cancelled
 from stockade_supervisor.sandboxes import claims, first_moments, lifetime, on_demand
 from stockade_supervisor.sandboxes.admission import shown_spec
@@ -17,6 +18,27 @@ from stockade_supervisor.sandboxes.rows import row
 from stockade_supervisor.tasks import cancel
 
 routes = web.RouteTableDef()
+_LONGEST_REASON = 1000
+
+
+class _Creation(Admission):
+    name: Name | None = None
+    wait: DurationOrZero = 0
+
+
+class _Extension(Asked):
+    by: DurationOrZero
+    reason: String = ""
+
+
+class _Start(Asked):
+    values: Strings
+
+
+class _Logs(Asked):
+    follow: bool = False
+    gate: bool = False
+    tail: Whole | None = None
 
 
 @routes.get("/v1/sandboxes")
@@ -26,10 +48,9 @@ async def listing(request: web.Request) -> web.Response:
 
 @routes.post("/v1/sandboxes")
 async def create(request: web.Request) -> web.Response:
-    body = await body_of(request)
-    wait = parse_duration(body["wait"]) if body.get("wait") else 0
-    services, asked, actor = services_of(request), admission_request(body), actor_of(request)
-    record, notices = await on_demand.create(services, body.get("name"), asked, actor, wait, lambda: is_gone(request))
+    body = await read_body(request, _Creation)
+    services, asked, actor = services_of(request), body.request(), actor_of(request)
+    record, notices = await on_demand.create(services, body.name, asked, actor, body.wait, lambda: is_gone(request))
     if is_gone(request):
         # Nobody has learnt its name, so nobody would remove it before its deadline.
         await claims.release(services, record.name, record.claim.owner, actor.name)
@@ -47,10 +68,9 @@ async def read(request: web.Request) -> web.Response:
 
 @routes.post("/v1/sandboxes/{name}/extend")
 async def extend(request: web.Request) -> web.Response:
-    body = await body_of(request)
-    reason = body.typed("reason", str)[:1000] if body.get("reason") else None
-    seconds, actor = parse_duration(body["by"]), actor_of(request).name
-    return web.json_response(row(await lifetime.extend(services_of(request), name_of(request), seconds, reason, actor)))
+    body, actor = await read_body(request, _Extension), actor_of(request).name
+    reason = body.reason[:_LONGEST_REASON] or None
+    return web.json_response(row(await lifetime.extend(services_of(request), name_of(request), body.by, reason, actor)))
 
 
 @routes.post("/v1/sandboxes/{name}/stop")
@@ -60,23 +80,22 @@ async def stop(request: web.Request) -> web.Response:
 
 @routes.post("/v1/sandboxes/{name}/start")
 async def start(request: web.Request) -> web.Response:
-    values, actor = (await body_of(request)).strings("values"), actor_of(request).name
+    values, actor = (await read_body(request, _Start)).values, actor_of(request).name
     return web.json_response(row(await lifetime.start(services_of(request), name_of(request), values, actor)))
 
 
 @routes.post("/v1/sandboxes/{name}/logs")
 async def logs(request: web.Request) -> web.StreamResponse:
-    """Framed like a command. The request has `follow`, `gate` and `tail`."""
+    """Framed like a command."""
     services, channel = services_of(request), HttpChannel(request)
 
-    async def copy(ref: str, body: Body) -> None:
-        tail = body.typed("tail", int) if body.get("tail") is not None else None
-        async for source, data in services.engine.containers.logs(ref, follow=bool(body.get("follow")), tail=tail):
+    async def copy(ref: str, body: _Logs) -> None:
+        async for source, data in services.engine.containers.logs(ref, follow=body.follow, tail=body.tail):
             await channel.output(source, data)
 
-    async def work(body: Body) -> dict[str, Any]:
+    async def work(body: _Logs) -> dict[str, Any]:
         record = services.records.require(name_of(request))
-        ref = record.gate_id if body.get("gate") else record.agent_id
+        ref = record.gate_id if body.gate else record.agent_id
         if ref is None:
             raise Conflict(f"{record.name} has no containers yet.")
         tasks = asyncio.create_task(copy(ref, body)), asyncio.create_task(cancel_when_gone(channel))
@@ -88,4 +107,4 @@ async def logs(request: web.Request) -> web.StreamResponse:
             await cancel(*tasks)
         return {}
 
-    return await channel.serve(work)
+    return await channel.serve(lambda body: work(_Logs.parse(body)))

@@ -1,0 +1,81 @@
+"""Turns a request's query, body or first frame into a model. Whatever does not fit is the caller's mistake."""
+
+import asyncio
+import json
+from typing import Annotated, TypeVar
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from pydantic import BeforeValidator, ConfigDict, Field
+
+from stockade import wire
+from stockade.errors import InvalidInput
+from stockade.fields import text
+from stockade.model import Model
+from stockade.spec import check_name
+from stockade.units import format_size
+
+M = TypeVar("M", bound=Model)
+LARGEST = (1 << 63) - 1
+"""What SQLite and Docker can hold."""
+_CUT_OFF = (asyncio.IncompleteReadError, ConnectionError, HttpProcessingError, web.RequestPayloadError)
+_TOO_LARGE = f"The request is larger than {format_size(wire.MAX_REQUEST_BYTES)}. Send large data by stdin or in a file."
+
+
+class Asked(Model):
+    """The base of a route's own model. Unknown keys are passed over, since a newer client may send more."""
+
+    model_config = ConfigDict(extra="ignore")
+
+
+def _string(value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError("Expected text.")
+    return text(value)
+
+
+String = Annotated[str, BeforeValidator(_string)]
+Name = Annotated[str, BeforeValidator(check_name)]
+Whole = Annotated[int, Field(ge=0, le=LARGEST)]
+Strings = Annotated[dict[String, String], Field(default_factory=dict)]
+
+
+def read_query(request: web.Request, model: type[M]) -> M:
+    return model.parse(dict(request.query))
+
+
+async def read_body(request: web.Request, model: type[M]) -> M:
+    """No body is an empty object."""
+    return model.parse(json_object(await whole_body(request)))
+
+
+async def whole_body(request: web.Request) -> bytes:
+    try:
+        return await request.read()
+    except web.HTTPRequestEntityTooLarge:
+        raise InvalidInput(_TOO_LARGE) from None
+    except _CUT_OFF:
+        raise InvalidInput("The request was cut off, or is not encoded as its headers say. Send it again.") from None
+
+
+async def read_frame(request: web.Request, model: type[M]) -> M:
+    """For routes that are framed like a command. What follows the frame stays unread."""
+    try:
+        kind, size = wire.HEAD.unpack(await request.content.readexactly(wire.HEAD.size))
+        if kind != wire.Frame.REQUEST:
+            raise InvalidInput("This route takes frames, not plain JSON. Begin with a REQUEST frame of stockade.wire.")
+        if size > wire.MAX_REQUEST_BYTES:
+            raise InvalidInput(_TOO_LARGE)
+        return model.parse(json_object(await request.content.readexactly(size)))
+    except _CUT_OFF:
+        raise InvalidInput("The request's frame was cut off. Send it again.") from None
+
+
+def json_object(data: bytes) -> dict[str, object]:
+    try:
+        values = json.loads(data or b"null")
+    except (ValueError, RecursionError):
+        values = False
+    if not isinstance(values, dict | None):
+        raise InvalidInput('The request cannot be read as a JSON object. Send one, like {"key": "value"}.')
+    return values or {}
