@@ -17,6 +17,8 @@ CHUNK = 32 * 1024
 _READABLE = select.EPOLLIN | select.EPOLLERR | select.EPOLLHUP
 _WRITABLE = select.EPOLLOUT | select.EPOLLERR | select.EPOLLHUP
 _READS_PER_TURN = 16
+# Linux's number. A Python built against old headers, as conda's is, lacks the name.
+_TCP_NOTSENT_LOWAT = 25
 _UNSENT = 128 * 1024
 _UNREAD = 64 * 1024
 _ROOMY_LINKS = 48
@@ -64,7 +66,7 @@ def tune(sock: socket.SocketType) -> None:
     """Accepted sockets inherit these from their listener."""
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     # Or an agent that stops reading would park megabytes of kernel memory in each of its tunnels.
-    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _UNSENT)
+    sock.setsockopt(socket.IPPROTO_TCP, _TCP_NOTSENT_LOWAT, _UNSENT)
     # Without probes, address translation on the way forgets a connection whose reply is minutes away.
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 60)

@@ -2,8 +2,7 @@
 
 import contextlib
 import json
-import os
-import select
+import time
 
 import click
 
@@ -51,10 +50,21 @@ def stop() -> None:
     except NotRunning:
         click.echo("No supervisor is running.")
         return
-    with contextlib.suppress(ProcessLookupError), os.fdopen(os.pidfd_open(pid)) as process:
-        if not select.select([process], [], [], _STOP_SECONDS)[0]:
-            raise Unavailable(f"The supervisor has not stopped. End it with `kill -9 {pid}`.")
+    _await_end(pid)
     click.echo("Stopped the supervisor.")
+
+
+def _await_end(pid: int) -> None:
+    import psutil
+
+    give_up = time.monotonic() + _STOP_SECONDS
+    with contextlib.suppress(psutil.NoSuchProcess):
+        process = psutil.Process(pid)
+        # Its parent may never reap it, and its other threads hold the lock for a moment after the first has ended.
+        while process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1):
+            if time.monotonic() > give_up:
+                raise Unavailable(f"The supervisor has not stopped. End it with `kill -9 {pid}`.")
+            time.sleep(0.02)
 
 
 @command.command("status")

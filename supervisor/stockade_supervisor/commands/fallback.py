@@ -18,6 +18,7 @@ from stockade_supervisor.commands.process import Channel, supervise, unless_canc
 from stockade_supervisor.commands.progress import Progress, mark
 from stockade_supervisor.commands.shim_script import marked
 from stockade_supervisor.services import Services
+from stockade_supervisor.vault import MEMORY_FOLDER
 
 _CANNOT_GIVE = {
     "bubblewrap": ("image", "runtime", "allow", "private", "memory", "cpus", "pids", "tmp"),
@@ -98,8 +99,9 @@ async def _in_bubblewrap(
     descriptors: list[int] = []
 
     def data(text: str) -> int:
-        descriptors.append(descriptor := os.memfd_create("bubblewrap"))
-        cleanup.callback(os.close, descriptor)
+        # Without a name and in memory, as the text may hold the caller's keys.
+        descriptor = cleanup.enter_context(tempfile.TemporaryFile(dir=MEMORY_FOLDER)).fileno()  # noqa: SIM115
+        descriptors.append(descriptor)
         os.pwrite(descriptor, os.fsencode(text), 0)
         return descriptor
 

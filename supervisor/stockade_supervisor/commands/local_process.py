@@ -5,6 +5,7 @@ import contextlib
 import os
 import subprocess
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import psutil
@@ -61,14 +62,14 @@ class LocalProcess:
     async def pump(self, channel: Channel) -> Ending:
         sources = list(zip((Frame.STDOUT, Frame.STDERR), self._pipes, strict=False))
         copies = [asyncio.create_task(_copy(pipe.fileno(), source, channel)) for source, pipe in sources]
-        handle = os.pidfd_open(self._child.pid)
+        # A thread of its own: in the loop's pool, a few long commands would hold up the kills that end them.
+        waiter = ThreadPoolExecutor(1, "wait for a command")
         try:
-            await _ready(handle)
-            code = self._child.wait()
+            code = await asyncio.wrap_future(waiter.submit(self._child.wait))
             # As in a container, nothing outlives the command.
             await self.kill()
         finally:
-            os.close(handle)
+            waiter.shutdown(wait=False)
             await cancel(*copies)
         for source, pipe in sources:
             with contextlib.suppress(BlockingIOError):
