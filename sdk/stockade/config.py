@@ -62,6 +62,10 @@ class Ceilings(Model):
     timeout: Duration | None = Field(default=None, description="Timeout of one command.")
     max_output: Size = Field(default=GIB, description="Output of one command, for each stream.")
     sandboxes: Count = Field(default=200, description="Sandboxes in this home.")
+    runs: Annotated[int, BeforeValidator(whole(1, 10**6))] = Field(
+        default=32, description="Runs at once. Further ones wait."
+    )
+    queue: Count = Field(default=2000, description="Runs that may wait. Further ones are refused.")
 
     if TYPE_CHECKING:
 

@@ -8,9 +8,11 @@ import psutil
 
 from stockade.config import Config
 from stockade.errors import NoCapacity, Refused
+from stockade.outcomes import State
 from stockade.spec import SandboxSpec
 from stockade.units import format_duration, format_size
 from stockade_supervisor.engine.seen import Host
+from stockade_supervisor.sandboxes.records import Records
 
 SPARE_MEMORY = 256 << 20
 SPARE_DISK = 256 << 20
@@ -68,8 +70,21 @@ def check_host(host: Host, memory: int, cpus: float) -> None:
         raise Refused(f"Too little capacity: this host has {host.cpus} CPUs, not {cpus:g}. Lower the CPU limit.")
 
 
-def check_room(config: Config, spec: SandboxSpec, running: Iterable[SandboxSpec], folders: Iterable[Path]) -> None:
-    """Whether one more sandbox fits now."""
+def memory_budget(config: Config) -> int:
+    """What the memory limits of all sandboxes and runs may add up to."""
+    return int(psutil.virtual_memory().total * config.memory_overcommit)
+
+
+def taking_room(records: Records) -> dict[str, SandboxSpec]:
+    """The sandboxes that count, by name. What a failed first `pulumi up` leaves has never run, and does not."""
+    begun = (record for record in records.all() if record.admitted and (record.started_at or record.on_demand))
+    return {record.name: record.spec for record in begun if record.state is State.RUNNING}
+
+
+def check_room(
+    config: Config, spec: SandboxSpec, running: Iterable[SandboxSpec], folders: Iterable[Path], runs_memory: int = 0
+) -> None:
+    """Whether one more sandbox fits now, beside the others and the runs under way."""
     limits = [other.limits.memory for other in running]
     memory = psutil.virtual_memory()
     remedy = "Remove a sandbox with `stockade down`"
@@ -77,10 +92,11 @@ def check_room(config: Config, spec: SandboxSpec, running: Iterable[SandboxSpec]
         raise NoCapacity(
             f"No capacity: {len(limits)} sandboxes are running. {remedy}, or raise ceilings.sandboxes in config.yaml."
         )
-    if sum(limits) + spec.limits.memory > memory.total * config.memory_overcommit:
+    if sum(limits) + runs_memory + spec.limits.memory > memory_budget(config):
+        of_runs = f" Runs hold {format_size(runs_memory)} until they end." if runs_memory else ""
         raise NoCapacity(
             f"No capacity: memory limits would add up to more than {config.memory_overcommit:g} times the host's "
-            f"memory. {remedy}, lower limits.memory, or raise memory_overcommit in config.yaml."
+            f"memory.{of_runs} {remedy}, lower limits.memory, or raise memory_overcommit in config.yaml."
         )
     if memory.available < SPARE_MEMORY:
         raise NoCapacity(f"No capacity: only {memory.available >> 20}m of memory is free. {remedy}.")
