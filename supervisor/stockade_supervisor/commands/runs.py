@@ -90,14 +90,14 @@ class Runs:
             write_missing(folder := parent / hashlib.sha256(repr(texts).encode()).hexdigest()[:16], texts)
             return str(folder)
 
+        if spec.workspace and (await services.engine.host()).rootless:
+            # A rootless engine shows its user's files as root's.
+            place = dataclasses.replace(place, uid=0, gid=0)
         planned, notices = plan_run(spec, services.home_id, image, place, store, inner)
         for notice in notices:
             if notice not in progress.warnings:
                 progress.warnings.append(notice)
                 channel.notice(notice)
-        if (await services.engine.host()).rootless and spec.workspace:
-            # A rootless engine shows its user's files as root's.
-            return dataclasses.replace(planned, user="0:0")
         return planned
 
     async def _begin(
