@@ -1,6 +1,10 @@
 name: stockade
 description: Hardened agent sandboxes on this host's Docker engine
-runtime: python
+runtime:
+  name: python
+  options:
+    # Left to choose, Pulumi takes uv or Poetry if it finds their lock file in any folder above the program.
+    toolchain: pip
 main: infra/
 options:
   # The supervisor may have replaced a container or a network since the last update.

@@ -152,7 +152,8 @@ class Sandbox(pulumi.ComponentResource):
     def _network(self, index: int, role: str) -> docker.Network:
         planned = self._claim.apply(lambda claim: rendering.network_arguments(plan.networks(claim)[index]))
         keys = rendering.network_arguments(plan.Network("", "10.0.0.0/29", True, {}, {}))
-        return docker.Network(f"{self._sandbox.name}-{role}", **_spread(planned, keys), opts=self._swept())
+        options = self._swept(ignore_changes=list(rendering.NETWORK_UNCOMPARED))
+        return docker.Network(f"{self._sandbox.name}-{role}", **_spread(planned, keys), opts=options)
 
     def _container(
         self, role: str, planned: Output[plan.Container], after: list[pulumi.Resource], **more: Any
@@ -170,7 +171,7 @@ class Sandbox(pulumi.ComponentResource):
             # never reaches Docker, so it can carry that change.
             wait_timeout=network_ids.apply(lambda ids: zlib.crc32("".join(ids).encode()) >> 1),
             # A change in place would look like drift to the supervisor, which would undo it.
-            opts=self._swept(after, replace_on_changes=["*"]),
+            opts=self._swept(after, replace_on_changes=["*"], ignore_changes=list(rendering.CONTAINER_UNCOMPARED)),
         )
 
     def _lease(self, containers: Mapping[str, docker.Container], *facts: Output[plan.Image]) -> Lease:

@@ -97,7 +97,8 @@ class Driver:
 
     def _create_folder(self) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
-        (self._folder / "Pulumi.yaml").write_text(json.dumps({"name": self.project, "runtime": "python"}))
+        runtime = {"name": "python", "options": {"toolchain": "pip"}}
+        (self._folder / "Pulumi.yaml").write_text(json.dumps({"name": self.project, "runtime": runtime}))
         # A stack stays on the backend that it began on, whatever the shell says by the time it is removed.
         draft = self._backend_file.with_suffix(".draft")
         draft.write_text(json.dumps(backend.users_backend()))

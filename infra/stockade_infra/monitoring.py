@@ -51,8 +51,11 @@ class Monitoring(pulumi.ComponentResource):
         arguments = rendering.hardening() | rendering.container_arguments(planned)
         arguments |= {"image": image.image_id, "network_mode": "host", "restart": "unless-stopped", "start": True}
         arguments |= {"command": arguments["command"] or None, "destroy_grace_seconds": 10}
+        uncompared = list(rendering.CONTAINER_UNCOMPARED)
         docker.Container(
             name,
             **{key: value for key, value in arguments.items() if key not in (*_OWN_NETWORK_ONLY, *_LEFT_TO_THE_IMAGE)},
-            opts=common.merge(ResourceOptions(depends_on=[volume], delete_before_replace=True)),
+            opts=common.merge(
+                ResourceOptions(depends_on=[volume], delete_before_replace=True, ignore_changes=uncompared)
+            ),
         )

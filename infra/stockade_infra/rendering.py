@@ -8,6 +8,12 @@ from stockade.units import MIB
 
 Arguments = dict[str, Any]
 
+# Pulumi must not compare these, or each update would replace the object. The engine adds the defaults of its
+# daemon.json to options, logOpts and ulimits, and the provider reads some `cpus` back wrongly: 0.05 as 0.1.
+# securityOpts has two spellings. The supervisor holds objects to their plan, and sets a changed CPU limit in place.
+NETWORK_UNCOMPARED = ("options",)
+CONTAINER_UNCOMPARED = ("cpus", "logOpts", "securityOpts", "ulimits")
+
 
 def network_arguments(network: Network) -> Arguments:
     return {
@@ -15,7 +21,7 @@ def network_arguments(network: Network) -> Arguments:
         "driver": "bridge",
         "internal": network.internal,
         "ipv6": False,
-        "options": dict(network.options),
+        "options": {**profile.NETWORK_OPTIONS, **network.options},
         "ipam_configs": [{"subnet": network.subnet, "gateway": network.gateway}],
         "labels": _labels(network.labels),
     }
@@ -44,7 +50,8 @@ def container_arguments(container: Container) -> Arguments:
         "labels": _labels(container.labels),
         "memory": container.memory // MIB,
         "memory_swap": container.memory // MIB,
-        "cpus": str(container.cpus),
+        # The provider refuses what is finer than Docker's billionths.
+        "cpus": str(round(container.cpus, 9)),
         "tmpfs": dict(container.tmpfs),
         "mounts": [_mount(mount) for mount in container.mounts],
         "network_mode": container.network_mode,
@@ -72,9 +79,10 @@ def hardening() -> Arguments:
         "must_run": False,
         "restart": "no",
         "security_opts": list(profile.SECURITY_OPTIONS),
+        "ulimits": [{"name": "nofile", "soft": profile.OPEN_FILES, "hard": profile.OPEN_FILES}],
         "ipc_mode": profile.IPC_MODE,
         "cgroupns_mode": profile.CGROUPNS_MODE,
-        "sysctls": dict(profile.SYSCTLS),
+        "sysctls": profile.sysctls(),
         "dns_searches": list(profile.DNS_SEARCH),
         "log_driver": profile.LOG_DRIVER,
         "log_opts": dict(profile.LOG_OPTIONS),

@@ -82,7 +82,7 @@ def monitor(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", ["a-gate", "a-agent"])
 def test_containers_are_hardened_and_left_for_the_supervisor_to_start(monitor, name):
     expected = {"start": False, "mustRun": False, "restart": "no", "readOnly": True, "ipcMode": "private"}
-    expected |= {"capabilities": {"drops": ["ALL"]}, "securityOpts": ["no-new-privileges:true"]}
+    expected |= {"capabilities": {"drops": ["ALL"]}, "securityOpts": ["no-new-privileges=true"]}
     inputs = monitor.inputs("Container", name)
     assert inputs.items() >= expected.items()
     assert inputs["memorySwap"] == inputs["memory"]

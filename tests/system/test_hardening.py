@@ -50,12 +50,12 @@ def test_inspect_shows_the_profile(row, role, user):
         "ReadonlyRootfs": True,
         "Privileged": False,
         "CapDrop": ["ALL"],
-        "SecurityOpt": ["no-new-privileges:true"],
+        "SecurityOpt": ["no-new-privileges=true"],
         "IpcMode": "private",
         "CgroupnsMode": "private",
         "UTSMode": "",
         "UsernsMode": "",
-        "MemorySwap": host["Memory"],
+        "MemorySwap": host["Memory"] + (docker("info", "--format={{.CgroupDriver}}") == "systemd"),
     }
     assert {key: host[key] for key in expected} == expected
     assert found["Config"]["User"] == user

@@ -6,7 +6,7 @@ marks every output as secret whose input was.
 
 import base64
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from importlib.metadata import version
 from typing import Any
 
@@ -53,16 +53,18 @@ class Resource:
         del properties["id"]
         return _struct(properties | {PRIVATE: base64.b64encode(self.private).decode()})
 
-    def plan(self, inputs: Any) -> tuple[Any, dict[str, Any]]:
-        """The provider's plan, and the request that would apply it."""
+    def plan(self, inputs: Any, ignored: Collection[str] = ()) -> tuple[Any, dict[str, Any]]:
+        """The provider's plan, and the request that would apply it. Ignored properties stay as they were read."""
         config = values.to_terraform(self.fields, json_format.MessageToDict(inputs))
+        if self.state:
+            config |= {field.name: self.state[field.name] for field in self.fields if field.pulumi_name in ignored}
         change = {"kind": self.kind, "prior": pack(self.state), "config": pack(config)}
         wanted = pack(values.propose(self.fields, self.state, config))
         planned = self.terraform.call("PlanResourceChange", **change, wanted=wanted, private=self.private)
         return planned, change | {"wanted": planned.state, "private": planned.private}
 
-    def apply(self, inputs: Any) -> None:
-        applied = self.terraform.attempt("ApplyResourceChange", **self.plan(inputs)[1])
+    def apply(self, inputs: Any, ignored: Collection[str] = ()) -> None:
+        applied = self.terraform.attempt("ApplyResourceChange", **self.plan(inputs, ignored)[1])
         new = self.state is None
         self.state, self.private = unpack(applied.state), applied.private
         if failures := errors(applied):
@@ -141,12 +143,13 @@ class Provider(proto.ResourceProviderServicer):
     @_call
     def Diff(self, request: Any) -> Any:
         resource = Resource(self.terraform, request.urn, request.id, request.olds)
-        planned, _ = resource.plan(request.news)
+        planned, _ = resource.plan(request.news, request.ignoreChanges)
         before, after = resource.state, unpack(planned.state)
         assert before and after
         forcing = {path.steps[0].name for path in planned.replace}
         inputs = json_format.MessageToDict(request.news)
-        asked = [field for field in resource.fields if _changes(field, before, after, inputs)]
+        compared = (field for field in resource.fields if field.pulumi_name not in request.ignoreChanges)
+        asked = [field for field in compared if _changes(field, before, after, inputs)]
         return proto.DiffResponse(
             changes=proto.DiffResponse.DIFF_SOME if asked else proto.DiffResponse.DIFF_NONE,
             diffs=[field.pulumi_name for field in asked],
@@ -163,7 +166,7 @@ class Provider(proto.ResourceProviderServicer):
     @_call
     def Update(self, request: Any) -> Any:
         resource = Resource(self.terraform, request.urn, request.id, request.olds)
-        resource.apply(request.news)
+        resource.apply(request.news, request.ignoreChanges)
         return proto.UpdateResponse(properties=resource.outputs())
 
     @_call

@@ -10,7 +10,7 @@ from stockade_supervisor.engine.archives import Archives
 from stockade_supervisor.engine.containers import Containers, label_filter
 from stockade_supervisor.engine.images import Images
 from stockade_supervisor.engine.seen import Change, Host, SeenNetwork, SeenVolume
-from stockade_supervisor.engine.transport import PING_SECONDS, Transport
+from stockade_supervisor.engine.transport import LOOK_SECONDS, PING_SECONDS, Transport
 
 
 class Networks:
@@ -62,7 +62,7 @@ class Engine:
     def __init__(self, url: str) -> None:
         self.url = url
         self._transport = Transport(url)
-        self.containers = Containers(self._transport)
+        self.containers = Containers(self._transport, self.host)
         self.archives = Archives(self._transport)
         self.images = Images(self._transport)
         self.networks = Networks(self._transport)
@@ -76,8 +76,11 @@ class Engine:
 
     async def probe(self) -> Host:
         """Ask the engine about itself, now."""
+        return await self._ask(PING_SECONDS)
+
+    async def _ask(self, seconds: float) -> Host:
         try:
-            self._host = Host.parse(await self._transport.call("GET", "/info", seconds=PING_SECONDS))
+            self._host = Host.parse(await self._transport.call("GET", "/info", seconds=seconds))
         except Exception:
             self._host, self.up = None, False
             raise
@@ -88,7 +91,7 @@ class Engine:
         await self._transport.knock()
 
     async def host(self) -> Host:
-        return self._host or await self.probe()
+        return self._host or await self._ask(LOOK_SECONDS)
 
     async def changes(
         self, since: float, until: float, actions: Sequence[str], container: str | None = None

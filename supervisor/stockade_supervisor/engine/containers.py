@@ -2,12 +2,12 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 
 from stockade.plan import Container
 from stockade.wire import Frame
 from stockade_supervisor.engine import render
-from stockade_supervisor.engine.seen import Listed, SeenContainer
+from stockade_supervisor.engine.seen import Host, Listed, SeenContainer
 from stockade_supervisor.engine.stream import Stream
 from stockade_supervisor.engine.transport import CALL_SECONDS, LOOK_SECONDS, EngineRefused, Transport
 
@@ -23,12 +23,12 @@ def label_filter(labels: Mapping[str, str]) -> dict[str, str]:
 class Containers:
     """Each `ref` is a container's id or name."""
 
-    def __init__(self, transport: Transport) -> None:
-        self._transport = transport
+    def __init__(self, transport: Transport, host: Callable[[], Awaitable[Host]]) -> None:
+        self._transport, self._host = transport, host
         self._call = transport.call
 
     async def create(self, planned: Container, *, attached: bool = False) -> str:
-        body = render.container(planned, attached=attached)
+        body = render.container(planned, attached=attached, systemd=(await self._host()).systemd)
         ref = str((await self._call("POST", "/containers/create", body, query={"name": planned.name}))["Id"])
         for network, address in list(planned.networks.items())[1:]:
             await self.connect(ref, network, address)
@@ -71,7 +71,8 @@ class Containers:
         await self._call("POST", f"/containers/{ref}/rename", query={"name": name})
 
     async def set_limits(self, ref: str, planned: Container) -> None:
-        await self._call("POST", f"/containers/{ref}/update", render.limits(planned))
+        body = render.limits(planned, systemd=(await self._host()).systemd)
+        await self._call("POST", f"/containers/{ref}/update", body)
 
     async def limit_pids(self, ref: str, most: int) -> None:
         await self._call("POST", f"/containers/{ref}/update", {"PidsLimit": most})

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from stockade.plan import Image
 from stockade_supervisor.engine.build_log import BuildFailed, BuildLog
 from stockade_supervisor.engine.seen import parse_image
-from stockade_supervisor.engine.transport import PING_SECONDS, EngineRefused, Transport
+from stockade_supervisor.engine.transport import LOOK_SECONDS, EngineRefused, Transport
 
 _TRANSFER_SECONDS = 1800
 _TAR = {"Content-Type": "application/x-tar"}
@@ -20,7 +20,7 @@ class Images:
 
     async def inspect(self, reference: str) -> Image | None:
         path = f"/images/{quote(reference, safe='/:@')}/json"
-        data = await self._transport.call("GET", path, tolerate=(400, 404), seconds=PING_SECONDS)
+        data = await self._transport.call("GET", path, tolerate=(400, 404), seconds=LOOK_SECONDS)
         return parse_image(reference, data) if data and "Id" in data else None
 
     async def pull(self, reference: str) -> None:

@@ -5,24 +5,27 @@ from typing import Any
 from stockade.plan import Container, Mount, Network, Volume, profile
 
 
-def limits(planned: Container) -> dict[str, Any]:
-    """The settings that can be changed on a live container."""
+def limits(planned: Container, *, systemd: bool = False) -> dict[str, Any]:
+    """The settings that can be changed on a live container. `systemd` is whether that keeps the engine's cgroups."""
     return {
         "Memory": planned.memory,
-        "MemorySwap": planned.memory,
+        # runc does not tell systemd of a swap limit of 0, so a `daemon-reload` would lift it. It does tell it of one
+        # byte, which the kernel rounds down to no page at all.
+        "MemorySwap": planned.memory + 1 if systemd else planned.memory,
         "NanoCpus": round(planned.cpus * 1e9),
         "PidsLimit": planned.pids,
         "RestartPolicy": {"Name": "no"},
     }
 
 
-def container(planned: Container, *, attached: bool = False) -> dict[str, Any]:
+def container(planned: Container, *, attached: bool = False, systemd: bool = False) -> dict[str, Any]:
     """An attached container serves one connection: its stdin ends with it, and it is removed on exit."""
-    host = limits(planned) | {
+    host = limits(planned, systemd=systemd) | {
         "ReadonlyRootfs": planned.read_only,
         "CapDrop": list(profile.CAP_DROP),
         "CapAdd": list(planned.cap_add),
         "SecurityOpt": list(profile.SECURITY_OPTIONS),
+        "Ulimits": [{"Name": "nofile", "Soft": profile.OPEN_FILES, "Hard": profile.OPEN_FILES}],
         "IpcMode": profile.IPC_MODE,
         "CgroupnsMode": profile.CGROUPNS_MODE,
         "PidMode": f"container:{planned.pid_namespace_of}" if planned.pid_namespace_of else "",
@@ -63,7 +66,7 @@ def container(planned: Container, *, attached: bool = False) -> dict[str, Any]:
         body["Healthcheck"] = {"Test": ["NONE"]}
     if not planned.network_namespace_of:
         body["Hostname"] = planned.hostname
-        host |= {"Sysctls": profile.SYSCTLS, "Dns": list(planned.dns), "DnsSearch": list(profile.DNS_SEARCH)}
+        host |= {"Sysctls": profile.sysctls(), "Dns": list(planned.dns), "DnsSearch": list(profile.DNS_SEARCH)}
     if planned.networks:
         first = planned.network_mode
         body["NetworkingConfig"] = {"EndpointsConfig": {first: endpoint(planned.networks[first])}}
@@ -82,7 +85,7 @@ def network(planned: Network) -> dict[str, Any]:
         "Internal": planned.internal,
         "EnableIPv6": False,
         "IPAM": {"Config": [{"Subnet": planned.subnet, "Gateway": planned.gateway}]},
-        "Options": dict(planned.options),
+        "Options": {**profile.NETWORK_OPTIONS, **planned.options},
         "Labels": dict(planned.labels),
     }
 

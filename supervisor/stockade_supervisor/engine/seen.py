@@ -13,6 +13,8 @@ Json = Mapping[str, Any]
 
 LIMIT_FIELDS = frozenset({"memory", "memory_swap", "cpus", "pids"})
 UPDATABLE_FIELDS = LIMIT_FIELDS | {"restart_policy"}
+# As in the containers that 0.1.0 made.
+_SPELLINGS = {"no-new-privileges:true": "no-new-privileges=true"}
 
 
 class Difference(NamedTuple):
@@ -91,7 +93,7 @@ def _settings(config: Json, host: Json) -> dict[str, Any]:
         "privileged": host.get("Privileged", False),
         "cap_add": sorted(name.removeprefix("CAP_") for name in host.get("CapAdd") or ()),
         "cap_drop": host.get("CapDrop") or [],
-        "security_options": sorted(host.get("SecurityOpt") or ()),
+        "security_options": sorted(_SPELLINGS.get(option, option) for option in host.get("SecurityOpt") or ()),
         "pid_namespace": host["PidMode"],
         "ipc_namespace": host["IpcMode"],
         "cgroup_namespace": host.get("CgroupnsMode", ""),
@@ -110,7 +112,8 @@ def _settings(config: Json, host: Json) -> dict[str, Any]:
         "log": [host["LogConfig"]["Type"], (host["LogConfig"].get("Config") or {}).get("max-size")],
         "runtime": host.get("Runtime"),
         "memory": host["Memory"],
-        "memory_swap": host["MemorySwap"],
+        # One byte of swap is none: see `render.limits`.
+        "memory_swap": host["Memory"] if host["MemorySwap"] == host["Memory"] + 1 else host["MemorySwap"],
         "cpus": round(host["NanoCpus"] / 1e9, 4),
         "cpu_quota": host.get("CpuQuota", 0),
         "pids": host.get("PidsLimit"),
@@ -209,6 +212,8 @@ class Host:
     cgroup_version: str
     lacks: tuple[str, ...]
     """Parts of the hardening profile that the engine would drop with no more than a warning."""
+    systemd: bool = False
+    """Whether systemd keeps its containers' cgroups."""
 
     @classmethod
     def parse(cls, data: Json) -> Self:
@@ -226,6 +231,7 @@ class Host:
             rootless="name=rootless" in security,
             cgroup_version=data.get("CgroupVersion", "1"),
             lacks=tuple(lacks),
+            systemd=data.get("CgroupDriver") == "systemd",
         )
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import time
 from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import Any
 
@@ -120,15 +121,26 @@ class Transport:
 
     @contextlib.contextmanager
     def _translated(self) -> Iterator[None]:
+        began = time.monotonic()
         try:
             yield
         except (aiohttp.ClientError, OSError) as error:
             # The engine that comes back may be another version.
             self._prefix = None
-            remedy = "Is it running?"
-            if isinstance(getattr(error, "os_error", error), PermissionError):
-                remedy = "Permission was denied: join the `docker` group, then `stockade supervisor stop`."
-            raise EngineUnavailable(f"No answer from Docker at {self.url}. {remedy}") from error
+            cause = getattr(error, "os_error", error)
+            raise EngineUnavailable(_silence(self.url, cause, time.monotonic() - began)) from error
+
+
+def _silence(url: str, cause: Exception, waited: float) -> str:
+    if isinstance(cause, TimeoutError):
+        return (
+            f"Docker at {url} is slow: it takes connections, but gave no answer in {waited:.0f} s. "
+            "Look at the host's load and at the engine's log, then try again."
+        )
+    remedy = "Is it running?"
+    if isinstance(cause, PermissionError):
+        remedy = "Permission was denied: join the `docker` group, then `stockade supervisor stop`."
+    return f"No answer from Docker at {url}. {remedy}"
 
 
 def choose_version(newest: str, oldest: str) -> str:
