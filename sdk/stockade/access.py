@@ -1,0 +1,44 @@
+"""Who may do what with a home: only Linux has one, and a member of its socket's group has the socket alone."""
+
+import os
+import sys
+from pathlib import Path
+
+from stockade.errors import Refused
+
+
+def require_linux() -> None:
+    if sys.platform != "linux":
+        raise Refused(
+            f"Stockade needs Linux to run anything, and this is {sys.platform}. "
+            "Install it on a Linux host or virtual machine that has Docker Engine."
+        )
+
+
+def is_anothers(home: Path) -> bool:
+    """Whether the folder is there, and is closed to this user by its owner."""
+    try:
+        return home.stat().st_uid != os.geteuid() and not os.access(home, os.R_OK)
+    except OSError:
+        return False
+
+
+def owner(home: Path) -> str:
+    import pwd
+
+    uid = home.stat().st_uid
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return f"UID {uid}"
+
+
+def require_owner(home: Path) -> None:
+    """Call before a home's files are read or written. Raises Refused, saying who may."""
+    require_linux()
+    if is_anothers(home):
+        raise Refused(
+            f"Only {owner(home)}, who owns {home}, may do this: it needs the files there. Run it as that user, or set "
+            "STOCKADE_HOME to a folder of yours. Members of `socket_group` can run commands, and make sandboxes "
+            "with the SDK."
+        )

@@ -1,0 +1,29 @@
+"""Loads all that the supervisor would otherwise take from its installation later, when an upgrade may have removed it.
+
+A module that sends a script to a container reads that script when it is imported.
+"""
+
+import importlib
+
+from stockade import installation
+from stockade.model import Model
+from stockade_supervisor.images.contexts import context
+
+# Imported on first use, by the libraries or by Python itself.
+_LAZY_MODULES = ("apscheduler.triggers.date", "concurrent.futures.thread", "encodings.idna")
+
+
+def preload() -> None:
+    installation.this()
+    for name in _LAZY_MODULES:
+        importlib.import_module(name)
+    for image in ("agent", "gate"):
+        context(image)
+    _build(Model)
+
+
+def _build(model: type[Model]) -> None:
+    """pydantic imports parts of itself as it builds a model, which it does on first use."""
+    for each in model.__subclasses__():
+        each.model_rebuild()
+        _build(each)
