@@ -8,6 +8,7 @@ import yaml
 
 from stockade.dotenv_file import read_dotenv
 from stockade.errors import InvalidInput
+from stockade.lookalikes import disguise
 from stockade.mistakes import Mistakes, listing
 from stockade.model import Model
 from stockade.text_file import located, read_text
@@ -24,6 +25,7 @@ _PASTED = {
     ),
     r"(?m)^```": "Remove the ``` lines: they belong to Markdown, not to YAML.",
 }
+_BETWEEN_VALUES = re.compile(r"[\[{,] *|[:-] +")
 
 
 def load_document(path: str | os.PathLike[str], model: type[M]) -> M:
@@ -51,6 +53,13 @@ def _report(path: str | os.PathLike[str], text: str, mistakes: list[tuple[int, s
         (text.count("\n", 0, found.start()) + 1, message)
         for pattern, message in _PASTED.items()
         if (found := re.search(pattern, text))
+    ]
+    explained = {line for line, _ in pasted} | {line for line, message in mistakes if "(U+" in message}
+    faulty = {line for line, _ in mistakes} - explained
+    pasted += [
+        (number, problem)
+        for number, line in enumerate(text.split("\n"), 1)
+        if number in faulty and (problem := next(filter(None, map(disguise, _BETWEEN_VALUES.split(line))), None))
     ]
     by_line = sorted(pasted + mistakes, key=lambda mistake: mistake[0])
     return InvalidInput(listing([located(path, *mistake) for mistake in by_line]))

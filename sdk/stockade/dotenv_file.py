@@ -7,6 +7,7 @@ import re
 from dotenv.parser import parse_stream
 
 from stockade.errors import InvalidInput
+from stockade.lookalikes import disguise
 from stockade.mistakes import listing
 from stockade.text_file import located, read_text
 
@@ -31,7 +32,9 @@ def read_dotenv(path: str | os.PathLike[str]) -> dict[str, str]:
             continue
         # The parser counts the blank lines before an entry as part of it.
         line = binding.original.line + written.count("\n", 0, len(written) - len(written.lstrip()))
-        if name is None or value is None or not re.fullmatch(r"[\w.-]+", name):
+        if problem := disguise(name or written.strip().partition("=")[0]):
+            mistakes.append(located(path, line, problem))
+        elif name is None or value is None or not re.fullmatch(r"[\w.-]+", name):
             mistakes.append(located(path, line, "Expected NAME=value, with any quotes closed."))
         elif values.setdefault(name, value) != value:
             message = f"Duplicate of the name on line {first[name]}, with another value. Keep one."

@@ -8,6 +8,7 @@ from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, WithJsonSchema
 
+from stockade.lookalikes import refuse_disguise
 from stockade.mistakes import Mistake
 from stockade.model import Blank
 from stockade.units import MIB, NUMBER, format_size, parse_duration, parse_size
@@ -47,8 +48,15 @@ def filled(value: object) -> str:
     return found
 
 
+def exact(value: object) -> str:
+    """Text that has its effect only if it equals other text."""
+    refuse_disguise(value)
+    return filled(value)
+
+
 def matching(pattern: str, message: str) -> Callable[[object], str]:
     def read(value: object) -> str:
+        refuse_disguise(value)
         if not re.fullmatch(pattern, found := text(value)):
             raise ValueError(message)
         return found
@@ -134,6 +142,7 @@ _SIZE = WithJsonSchema({"format": "size"})
 
 Text = Annotated[str, BeforeValidator(text), _SCALAR]
 Filled = Annotated[str, BeforeValidator(filled)]
+Exact = Annotated[str, BeforeValidator(exact)]
 EnvName = Annotated[str, BeforeValidator(env_name), WithJsonSchema({"type": "string", "pattern": f"^{ENV_NAME}$"})]
 Duration = Annotated[float, BeforeValidator(positive_duration), _DURATION]
 DurationOrZero = Annotated[float, BeforeValidator(parse_duration), _DURATION]

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import AfterValidator, Field
 
-from stockade.fields import Filled, Listed, repeats
+from stockade.fields import Exact, Filled, Listed, repeats
+from stockade.lookalikes import refuse_disguise
 from stockade.mistakes import refuse
 from stockade.model import Model
 
@@ -35,7 +36,7 @@ class Mount(Model):
     """A host file or folder that the container can read. Also written SOURCE:TARGET."""
 
     source: Filled = Field(description="The path on the host. ${VAR} and ~ are expanded.")
-    target: Annotated[Filled, AfterValidator(_target)] = Field(description="The path in the container.")
+    target: Annotated[Exact, AfterValidator(_target)] = Field(description="The path in the container.")
     optional: bool = Field(default=False, description="Go on without the mount if its source is absent.")
 
     if TYPE_CHECKING:
@@ -49,6 +50,7 @@ class Mount(Model):
         source, colon, target = text.removesuffix(":ro").rpartition(":")
         if not colon:
             raise ValueError("Expected SOURCE:TARGET, like ./skills:/opt/skills.")
+        refuse_disguise(text, target)
         return {"source": source, "target": target}
 
 

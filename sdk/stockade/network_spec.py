@@ -9,11 +9,19 @@ from urllib.parse import SplitResult, urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
 
 from stockade.fields import Distinct, EnvName, Filled, PortNumber, matching, text
+from stockade.lookalikes import Scalar, refuse_disguise
 from stockade.model import Model
 from stockade_egress.contract import check_private_range, normalise_host, parse_target
 
 # The gate sets these itself, or frames the message by them.
 _GATE_HEADERS = ("host", "content-length", "transfer-encoding", "connection", "upgrade", "te", "trailer")
+
+
+def _as_it_looks(entry: object) -> object:
+    """One Cyrillic letter makes a valid name, of another owner. Full-width letters make the same name."""
+    if isinstance(entry, str) and not entry.isascii() and "xn--" in parse_target(entry).host:
+        refuse_disguise(entry)
+    return entry
 
 
 def _allowed(entry: str) -> str:
@@ -77,6 +85,12 @@ def _path(path: str) -> str:
     return path
 
 
+def _one_path(value: object) -> object:
+    if isinstance(value, Scalar) and not value.quoted and ",/" in value:
+        raise ValueError("Would be one path with a comma in it. Write a list, like [/a, /b], or put it in quotes.")
+    return value
+
+
 def _header(template: str) -> str:
     found = re.fullmatch(r"([\w!#$%&'*+.^`|~-]+):[ \t]*([ -~]*)", template.strip(), re.ASCII)
     if not found or found[2].count("{secret}") != 1:
@@ -93,6 +107,9 @@ def _quoted(value: object) -> str:
     if isinstance(value, dict):
         raise ValueError('Put the header in quotes, like "Authorization: Bearer {secret}".')
     return text(value)
+
+
+_Host = Annotated[Filled, BeforeValidator(_as_it_looks)]
 
 
 class Port(Model):
@@ -122,7 +139,7 @@ def _written_port(value: object) -> object:
 class Private(Model):
     """One name and port that may resolve into a private range."""
 
-    host: Annotated[Filled, AfterValidator(normalise_host)] = Field(description="The exact host name.")
+    host: Annotated[_Host, AfterValidator(normalise_host)] = Field(description="The exact host name.")
     port: PortNumber = Field(default=443, description="The one port to open.")
     cidr: Annotated[Filled, AfterValidator(check_private_range)] = Field(
         description="The range that its addresses must lie in."
@@ -130,7 +147,7 @@ class Private(Model):
 
 
 PublishedPort = Annotated[Port, BeforeValidator(_written_port)]
-AllowList = Distinct[Annotated[Filled, AfterValidator(_allowed)]]
+AllowList = Distinct[Annotated[_Host, AfterValidator(_allowed)]]
 Resolvers = Distinct[Annotated[Filled, AfterValidator(_resolver)]]
 _Method = Annotated[
     str,
@@ -179,7 +196,7 @@ class Credential(Model):
     secret_env: EnvName = Field(description="The host variable with the key. The agent gets a placeholder.")
     url_env: EnvName = Field(description="The agent's variable that gets the route's URL.")
     methods: Distinct[_Method] = Field(default=(), description="The methods to allow. Empty allows all.")
-    paths: Distinct[Annotated[Filled, AfterValidator(_path)]] = Field(
+    paths: Distinct[Annotated[Filled, BeforeValidator(_one_path), AfterValidator(_path)]] = Field(
         default=(), description="The paths under the base URL to allow. Empty allows all."
     )
 

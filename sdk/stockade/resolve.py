@@ -10,6 +10,7 @@ from stockade.argv import overlong
 from stockade.documents import load_document, read_dotenv
 from stockade.dotenv_files import dotenv_files, is_dotenv
 from stockade.fields import ENV_NAME, text
+from stockade.lookalikes import disguise
 from stockade.mistakes import KeyPath, Mistake, refuse
 from stockade.spec import Mount, SandboxSpec
 
@@ -122,6 +123,7 @@ class _Caller:
             path.stat()
         except (FileNotFoundError, NotADirectoryError):
             hint = " Variables are written ${NAME}." if "$" in expanded else ""
+            hint += f" Its name {problem[0].lower()}{problem[1:]}" if (problem := disguise(expanded)) else ""
             raise _Absent(f"{path} does not exist.{hint}") from None
         except OSError as error:
             raise ValueError(f"Cannot reach {path}: {error.strerror}.") from None

@@ -15,6 +15,7 @@ from stockade.fields import (
     Duration,
     DurationOrZero,
     EnvName,
+    Exact,
     Filled,
     ImageReference,
     Listed,
@@ -119,7 +120,7 @@ class SandboxSpec(Model):
     )
     limits: Limits = Field(default_factory=Limits, description="What the agent may use.")
     tmp: Tmp = Field(default_factory=Tmp, description="The agent's folders in memory.")
-    labels: dict[Annotated[Filled, AfterValidator(_label)], Text] = Field(
+    labels: dict[Annotated[Exact, AfterValidator(_label)], Text] = Field(
         default_factory=dict, description="Docker labels."
     )
     env: Environment = Field(default_factory=dict, description="The agent's variables.")

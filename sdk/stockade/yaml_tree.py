@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 import yaml
 
+from stockade.lookalikes import Scalar
 from stockade.mistakes import KeyPath, show_key
 from stockade.model import Blank
 from stockade.text_file import MAX_FILE_BYTES
@@ -60,6 +61,7 @@ class Reader:
 
     def __init__(self, text: str) -> None:
         self.mistakes: list[tuple[int, str]] = []
+        self._text = text
         self._events: Iterator[yaml.Event] = yaml.parse(text, Loader=_LOADER)
         self._anchors: dict[str, Node] = {}
         self._values = self._characters = 0
@@ -75,7 +77,7 @@ class Reader:
                 raise Unreadable(node.line, "A second document starts here. Remove the --- before it.")
         return documents[0] if documents else Node(1, {})
 
-    def _node(self, event: yaml.Event, depth: int) -> Node:
+    def _node(self, event: yaml.Event, depth: int, in_brackets: bool = False) -> Node:
         assert isinstance(event, yaml.NodeEvent) and event.start_mark
         line = event.start_mark.line + 1
         if isinstance(event, yaml.AliasEvent):
@@ -86,13 +88,20 @@ class Reader:
             raise Unreadable(line, "YAML tags are not supported. Quote text that starts with !.")
         if isinstance(event, yaml.ScalarEvent):
             blank = not event.style and event.value in _NULLS and event.tag != "tag:yaml.org,2002:str"
-            value = Blank(event.value) if blank else event.value
+            value = Blank(event.value) if blank else self._scalar(event, in_brackets)
             node = self._counted(Node(line, value, characters=len(value)), line, depth)
         else:
-            node = self._collection(isinstance(event, yaml.MappingStartEvent), line, depth)
+            node = self._collection(event, line, depth)
         if event.anchor:
             self._anchors[event.anchor] = node
         return node
+
+    def _scalar(self, event: yaml.ScalarEvent, in_brackets: bool) -> Scalar:
+        assert event.start_mark and event.end_mark
+        scalar = Scalar(event.value)
+        scalar.written = self._text[event.start_mark.index : event.end_mark.index]
+        scalar.quoted, scalar.in_brackets = bool(event.style), in_brackets
+        return scalar
 
     def _counted(self, node: Node, line: int, depth: int) -> Node:
         self._values += node.values
@@ -107,15 +116,16 @@ class Reader:
             )
         return node
 
-    def _collection(self, mapping: bool, line: int, depth: int) -> Node:
+    def _collection(self, start: yaml.Event, line: int, depth: int) -> Node:
+        in_brackets = isinstance(start, yaml.SequenceStartEvent) and bool(start.flow_style)
         node = self._counted(Node(line, None), line, depth)
         items = []
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
-            items.append(item := self._node(event, depth + 1))
+            items.append(item := self._node(event, depth + 1, in_brackets))
             node.values += item.values
             node.characters += item.characters
             node.height = max(node.height, item.height + 1)
-        if mapping:
+        if isinstance(start, yaml.MappingStartEvent):
             node.children = self._entries(items)
             node.value = {key: child.value for key, (_, child) in node.children.items()}
         else:
@@ -128,7 +138,7 @@ class Reader:
         for key, value in zip(items[::2], items[1::2], strict=True):
             if not isinstance(key.value, str):
                 raise Unreadable(key.line, "A key must be plain text. Quote text that starts with { or [.")
-            if (name := str(key.value)) in entries:
+            if (name := key.value if isinstance(key.value, Scalar) else str(key.value)) in entries:
                 message = f"{show_key(name)}: Duplicate key, first set on line {entries[name][0]}. Keep one."
                 self.mistakes.append((key.line, message))
             entries.setdefault(name, (key.line, value))

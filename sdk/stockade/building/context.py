@@ -15,6 +15,7 @@ from stockade.dotenv_files import is_dotenv
 from stockade.errors import InvalidInput
 from stockade.files import packing
 from stockade.home import Home
+from stockade.text_file import read_text
 
 # Docker needs these two whatever .dockerignore says, and leaves them out of COPY itself.
 _ALWAYS_SENT = ("Dockerfile", ".dockerignore")
@@ -35,16 +36,25 @@ class BuildContext:
         with readable():
             if not self.dockerfile.is_file():
                 raise InvalidInput(f"build: there is no {dockerfile} in {folder}. Name the folder that has it.")
-            self.uses_default_image = bool(re.search(rb"\bstockade/agent\b", self.dockerfile.read_bytes()))
+            self.instructions = read_text(self.dockerfile)
+            self.uses_default_image = bool(re.search(r"\bstockade/agent\b", self.instructions))
             own_rules = Path(f"{self.dockerfile}.dockerignore")
             self._rules = DockerIgnore(own_rules if own_rules.is_file() else self.folder / ".dockerignore")
+            self._met: list[str] = []
             self.paths = list(self._walk(""))
+            self._rules.refuse_misses(self._met)
             self._fingerprints = {path: self._fingerprint(path) for path in self.paths}
         self.digest = hashlib.sha256(b"".join(self._fingerprints.values())).hexdigest()
 
     def offers(self, path: str) -> bool:
         """Whether COPY may take this path."""
         return path in self._fingerprints and not self._rules.ignores(path)
+
+    def texts(self) -> dict[str, str]:
+        """The files that Docker reads itself, by their path. It understands only UTF-8, so a copy needs these."""
+        names = (os.path.relpath(file, self.folder) for file in (self.dockerfile, f"{self.dockerfile}.dockerignore"))
+        present = (name for name in (*names, ".dockerignore") if name in self._fingerprints)
+        return {name: read_text(self.folder / name) for name in present if (self.folder / name).is_file()}
 
     def archive(self, without: Collection[str] = ()) -> Iterator[bytes]:
         """What COPY may take, as tar members with no end mark. Raises if a file has changed since `digest`."""
@@ -79,6 +89,7 @@ class BuildContext:
             path = prefix + entry.name
             if is_dotenv(entry.name) or Path(entry.path) == self._home.path or (self._skip and self._skip(entry.name)):
                 continue
+            self._met.append(path)
             folder = entry.is_dir(follow_symlinks=False)
             kept = path in _ALWAYS_SENT or not self._rules.ignores(path)
             if kept and (folder or entry.is_symlink() or entry.is_file()):

@@ -11,7 +11,6 @@ from typing import Any
 from stockade.building.context import BuildContext, Skip
 from stockade.exchange import Exchange
 from stockade.home import Home
-from stockade.text_file import read_text
 from stockade.wire import Frame
 
 log = logging.getLogger("stockade")
@@ -32,9 +31,9 @@ def build_folder(
     # The supervisor adds the Dockerfile to the archive: in its own place, if COPY may take it and it is no link.
     placed = context.offers(path) and not context.dockerfile.is_symlink()
     request = {
-        "dockerfile": read_text(context.dockerfile),
+        "dockerfile": context.instructions,
         "path": path if placed else None,
-        "title": str(context.dockerfile),
+        "title": os.fsencode(context.dockerfile).decode(errors="replace"),
         "context": context.digest,
         "args": args,
         "target": target,

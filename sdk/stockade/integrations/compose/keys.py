@@ -13,6 +13,7 @@ from stockade.fields import (
     Cpus,
     DurationOrZero,
     EnvName,
+    Exact,
     Filled,
     ImageReference,
     Listed,
@@ -75,10 +76,11 @@ def _additions(spec: SandboxSpec) -> SandboxSpec:
 
 
 _Words = Annotated[ArgvOrNothing, BeforeValidator(_words)]
-_Pairs = Annotated[dict[Filled, Text | None], BeforeValidator(_pairs)]
+_Pairs = Annotated[dict[Exact, Text | None], BeforeValidator(_pairs)]
 _Additions = Annotated[SandboxSpec, AfterValidator(_additions)]
 _Folder = Annotated[str, BeforeValidator(matching(r"(?!git@|\w+://).+", cannot("Name a folder of this host.")))]
 _Absolute = Annotated[str, BeforeValidator(matching(r"/.*", "Expected an absolute path, like /app."))]
+_Capability = Annotated[str, BeforeValidator(matching("[A-Za-z_]+", "Expected one capability an item, like SETUID."))]
 _Pids = Annotated[Pids, BeforeValidator(_bounded)]
 
 
@@ -172,8 +174,8 @@ class Service(Section):
     network_mode: Annotated[str, only("none", "bridge", "default")] | None = None
     networks: Annotated[dict[str, Section], BeforeValidator(_named)] = Field(default_factory=dict)
     read_only: bool = False
-    cap_add: Listed[Filled] = ()
-    cap_drop: Listed[Filled] = ()
+    cap_add: Listed[_Capability] = ()
+    cap_drop: Listed[_Capability] = ()
     privileged: Annotated[
         bool, only(False, why="It is never privileged. Remove it; `profile: root` gives root and a writable image.")
     ] = False

@@ -88,9 +88,13 @@ def _applies(rule: Rule, context: Mapping[str, str]) -> bool:
 
 
 def _match(rule: Rule, command: Command) -> Match:
-    program, *words = rule.command or ("",)
     if rule.verdict is Verdict.allow:
+        program, *words = rule.command or ("",)
         return Match.YES if _admits(program, words, command) else Match.NO
+    return max(_restricts(reading[1:], command) for reading in rule.readings)
+
+
+def _restricts(words: tuple[str, ...], command: Command) -> Match:
     options = [word for word in words if word.startswith("-")]
     operands = [word for word in words if not word.startswith("-")]
     if not all(_has_option(command.argv, option) for option in options):

@@ -1,18 +1,23 @@
 """The form of policy.yaml."""
 
+import functools
 import re
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
-from stockade.fields import Filled, Text, matching, repeats
-from stockade.mistakes import refuse
-from stockade.model import Model
+from stockade.fields import Exact, Filled, Text, matching, repeats
+from stockade.lookalikes import COMMAS, Scalar, refuse_disguise
+from stockade.mistakes import KeyPath, Mistake, refuse
+from stockade.model import Blank, Model
 
 from ..ruling import Verdict
 from .catalogue import RESERVED_IDS
 
 _ID = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
+_PIECE = re.compile(rf"[^\s,{COMMAS}]+")
+_AMBIGUOUS = "Could be one item or several. Put a comma between items, in brackets, or quotes around one."
 
 
 def _unreserved(rule_id: str) -> str:
@@ -22,14 +27,20 @@ def _unreserved(rule_id: str) -> str:
 
 
 def _words(value: object) -> object:
-    return value.split() if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    for word in (words := value.split()):
+        refuse_disguise(value, word)
+        if re.fullmatch(r"""(--)?\w[\w-]*,|["'].*""", word):
+            raise ValueError("Commas and quotes would be part of the words. Write a list, like [make, deploy].")
+    return words
 
 
 def _matchable(words: tuple[str, ...]) -> tuple[str, ...]:
     """A rule that can never match would look like protection and give none."""
     if not words:
         raise ValueError("Names no program. Give one, like [psql] or [make, deploy].")
-    if re.search(r"[\s,]", words[0]) or words[0].endswith("/"):
+    if re.search(rf"[\s,{COMMAS}]", words[0]) or words[0].endswith("/"):
         raise ValueError("The first item must be one program. Give each word as an item: [make, deploy].")
     if any("*" in word for word in words):
         raise ValueError("Words are matched exactly, without wildcards. Further arguments always match.")
@@ -42,8 +53,33 @@ def _some(values: tuple[str, ...]) -> tuple[str, ...]:
     return values
 
 
-def _values(value: object) -> object:
-    return value if isinstance(value, list | tuple) else [value]
+def _values(value: object) -> list[object]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _value(value: object) -> object:
+    if isinstance(value, Blank) and not value:
+        raise ValueError('Has no value. Write it like {phase: plan}, with a space after the colon, or "" for none.')
+    refuse_disguise(value)
+    return value
+
+
+def _may_be_several(value: object) -> bool:
+    """Whether a comma or the brackets may have been forgotten."""
+    if not isinstance(value, Scalar) or value.quoted or len(_PIECE.findall(value)) < 2:
+        return False
+    return value.in_brackets or bool(re.search(f"[,{COMMAS}]", value))
+
+
+def _ambiguous(command: object, when: Mapping[str, object]) -> Iterator[KeyPath]:
+    words = command if isinstance(command, list) else []
+    yield from (("command", at) for at, word in enumerate(words) if at and _may_be_several(word) and word.in_brackets)
+    yield from (("when", key) for key, values in when.items() if any(map(_may_be_several, _values(values))))
+
+
+def _both_readings(values: object) -> list[object]:
+    several = (str(value) for value in _values(values) if _may_be_several(value))
+    return [*_values(values), *(piece for value in several for piece in _PIECE.findall(value))]
 
 
 _SCALAR = ["string", "number", "boolean"]
@@ -54,13 +90,13 @@ _RuleId = Annotated[
     WithJsonSchema({"type": ["string", "integer"], "pattern": f"^{_ID}$"}),
 ]
 _Command = Annotated[
-    tuple[Filled, ...],
+    tuple[Exact, ...],
     BeforeValidator(_words),
     AfterValidator(_matchable),
     WithJsonSchema({"type": ["array", "string"], "items": {"type": _SCALAR}, "minItems": 1}),
 ]
 _Values = Annotated[
-    tuple[Text, ...],
+    tuple[Annotated[Text, BeforeValidator(_value)], ...],
     BeforeValidator(_values),
     AfterValidator(_some),
     WithJsonSchema({"type": ["array", *_SCALAR], "items": {"type": _SCALAR}, "minItems": 1}),
@@ -75,11 +111,30 @@ class Rule(Model):
 
     id: _RuleId = Field(description="Names the rule in verdicts, the journal and metrics.")
     command: _Command | None = Field(default=None, description="A program and words of its arguments.")
-    when: dict[Filled, _Values] = Field(
+    when: dict[Exact, _Values] = Field(
         default_factory=dict, description="Context that the caller must have given: a value, or any of a list."
     )
     verdict: _Verdict = Field(description="What a match gets. The strictest match wins.")
     reason: Filled | None = Field(default=None, description="Shown to the model: say what to do instead.")
+
+    @functools.cached_property
+    def readings(self) -> list[tuple[str, ...]]:
+        """The command. A rule that restricts also takes an item with spaces for several, as in [git, push --force]."""
+        words = self.command or ()
+        apart = (_PIECE.findall(word) if re.search(rf"[\s{COMMAS}]", word) else [word] for word in words)
+        other = tuple(piece for pieces in apart for piece in pieces)
+        return [words] if self.verdict is Verdict.allow or other == words else [words, other]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _settle_doubts(cls, rule: object) -> object:
+        """To guess at an `allow` rule could admit too much. The others can take both readings."""
+        if not (isinstance(rule, Mapping) and isinstance(when := rule.get("when", {}), Mapping)):
+            return rule
+        if rule.get("verdict") == Verdict.allow.value:
+            refuse(Mistake(path, _AMBIGUOUS) for path in _ambiguous(rule.get("command"), when))
+            return rule
+        return {**rule, "when": {key: _both_readings(values) for key, values in when.items()}} if when else rule
 
     @model_validator(mode="after")
     def _selects(self) -> Self:
