@@ -20,7 +20,7 @@ from stockade.running import PIECE_BYTES
 _HEADER_BYTES = 1 << 20
 _BUFFER_BYTES = 64 << 10
 _NAMED_SKIPS = 1000
-_FOLDER = os.O_PATH | os.O_DIRECTORY
+_FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY
 
 
 def save_file(download: Download, folder: Path, name: str, *, executable: bool) -> int:
