@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from stockade.connection import call
-from stockade.errors import Unavailable
+from stockade.errors import Refused, Unavailable
 from stockade.home import Home
 from stockade_cli import monitoring_checks as checks
 from stockade_cli import monitoring_objects as objects
@@ -24,7 +24,7 @@ def up(images: Mapping[str, str | None], ports: Mapping[str, int | None], listen
     home = Home()
     driver, folder = _driver(home, listener), MonitoringFolder(home)
     with driver.exclusive():
-        status = call("GET", "/v1/status")
+        status = _status()
         listener.wait("Checking the images")
         found = dict(zip(ROLES, objects.images(images["prometheus"], images["grafana"], listener.notice), strict=True))
         last, running = _last_ports(folder), objects.running(home)
@@ -68,12 +68,21 @@ def down(listener: Listener, *, purge: bool) -> dict[str, bool]:
     home = Home()
     driver = _driver(home, listener)
     with driver.exclusive():
+        _status()
         listener.wait("Removing the containers")
         removed = _clear(home, driver)
         purged = purge and objects.remove_volumes(home)
         if purge:
             shutil.rmtree(MonitoringFolder(home).path, ignore_errors=True)
     return {"removed": removed, "purged": purged}
+
+
+def _status() -> dict[str, Any]:
+    """A copy of a home has the same labels, and would change the original's containers."""
+    status: dict[str, Any] = call("GET", "/v1/status")
+    if status.get("read_only"):
+        raise Refused(status["problems"][-1])
+    return status
 
 
 def _driver(home: Home, listener: Listener) -> Driver:

@@ -5,6 +5,7 @@ import dataclasses
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from stockade import access
 from stockade.connection import call
 from stockade.errors import Conflict, InvalidInput, NotFound, StockadeError
 from stockade.home import Home
@@ -57,16 +58,33 @@ class Removal(NamedTuple):
 
 def down(name: str, listener: Listener, *, purge: bool = False) -> Removal:
     """Repeating this is harmless, but a name that the home has never seen is taken for a typing mistake."""
-    driver, owner = _stack_for(name, listener)
-    held = claims.lookup(name)
-    known = driver.used_before or bool(held)
-    removed = known and _remove(driver, owner)
-    purged = purge and call("DELETE", f"/v1/volumes/{name}")["purged"]
-    # An on-demand sandbox takes its data along.
-    purged = purged or bool(held and held["owner"] != owner)
+    access.require_linux()
+    held = claims.lookup(check_name(name))
+    if access.is_anothers(Home().path):
+        known = removed = _remove_as_member(name, held, purge)
+    else:
+        driver, owner = _stack_for(name, listener)
+        known = driver.used_before or bool(held)
+        removed = known and _remove(driver, owner)
+    purged = purge and call("DELETE", f"/v1/volumes/{name}", {"image": held and held.get("image")})["purged"]
+    # An older supervisor does not say which sandboxes take their data along.
+    purged = purged or bool(held and held.get("takes_data_along", not _is_declared(held)))
     if not (known or purged):
         raise NotFound(f"There is no sandbox named {name}. `stockade ls` lists them.")
     return Removal(name, removed, purged)
+
+
+def _is_declared(held: dict[str, Any]) -> bool:
+    return bool(held["owner"].startswith(claims.PULUMI_OWNER))
+
+
+def _remove_as_member(name: str, held: dict[str, Any] | None, purge: bool) -> bool:
+    """A member of the socket's group cannot reach Pulumi's state, and so removes only what Pulumi did not make."""
+    if _is_declared(held) if held else purge:
+        access.require_owner(Home().path)
+    if held:
+        claims.release(name, held["owner"])
+    return bool(held)
 
 
 def _remove(driver: Driver, owner: str) -> bool:

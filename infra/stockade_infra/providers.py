@@ -73,7 +73,9 @@ class ClaimProvider(_Provider):
         if held is None:
             return ReadResult("", {})
         # This refresh also finds the network gone, and cannot make it while a stand-in has its subnet.
-        return ReadResult(id_, props | ({"obstructed": True} if "network" in held["stand_ins"] else {}))
+        obstructed = {"obstructed": True} if "network" in held["stand_ins"] else {}
+        # The claim's folder changes with a home that is restored elsewhere.
+        return ReadResult(id_, props | obstructed | {"claim": held["claim"]})
 
     def diff(self, _id: str, olds: Properties, news: Properties) -> DiffResult:
         with _for_pulumi(olds):

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from stockade.access import require_owner
 from stockade.errors import Unavailable
 
 
@@ -35,6 +36,7 @@ class Home:
         self.pulumi = self.path / "pulumi"
 
     def create(self) -> None:
+        require_owner(self.path)
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
@@ -46,7 +48,7 @@ class Home:
     def id(self) -> str:
         """The value of the `stockade.home` label. It is made on first use and moves with the folder."""
         file = self.path / "id"
-        if not file.exists():
+        if not os.path.exists(file):
             self.create()
             value = os.urandom(4).hex()
             draft = self.path / f"id.{value}"
@@ -55,7 +57,11 @@ class Home:
             with contextlib.suppress(FileExistsError):
                 os.link(draft, file)
             draft.unlink()
-        return file.read_text().strip()
+        try:
+            return file.read_text().strip()
+        except PermissionError:
+            require_owner(self.path)
+            raise
 
     @contextlib.contextmanager
     def socket_address(self) -> Iterator[str]:

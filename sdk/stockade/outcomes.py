@@ -24,6 +24,7 @@ class State(StrEnum):
     STOPPED = "stopped"
     EXPIRED = "expired"
     QUARANTINED = "quarantined"
+    SET_ASIDE = "set_aside"
 
 
 EXIT_TIMED_OUT = 124

@@ -6,7 +6,8 @@ import os
 import resource
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine, Mapping
+from typing import Any
 
 import structlog
 from aiohttp import web
@@ -21,9 +22,11 @@ from stockade_supervisor.api.requests import Serving
 from stockade_supervisor.commands.process import call_off
 from stockade_supervisor.listening import home_lock, home_socket
 from stockade_supervisor.metrics import serve_metrics
+from stockade_supervisor.ownership import take_ownership
 from stockade_supervisor.parts import Parts
-from stockade_supervisor.sandboxes import gate_files, quota
-from stockade_supervisor.sandboxes.claims import RUN_PREFIX
+from stockade_supervisor.preload import preload
+from stockade_supervisor.sandboxes import quota, set_aside
+from stockade_supervisor.sandboxes.resuming import resume
 from stockade_supervisor.services import Services
 
 log = structlog.get_logger()
@@ -39,6 +42,7 @@ def run(home: Home, *, on_demand: bool = False, ready: Callable[[], None] = lamb
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 1 << 16), most_files))
     with home_lock(home):
+        preload()
         asyncio.run(_serve(home, on_demand, ready))
 
 
@@ -50,52 +54,45 @@ async def _serve(home: Home, on_demand: bool, ready: Callable[[], None]) -> None
     async with contextlib.AsyncExitStack() as stack:
         stack.callback(services.journal.close)
         stack.push_async_callback(services.engine.close)
-        _resume(services)
-        await stack.enter_async_context(serve_metrics(parts, serving))
+        stack.callback(services.reservations.close)
+        services.read_only = await take_ownership(services)
+        if not services.read_only:
+            resume(services)
+            if services.journal.behind or not services.records.all():
+                await set_aside.all_unknown(services)
+            await stack.enter_async_context(serve_metrics(parts, serving))
+            parts.reconciler.start()
         runner = web.AppRunner(application(parts, serving), access_log=None, shutdown_timeout=_STOP_SECONDS)
         await runner.setup()
-        parts.reconciler.start()
         stack.push_async_callback(_wind_down, parts, serving, runner)
         await web.SockSite(runner, stack.enter_context(home_socket(home, services.config.socket_group))).start()
         log.info("started", home=str(home.path), engine=services.engine.url, metrics=serving.metrics_url)
         ready()
-        await _run_loops(parts, serving, on_demand)
+        duties = {} if services.read_only else _duties(parts)
+        await _run_loops({**duties, "chores": _chores(parts, serving, on_demand)}, serving)
     log.info("stopped")
 
 
-def _resume(services: Services) -> None:
-    """Take up the spools of gates that ran meanwhile, and make again what a reboot has taken."""
-    for record in services.records.all():
-        with contextlib.suppress(StockadeError):
-            gate_files.prepare(services, record.claim)
-            # The last supervisor may have been killed between writing the one and the other.
-            if record.running:
-                gate_files.set_deadline(record.claim, record.deadline)
-            else:
-                gate_files.revoke_deadline(record.claim)
-    for folder in services.gates_folder.glob(f"{RUN_PREFIX}*"):
-        with contextlib.suppress(StockadeError):
-            services.spools.follow(folder.name, folder / "spool", None)
-            gate_files.discard(services, folder.name)
-
-
-async def _run_loops(parts: Parts, serving: Serving, on_demand: bool) -> None:
+async def _run_loops(jobs: Mapping[str, Coroutine[Any, Any, None]], serving: Serving) -> None:
     """A loop that dies ends the daemon, where it is seen, instead of leaving it half alive."""
-    watcher = parts.watcher
     async with asyncio.TaskGroup() as group:
-        jobs = {
-            "engine events": watcher.follow_engine(),
-            "spools": watcher.follow_spools(),
-            "strays": watcher.clear_strays(),
-            "sweep": watcher.sweep(),
-            "recovery": parts.road.recover(),
-            "chores": _chores(parts, serving, on_demand),
-            "retention": _retention(parts),
-        }
         loops = [group.create_task(job, name=name) for name, job in jobs.items()]
         await serving.stopping.wait()
         for loop in loops:
             loop.cancel()
+
+
+def _duties(parts: Parts) -> dict[str, Coroutine[Any, Any, None]]:
+    """What only the supervisor that owns the home's id may do."""
+    watcher = parts.watcher
+    return {
+        "engine events": watcher.follow_engine(),
+        "spools": watcher.follow_spools(),
+        "strays": watcher.clear_strays(),
+        "sweep": watcher.sweep(),
+        "recovery": parts.road.recover(),
+        "retention": _retention(parts),
+    }
 
 
 async def _chores(parts: Parts, serving: Serving, on_demand: bool) -> None:
@@ -106,7 +103,7 @@ async def _chores(parts: Parts, serving: Serving, on_demand: bool) -> None:
             services.records.flush()
         parts.road.runs.pool.drain()
         parts.road.execs.pool.drain()
-        if serving.requests or services.records.all():
+        if serving.requests or (services.records.all() and not services.read_only):
             serving.last_request = time.monotonic()
         idle = time.monotonic() - serving.last_request > services.config.idle_exit
         # With its folder gone, nobody can reach this supervisor, or even stop it.
@@ -130,6 +127,8 @@ async def _wind_down(parts: Parts, serving: Serving, runner: web.AppRunner) -> N
     for channel in serving.channels.values():
         call_off(channel, "The supervisor was stopped, and no command runs without it.")
     await runner.cleanup()
+    if parts.services.read_only:
+        return
     parts.reconciler.stop()
     parts.road.runs.pool.drain(everything=True)
     parts.road.execs.pool.drain(everything=True)

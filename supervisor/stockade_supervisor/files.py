@@ -9,6 +9,8 @@ from pathlib import Path
 from stockade.errors import Unavailable
 from stockade.plan import etc
 
+_WRITE_SECONDS = 2.0
+
 
 def make_folder(folder: Path, mode: int) -> None:
     """With exactly this mode, whatever the umask. Missing parents are the owner's alone."""
@@ -39,6 +41,11 @@ def ensure_file(file: Path, text: str) -> None:
         if file.read_text() == text:
             return
     replace_file(file, text)
+
+
+def is_as_written(file: Path, written_at: float) -> bool:
+    """Whether the file is the one written then. No copy or restore can set the time of its inode's last change."""
+    return abs(file.stat().st_ctime - written_at) < _WRITE_SECONDS
 
 
 def write_identity(folder: Path, uid: int, gid: int) -> None:

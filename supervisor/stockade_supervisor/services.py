@@ -5,11 +5,15 @@ from pathlib import Path
 
 from stockade.config import Config
 from stockade.home import Home
+from stockade.outcomes import State
 from stockade.plan import HOME_LABEL, Claim, Image
 from stockade_supervisor.engine import Engine
 from stockade_supervisor.images import Library
 from stockade_supervisor.journal import Journal
 from stockade_supervisor.mount_rules import MountRules
+from stockade_supervisor.reservations import Reservations
+from stockade_supervisor.run_queue import RunQueue
+from stockade_supervisor.sandboxes.record_copies import RecordCopies
 from stockade_supervisor.sandboxes.records import Records
 from stockade_supervisor.sandboxes.spools import Spools
 from stockade_supervisor.tasks import Tasks
@@ -25,6 +29,11 @@ class Services:
         self.vault = Vault(home)
         self.journal = Journal(home.database, self.vault.known)
         self.records = Records(self.journal)
+        self.run_queue = RunQueue(config, self.records)
+        self.record_copies = RecordCopies(self.gates_folder, self.vault)
+        self.reservations = Reservations()
+        self.read_only: str | None = None
+        """Why this supervisor changes nothing, if its folder is a copy."""
         self.spools = Spools(self.journal)
         self.engine = Engine(self._served_engine(engine_url))
         self.library = Library(self.engine)
@@ -44,10 +53,26 @@ class Services:
     def transient_name(self, role: str) -> str:
         return f"stockade-{self.home_id}-{role}-{os.urandom(6).hex()}"
 
+    def bare_claim(self, name: str, owner: str) -> Claim:
+        """Without networks."""
+        secrets = self.vault.gate_folder(name)
+        folders = (self.gates_folder / name, secrets, secrets.with_name("quota"))
+        return Claim(name, owner, self.home_id, *map(str, folders))
+
+    def problems(self) -> list[str]:
+        aside = (each for each in self.records.all() if each.state is State.SET_ASIDE)
+        return [self.read_only] if self.read_only else [each.set_aside_account for each in aside]
+
+    def copy_record(self, name: str) -> None:
+        if record := self.records.get(name):
+            self.record_copies.write(record, self.engine.url)
+
     def _served_engine(self, named: str) -> str:
         """While there are sandboxes, stay with their engine: any other would seem to have lost them all."""
         stored = self.journal.documents("home").get("engine")
-        if stored and self.records.all():
+        if copied := next((each.engine for copies in self.record_copies.read().values() for each in copies), None):
+            named = copied
+        elif stored and self.records.all():
             return str(stored)
         if stored != named:
             self.journal.put("home", "engine", named)

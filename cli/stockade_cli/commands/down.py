@@ -1,4 +1,4 @@
-"""`stockade down`: removes sandboxes, and their data only when asked."""
+"""`stockade down`: removes sandboxes, and says what became of their data."""
 
 import json
 
@@ -10,10 +10,13 @@ from stockade_cli.deployment_progress import Progress
 
 @click.command("down")
 @click.argument("names", nargs=-1, required=True, metavar="NAME...")
-@click.option("--purge", is_flag=True, help="Delete the data too. This also works after a plain `down`.")
+@click.option("--purge", is_flag=True, help="Delete the data and a built image too. This also works after `down`.")
 @click.option("--json", "as_json", is_flag=True, help="Print a list of `name`, `removed` and `purged`.")
 def command(names: tuple[str, ...], purge: bool, as_json: bool) -> None:
-    """Remove sandboxes. Their data is kept for the next `up` of the same name.
+    """Remove sandboxes.
+
+    One that `up` made keeps its data for the next `up` of the same name. One that the SDK made is deleted with its
+    data, as at its expiry: copy out first what you need.
 
     \b
     Examples:
@@ -37,12 +40,14 @@ def command(names: tuple[str, ...], purge: bool, as_json: bool) -> None:
         click.echo(json.dumps([removal._asdict() for removal in done]))
     else:
         for removal in done:
-            click.echo(_report(*removal))
+            click.echo(_report(*removal, asked=purge))
     if failures:
         raise StockadeError("\n".join(dict.fromkeys(map(str, failures))))
 
 
-def _report(name: str, removed: bool, purged: bool) -> str:
+def _report(name: str, removed: bool, purged: bool, *, asked: bool) -> str:
+    if purged and not asked:
+        return f"Removed {name} and its data: a sandbox that the SDK made keeps none."
     if purged:
         return f"Removed {name} and its data." if removed else f"Deleted the data of {name}."
     if removed:

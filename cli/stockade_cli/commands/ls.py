@@ -5,7 +5,9 @@ import json
 import click
 
 from stockade.connection import call
+from stockade.outcomes import State
 from stockade_cli.layout import local_time, table, time_left
+from stockade_cli.text import plain
 
 
 @click.command("ls")
@@ -19,6 +21,10 @@ def command(as_json: bool) -> None:
       stockade ls --json | jq -r '.[].name'
     """
     rows = call("GET", "/v1/sandboxes")
+    status = call("GET", "/v1/status")
+    if status.get("read_only") or any(row["state"] == State.SET_ASIDE for row in rows):
+        for problem in status["problems"]:
+            click.echo(f"stockade: warning: {plain(problem, lines=True)}", err=True)
     if as_json:
         click.echo(json.dumps(rows))
         return

@@ -7,7 +7,7 @@ import structlog
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from stockade import errors, wire
+from stockade import errors, installation, wire
 from stockade_supervisor.api import builds, checks, commands, deployment, files, reports, sandboxes
 from stockade_supervisor.api.requests import PARTS, SERVING, Serving, services_of
 from stockade_supervisor.parts import Parts
@@ -15,6 +15,9 @@ from stockade_supervisor.parts import Parts
 log = structlog.get_logger()
 _STATUS = {"InvalidInput": 400, "Refused": 403, "NotFound": 404, "Conflict": 409}
 _FOR_ANY_ENGINE = ("/v1/status", "/v1/stop", "/v1/events", "/v1/check", "/v1/approvals")
+# All that a copy of a home answers.
+_READINGS = ("/v1/status", "/v1/events", "/v1/history/", "/v1/sandboxes", "/v1/approvals")
+_HARMLESS = ("/v1/stop", "/v1/check")
 
 
 def application(parts: Parts, serving: Serving) -> web.Application:
@@ -22,7 +25,12 @@ def application(parts: Parts, serving: Serving) -> web.Application:
     app[PARTS], app[SERVING] = parts, serving
     for module in (builds, checks, commands, deployment, files, reports, sandboxes):
         app.add_routes(module.routes)
+    app.on_response_prepare.append(_sign)
     return app
+
+
+async def _sign(_: web.Request, response: web.StreamResponse) -> None:
+    response.headers[installation.HEADER] = installation.this().header()
 
 
 @web.middleware
@@ -30,6 +38,7 @@ async def _answer(request: web.Request, handler: Handler) -> web.StreamResponse:
     serving = request.app[SERVING]
     serving.requests += 1
     try:
+        _check_ownership(request)
         _check_engine(request)
         return await handler(request)
     except web.HTTPException:
@@ -43,6 +52,13 @@ async def _answer(request: web.Request, handler: Handler) -> web.StreamResponse:
     finally:
         serving.requests -= 1
         serving.last_request = time.monotonic()
+
+
+def _check_ownership(request: web.Request) -> None:
+    if reason := services_of(request).read_only:
+        allowed = request.path.startswith(_READINGS) if request.method == "GET" else request.path in _HARMLESS
+        if not allowed:
+            raise errors.Refused(reason)
 
 
 def _check_engine(request: web.Request) -> None:

@@ -41,6 +41,11 @@ _Container = Annotated[
 ]
 
 
+class _Purge(Asked):
+    image: String | None = None
+    """That of the sandbox, which goes too if it was built for it."""
+
+
 class _Secrets(Asked):
     secrets: Strings
 
@@ -135,7 +140,10 @@ async def secret_digest(request: web.Request) -> web.Response:
 async def read_claim(request: web.Request) -> web.Response:
     record = services_of(request).records.require(name_of(request))
     stand_ins = [*record.stand_ins, *(["network"] if record.remade_networks else [])]
+    # Pulumi's state is then as old as the record, and needs a refresh just as it does after a repair.
+    stand_ins += ["record"] if record.state is State.SET_ASIDE else []
     facts = {"owner": record.claim.owner, "leased": record.leased, "stand_ins": stand_ins}
+    facts |= {"takes_data_along": claims.takes_data_along(record), "image": record.admitted and record.spec.image}
     return web.json_response(facts | {"claim": dataclasses.asdict(record.claim)})
 
 
@@ -163,7 +171,8 @@ async def prepare_volume(request: web.Request) -> web.Response:
 
 @routes.delete("/v1/volumes/{name}")
 async def purge(request: web.Request) -> web.Response:
-    purged = await claims.purge(services_of(request), name_of(request), actor_of(request).name)
+    image = (await read_body(request, _Purge)).image
+    purged = await claims.purge(services_of(request), name_of(request), actor_of(request).name, image)
     return web.json_response({"purged": purged})
 
 

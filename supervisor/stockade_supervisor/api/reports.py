@@ -4,12 +4,12 @@ import asyncio
 import contextlib
 import os
 import time
-from importlib import metadata
 from typing import Annotated
 
 from aiohttp import web
 from pydantic import Field
 
+from stockade import installation
 from stockade.errors import NotFound
 from stockade_supervisor.api.requests import PARTS, SERVING, is_gone, name_of, services_of
 from stockade_supervisor.api.validation import LARGEST, Asked, String, Whole, read_query
@@ -42,17 +42,19 @@ async def status(request: web.Request) -> web.Response:
     parts, serving = request.app[PARTS], request.app[SERVING]
     services, gateway = parts.services, parts.road.clearance.gateway
     gateway.refresh()
+    problems = (serving.metrics_problem, services.journal.problem, gateway.problem, *services.problems())
     return web.json_response(
         {
             "pid": os.getpid(),
-            "version": metadata.version("stockade"),
+            "version": installation.this().version,
             "home": str(services.home.path),
             "home_id": services.home_id,
             "engine": services.engine.url,
             "engine_up": services.engine.up,
             "metrics_url": serving.metrics_url,
             "sandboxes": len(services.records.all()),
-            "problems": list(filter(None, (serving.metrics_problem, services.journal.problem, gateway.problem))),
+            "read_only": bool(services.read_only),
+            "problems": list(filter(None, problems)),
         }
     )
 

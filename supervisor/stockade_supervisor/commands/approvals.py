@@ -53,6 +53,9 @@ class Approvals:
         self._services = services
         self._journal = services.journal
         self._all = {key: Approval(**body) for key, body in self._journal.documents(_KIND).items()}
+        if self._journal.behind:
+            # A token may have been used since, and a request denied.
+            self._all = {key: dataclasses.replace(each, expires_at=0) for key, each in self._all.items()}
         self._decided = asyncio.Event()
 
     def pending(self) -> list[Approval]:

@@ -25,12 +25,12 @@ async def run_gate(services: Services, spec: RunSpec, command_id: str) -> AsyncI
     services.run_claims[claim.name] = claim
     ref = None
     try:
+        claim = await claims.make_networks(services, claim, lambda new: services.run_claims.update({new.name: new}))
         gate_files.prepare(services, claim, sandbox=False)
         gate_files.set_deadline(claim, time.time() + spec.timeout + _SLACK_SECONDS)
         revision = gate_files.configure(services, claim, SandboxSpec(egress=spec.egress))
-        inner, outer = networks(claim)
-        await engine.networks.create(outer)
-        if made := await engine.networks.inspect(await engine.networks.create(inner)):
+        inner, _ = networks(claim)
+        if made := await engine.networks.inspect(inner.name):
             shut_out_broadcasts(made.bridge)
         ref = await engine.containers.create(gate(claim, image, spec.egress))
         await engine.containers.start(ref)

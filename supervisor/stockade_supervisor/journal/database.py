@@ -9,7 +9,7 @@ from pathlib import Path
 from stockade.errors import Unavailable
 
 APPLICATION_ID = 0x53544B44
-RESTORE = "Restore it from a backup, or move it away to start with no history and no sandboxes."
+RESTORE = "Run `stockade restore` with a backup, or move it away to start with no history. Sandboxes are kept."
 # The event loop waits this long for another program's write lock.
 _LOCK_SECONDS = 1.0
 

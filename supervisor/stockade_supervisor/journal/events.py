@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from stockade_supervisor.journal.database import RESTORE, JournalUnavailable, open_database
+from stockade_supervisor.journal.mark import Mark
 from stockade_supervisor.journal.masking import masked
 from stockade_supervisor.journal.tallies import Tally, tallies
 
@@ -34,9 +35,26 @@ class Journal:
         """Why the last write failed, if it did."""
         self._secrets = secrets
         self._database = open_database(path)
+        self._mark = Mark(path)
+        self._inserted = 0
+        (newest,) = self._database.execute("SELECT coalesce(max(seq), 0) FROM sqlite_sequence").fetchone()
+        self._missing = max(self._mark.newest - newest, 0)
+        self.behind = bool(self._missing or self._mark.was_restored)
+        """It was restored or replaced, so what it has of approvals and commands under way may be out of date."""
 
     def close(self) -> None:
         self._database.close()
+        self._mark.close()
+
+    def catch_up(self) -> None:
+        """Record that events are missing, and give none of their ids out again: readers use those as bookmarks."""
+        if not self.behind:
+            return
+        with self.transaction():
+            if self._missing:
+                self._database.execute("DELETE FROM sqlite_sequence")
+                self._database.execute("INSERT INTO sqlite_sequence VALUES ('events', ?)", (self._mark.newest,))
+            self.record("journal.behind", missing_events=None if self._mark.was_restored else self._missing)
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
@@ -44,7 +62,7 @@ class Journal:
         if self._database.in_transaction:
             yield
             return
-        changes = self._database.total_changes
+        changes, self._inserted = self._database.total_changes, 0
         try:
             self._database.execute("BEGIN IMMEDIATE")
             yield
@@ -55,6 +73,8 @@ class Journal:
         finally:
             if self._database.in_transaction:
                 self._database.rollback()
+        if self._inserted:
+            self._mark.advance(self._inserted)
         # A transaction that writes nothing succeeds on a full disk too.
         if self._database.total_changes != changes:
             self.problem = None
@@ -119,10 +139,11 @@ class Journal:
         details: Mapping[str, Any],
         key: str | None,
     ) -> None:
-        self._database.execute(
+        inserted = self._database.execute(
             "INSERT INTO events (time, type, sandbox, actor, details, key) VALUES (?, ?, ?, ?, ?, ?)",
             (when, kind, sandbox, actor, self._text(details), key),
         )
+        self._inserted = inserted.lastrowid or 0
         self._count(tallies(kind, sandbox, details))
 
     def _text(self, details: Mapping[str, Any]) -> str:

@@ -49,6 +49,8 @@ def _of_command(details: Mapping[str, Any]) -> Iterator[Tally]:
         yield Tally("timeouts", {})
     if details.get("pool"):
         yield Tally("pool", {"kind": details["kind"], "result": details["pool"]})
+    if "queued_ms" in details:
+        yield from _observed("run_queue_wait", DURATION_BUCKETS, details["queued_ms"] / 1000)
 
 
 def _observed(name: str, buckets: tuple[float, ...], value: float) -> Iterator[Tally]:

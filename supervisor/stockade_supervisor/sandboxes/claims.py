@@ -1,24 +1,31 @@
 """Reserves a sandbox's name and subnets, and sweeps what is left when the claim ends."""
 
 import asyncio
+import dataclasses
+import os
+from collections.abc import Callable
 
-from stockade.errors import Conflict
-from stockade.plan import HOME_LABEL, SANDBOX_LABEL, Claim, Image, docker_name, plan
+from stockade.engine_address import socket_path
+from stockade.errors import Conflict, StockadeError
+from stockade.outcomes import State
+from stockade.plan import HOME_LABEL, SANDBOX_LABEL, Claim, Image, docker_name, networks, plan
 from stockade.spec import SandboxSpec, check_name
 from stockade_supervisor.engine import EngineRefused
-from stockade_supervisor.sandboxes import gate_files, quota, subnets, volumes
+from stockade_supervisor.sandboxes import gate_files, quota, set_aside, subnets, volumes
 from stockade_supervisor.sandboxes.halting import halt
 from stockade_supervisor.sandboxes.records import ON_DEMAND, Note, Record
 from stockade_supervisor.services import Services
 
 RUN_PREFIX = "run."
 """Begins the claim of a run with a gate. No sandbox has a dot in its name."""
+_NETWORK_ATTEMPTS = 5
 
 
 def owned(services: Services, name: str, owner: str) -> Record | None:
     """The record under this name, unless it is somebody else's."""
     record = services.records.get(check_name(name))
     if record and record.claim.owner != owner:
+        set_aside.refuse(record)
         holder = "an on-demand sandbox" if record.on_demand else f"the stack {record.claim.owner}"
         raise Conflict(f"The name {name} is taken by {holder}. Remove that sandbox, or choose another name.")
     return record
@@ -27,10 +34,13 @@ def owned(services: Services, name: str, owner: str) -> Record | None:
 async def check_free_of_other_homes(services: Services, name: str) -> None:
     for listed in await services.engine.containers.labelled({SANDBOX_LABEL: name}):
         if (other := listed.labels.get(HOME_LABEL, services.home_id)) != services.home_id:
-            raise Conflict(
-                f"The name {name} is taken on this engine by another Stockade home ({other}). "
-                "Use that STOCKADE_HOME, or choose another name."
-            )
+            raise _taken(name, f"another Stockade home ({other})")
+
+
+def _taken(name: str, holder: str) -> Conflict:
+    return Conflict(
+        f"The name {name} is taken on this engine by {holder}. Use that STOCKADE_HOME, or choose another name."
+    )
 
 
 async def used_subnets(services: Services) -> list[str]:
@@ -41,14 +51,50 @@ async def used_subnets(services: Services) -> list[str]:
 
 def new_claim(services: Services, name: str, owner: str, used: list[str] | None) -> Claim:
     """With networks, unless `used` is None. Store it before the next `await`, or another may get its subnets."""
-    pair: tuple[str, ...] = ()
-    if used is not None:
-        held = [record.claim for record in services.records.all()] + list(services.run_claims.values())
-        ours = [subnet for claim in held for subnet in (claim.inner_subnet, claim.outer_subnet) if subnet]
-        pair = subnets.choose_pair(services.config.subnets, used + ours)
-    secrets = services.vault.gate_folder(name)
-    folders = (services.gates_folder / name, secrets, secrets.with_name("quota"))
-    return Claim(name, owner, services.home_id, *map(str, folders), *pair)
+    engine = os.path.realpath(socket_path(services.engine.url))
+    # The engine shows another home's claim only once it has containers and networks.
+    if not services.reservations.take(name, f"name {name} on {engine}"):
+        raise _taken(name, "another Stockade home")
+    try:
+        made = services.bare_claim(name, owner)
+        return made if used is None else _with_subnets(services, made, used)
+    except StockadeError:
+        services.reservations.release(name)
+        raise
+
+
+def save_new(services: Services, record: Record) -> Record:
+    try:
+        return services.records.save(record)
+    except StockadeError:
+        services.reservations.release(record.name)
+        raise
+
+
+def _with_subnets(services: Services, claim: Claim, used: list[str]) -> Claim:
+    held = [record.claim for record in services.records.all()] + list(services.run_claims.values())
+    ours = [subnet for each in held for subnet in (each.inner_subnet, each.outer_subnet) if subnet]
+    inner, outer = subnets.choose_pair(
+        services.config.subnets, used + ours, lambda pair: services.reservations.take(claim.name, f"subnet {pair}")
+    )
+    return dataclasses.replace(claim, inner_subnet=inner, outer_subnet=outer)
+
+
+async def make_networks(services: Services, claim: Claim, store: Callable[[Claim], object]) -> Claim:
+    """Where another program has just taken the subnets, the claim gets others, and `store` hears of it."""
+    attempts = _NETWORK_ATTEMPTS
+    while True:
+        try:
+            for network in networks(claim):
+                await services.engine.networks.create(network)
+        except EngineRefused as error:
+            attempts -= 1
+            if not (attempts and "overlap" in error.detail):
+                raise
+            await remove_objects(services, {SANDBOX_LABEL: claim.name})
+            store(claim := _with_subnets(services, claim, await used_subnets(services)))
+        else:
+            return claim
 
 
 async def claim(services: Services, name: str, owner: str) -> Claim:
@@ -56,12 +102,13 @@ async def claim(services: Services, name: str, owner: str) -> Claim:
     if owner == ON_DEMAND:
         raise Conflict(f"The owner name {owner!r} is reserved.")
     async with services.records.lock(name):
+        await set_aside.if_unknown(services, name)
         record = owned(services, name, owner)
         if record is None:
             await check_free_of_other_homes(services, name)
             old_volume = await services.engine.volumes.inspect(docker_name(services.home_id, name, "data"))
             used = await used_subnets(services)
-            record = services.records.save(Record(new_claim(services, name, owner, used), bool(old_volume)))
+            record = save_new(services, Record(new_claim(services, name, owner, used), bool(old_volume)))
         gate_files.prepare(services, record.claim)
         return record.claim
 
@@ -94,7 +141,7 @@ async def release(services: Services, name: str, owner: str, actor: str) -> None
 
 
 async def sweep(services: Services, record: Record, actor: str) -> None:
-    """Remove the sandbox. Only an on-demand one takes its data along. The caller holds the lock."""
+    """Remove the sandbox. The caller holds the lock."""
     if record.leased:
         record = services.records.insist(record.name, leased=False)
     if record.claim.inner_subnet:
@@ -103,11 +150,15 @@ async def sweep(services: Services, record: Record, actor: str) -> None:
     await remove_objects(services, {SANDBOX_LABEL: record.name})
     await volumes.remove_others(services, record.name)
     await quota.let_go(record.name)
-    if record.on_demand:
+    if takes_data_along(record):
         await _remove_data(services, record.name)
     gate_files.discard(services, record.name)
-    notes = [Note("sandbox.removed", {"data_kept": not record.on_demand}, actor)] if record.admitted else []
-    services.records.delete(record.name, *notes)
+    note = Note("sandbox.removed", {"data_kept": not takes_data_along(record)}, actor)
+    services.records.delete(record.name, *([note] if record.admitted or record.state is State.SET_ASIDE else []))
+
+
+def takes_data_along(record: Record) -> bool:
+    return record.on_demand and record.state is not State.SET_ASIDE
 
 
 async def remove_objects(services: Services, labels: dict[str, str]) -> None:
@@ -119,9 +170,10 @@ async def remove_objects(services: Services, labels: dict[str, str]) -> None:
         await engine.networks.remove(network.id)
 
 
-async def purge(services: Services, name: str, actor: str) -> bool:
-    """Delete the data of a sandbox that is gone. Return whether there was any."""
+async def purge(services: Services, name: str, actor: str, image: str | None = None) -> bool:
+    """Delete the data of a sandbox that is gone, and its `image` if that was built. Return whether there was data."""
     async with services.records.lock(check_name(name)):
+        await set_aside.if_unknown(services, name)
         if services.records.get(name):
             raise Conflict(f"{name} still exists. Remove it first, with `stockade down {name} --purge`.")
         await volumes.remove_others(services, name)

@@ -22,6 +22,7 @@ TTL, IDLE = "ttl", "idle"
 BY_ITSELF = COMPLETED, FAILED, OUT_OF_MEMORY = "completed", "failed", "out_of_memory"
 _GLANCE_SECONDS = 0.1
 _DOCKER_SECONDS = 3.0
+_DYING_SECONDS = 2.0
 
 
 def warn(services: Services, record: Record) -> None:
@@ -79,7 +80,7 @@ def _record_expiry(services: Services, record: Record, ended: float) -> None:
 
 
 async def exited(services: Services, record: Record, agent: SeenContainer) -> None:
-    cause = exit_cause(agent)
+    cause = await exit_cause(services, agent)
     again = record.spec.restart == "on-failure" and agent.exit_code != 0
     note = Note("sandbox.exited", {"exit_code": agent.exit_code, "cause": cause, "restarting": again})
     if again:
@@ -89,7 +90,10 @@ async def exited(services: Services, record: Record, agent: SeenContainer) -> No
         await halt(services, services.records.insist(record.name, note, state=State.STOPPED, cause=cause))
 
 
-def exit_cause(agent: SeenContainer) -> str:
+async def exit_cause(services: Services, agent: SeenContainer) -> str:
     if agent.oom_killed and agent.exit_code == 128 + signal.SIGKILL:
-        return OUT_OF_MEMORY
+        # Docker's flag stays set once any command has run out of memory. Its events say when that was.
+        span = (agent.finished_at - _DYING_SECONDS, time.time())
+        if {each.action async for each in services.engine.changes(*span, ("oom", "kill"), agent.id)} == {"oom"}:
+            return OUT_OF_MEMORY
     return COMPLETED if agent.exit_code == 0 else FAILED

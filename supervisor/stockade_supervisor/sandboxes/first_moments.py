@@ -80,7 +80,7 @@ async def _account(services: Services, record: Record, agent: SeenContainer) -> 
     # The agent chooses these words, and they are shown on terminals.
     lines = ["".join(char if char.isprintable() else " " for char in line) for line in text.splitlines()[-_LINES:]]
     remedy = "Correct the program, or name another with `command` or `entrypoint`."
-    if endings.exit_cause(agent) == endings.OUT_OF_MEMORY:
+    if endings.OUT_OF_MEMORY in (record.cause, await endings.exit_cause(services, agent)):
         remedy = "It ran out of memory: raise `limits.memory`."
     elif record.spec.profile == "strict" and _WANTS_ROOT.search(text):
         remedy = f"If it needs to be root, or to write to its image, use `profile: root`. {remedy}"

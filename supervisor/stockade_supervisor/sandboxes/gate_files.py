@@ -15,7 +15,7 @@ from stockade.plan.sandbox import relay_port, route_name
 from stockade.spec import SandboxSpec
 from stockade_egress import contract
 from stockade_supervisor.files import ensure_file, make_folder, write_identity
-from stockade_supervisor.sandboxes.spools import gate_status, spool_folder
+from stockade_supervisor.sandboxes.spools import LAST_TIME, gate_status, remove_entry, spool_folder
 from stockade_supervisor.services import Services
 
 READY_SECONDS = 30
@@ -34,12 +34,26 @@ def prepare(services: Services, claim: Claim, *, sandbox: bool = True) -> None:
 
 def discard(services: Services, name: str) -> None:
     services.spools.forget(name)
+    services.reservations.release(name)
+    # What a home that has moved leaves at the old place.
+    if (record := services.records.get(name)) and os.path.islink(record.claim.folder):
+        with contextlib.suppress(OSError):
+            os.unlink(record.claim.folder)
     shutil.rmtree(services.gates_folder / name, ignore_errors=True)
     services.vault.forget(name)
 
 
 def set_deadline(claim: Claim, deadline: float) -> None:
     _steer(claim, contract.DEADLINE_FILE, f"{deadline:.3f}\n")
+
+
+def deadline(claim: Claim) -> float:
+    """The one that the gate has, or 0."""
+    try:
+        found = float(Path(claim.folder, "control", contract.DEADLINE_FILE).read_bytes())
+    except (OSError, ValueError):
+        return 0.0
+    return found if 0 < found < LAST_TIME else 0.0
 
 
 def _steer(claim: Claim, name: str, text: str) -> None:
@@ -90,7 +104,7 @@ def configure(services: Services, claim: Claim, spec: SandboxSpec, extra_ca: str
 def clear_status(services: Services, claim: Claim) -> None:
     """Before a gate starts, so that what its forerunner wrote is not taken for its answer."""
     services.spools.drain(claim.name)
-    (spool_folder(claim) / contract.STATUS_FILE).unlink(missing_ok=True)
+    remove_entry(spool_folder(claim) / contract.STATUS_FILE)
 
 
 async def until_ready(claim: Claim, revision: str | None, lives: Callable[[], Awaitable[bool]] | None = None) -> None:
@@ -99,18 +113,18 @@ async def until_ready(claim: Claim, revision: str | None, lives: Callable[[], Aw
         return
     clock = asyncio.get_running_loop().time
     give_up, checked = clock() + READY_SECONDS, clock()
-    while (status := gate_status(spool_folder(claim))).get("revision") != revision:
+    while (status := gate_status(spool_folder(claim)))["revision"] != revision:
         ended = False
         if lives and clock() > checked + _LIFE_CHECK_SECONDS:
             ended, checked = not await lives(), clock()
         if ended or clock() > give_up:
-            why = status.get("problem") or ("it has ended" if ended else "no answer")
+            why = status["problem"] or ("it has ended" if ended else "no answer")
             raise Unavailable(
                 f"The gate of {claim.name} did not take its settings ({why}). "
                 f"`stockade logs {claim.name} --gate` may say why."
             )
         await asyncio.sleep(0.02)
-    if status.get("problem"):
+    if status["problem"]:
         raise Unavailable(f"The gate of {claim.name} cannot use its settings: {status['problem']}")
 
 

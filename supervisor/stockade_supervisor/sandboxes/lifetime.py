@@ -1,5 +1,6 @@
 """What people do to a sandbox's life: extend, stop and start."""
 
+import asyncio
 import time
 from collections.abc import Mapping
 
@@ -9,7 +10,7 @@ from stockade.units import format_duration
 from stockade_supervisor.capacity import check_permitted
 from stockade_supervisor.journal import JournalUnavailable
 from stockade_supervisor.journal.queries import iso
-from stockade_supervisor.sandboxes import first_moments, gate_files, preflight
+from stockade_supervisor.sandboxes import first_moments, gate_files, preflight, set_aside
 from stockade_supervisor.sandboxes.admission import STOPPED_BY_HAND, started
 from stockade_supervisor.sandboxes.converge import converge
 from stockade_supervisor.sandboxes.halting import halt
@@ -25,6 +26,7 @@ EXTENSION_MARGIN = 0.25
 async def extend(services: Services, name: str, seconds: float, reason: str | None, actor: str) -> Record:
     async with services.records.lock(name):
         record = _leased(services, name)
+        set_aside.refuse(record)
         if record.state is State.QUARANTINED:
             raise Conflict(f"{name} is quarantined. `stockade inspect {name}` says why.")
         _check_in_time(record)
@@ -39,18 +41,23 @@ async def extend(services: Services, name: str, seconds: float, reason: str | No
             gate_files.mark_used(record.claim)
             note = Note("ttl.extended", details, actor)
             extended = record.extended + seconds
-            return services.records.update(name, note, deadline=deadline, extended=extended, warned=False)
+            record = services.records.update(name, note, deadline=deadline, extended=extended, warned=False)
         except Exception:
             if record.running:
                 gate_files.set_deadline(record.claim, record.deadline)
             raise
+    await asyncio.to_thread(services.record_copies.sync, name)
+    return record
 
 
 async def stop(services: Services, name: str, actor: str) -> Record:
     """The TTL runs on."""
     async with services.records.lock(name):
         record = _leased(services, name)
-        if record.running:
+        if record.state is State.SET_ASIDE:
+            services.records.report(name, Note("sandbox.stopped", {}, actor))
+            await halt(services, record, grace(record.spec))
+        elif record.running:
             note = Note("sandbox.stopped", {}, actor)
             record = services.records.insist(name, note, state=State.STOPPED, cause=STOPPED_BY_HAND, restart_at=None)
             await halt(services, record, grace(record.spec))
@@ -76,6 +83,8 @@ async def start(services: Services, name: str, values: Mapping[str, str], actor:
         check_permitted(services.config, profile=old.spec.profile)
         preflight.check_ports(services, name, old.spec)
         await preflight.check_room(services, name, old.spec)
+        if old.state is State.SET_ASIDE:
+            await set_aside.remove_later_containers(services, old)
         fresh = {"started_at": now, "deadline": now + old.spec.ttl, "extended": 0.0, "warned": False}
         changes = {"state": State.RUNNING, "cause": None, "ending": False, "restarts": 0, "restart_at": None}
         record = services.records.update(name, **changes, **(fresh if over else {}))
@@ -108,6 +117,7 @@ def lost_values(services: Services, record: Record) -> list[str]:
 def _leased(services: Services, name: str) -> Record:
     record = services.records.require(name)
     if not record.leased:
+        set_aside.refuse(record)
         raise Conflict(f"{name} is being deployed or removed. Finish its `up`, or run `stockade down {name}`.")
     return record
 

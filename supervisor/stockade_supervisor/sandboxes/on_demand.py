@@ -65,7 +65,7 @@ async def _reserve(services: Services, name: str, terms: Terms, wait: float, gon
         try:
             used = await claims.used_subnets(services) if terms.spec.needs_network else None
             await preflight.check_room(services, name, terms.spec)
-            return services.records.save(Record(claims.new_claim(services, name, ON_DEMAND, used), admitted=terms))
+            return claims.save_new(services, Record(claims.new_claim(services, name, ON_DEMAND, used), admitted=terms))
         except NoCapacity as error:
             if time.monotonic() >= give_up:
                 raise NoCapacity(f"{error} (Waited {wait:g} s.)" if wait else str(error)) from None
@@ -75,7 +75,9 @@ async def _reserve(services: Services, name: str, terms: Terms, wait: float, gon
 
 
 async def _build(services: Services, record: Record, request: Request, actor: Actor) -> Record:
-    spec = record.spec
+    name, spec = record.name, record.spec
+    await claims.make_networks(services, record.claim, lambda claim: services.records.update(name, claim=claim))
+    record = services.records.require(name)
     gate_files.prepare(services, record.claim)
     services.vault.store(record.name, request.secrets, request.passed)
     if spec.limits.disk:

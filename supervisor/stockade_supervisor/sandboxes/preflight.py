@@ -3,8 +3,8 @@
 import socket
 from pathlib import Path
 
+from stockade.authorities import read_authorities
 from stockade.errors import Conflict, InvalidInput, Refused
-from stockade.outcomes import State
 from stockade.plan import docker_name, profile
 from stockade.spec import SandboxSpec
 from stockade_supervisor import capacity
@@ -12,8 +12,6 @@ from stockade_supervisor.actors import Actor
 from stockade_supervisor.sandboxes import quota
 from stockade_supervisor.sandboxes.converge import check_mounts
 from stockade_supervisor.services import Services
-
-_CA_BYTES = 1 << 20
 
 
 async def check_spec(services: Services, name: str, spec: SandboxSpec, actor: Actor) -> None:
@@ -49,12 +47,10 @@ async def check_spec(services: Services, name: str, spec: SandboxSpec, actor: Ac
 async def check_room(services: Services, name: str, spec: SandboxSpec) -> None:
     """Nothing is awaited after the count, so a caller that then saves its record cannot be overtaken."""
     folders = (services.home.path, Path((await services.engine.host()).root))
-    # What a failed first `pulumi up` leaves has never run, and takes no room.
-    begun = (record for record in services.records.all() if record.started_at or record.on_demand)
-    running = {record.name: record.spec for record in begun if record.state is State.RUNNING}
+    running = capacity.taking_room(services.records)
     mine = running.pop(name, None)
     if mine is None or mine.limits.memory < spec.limits.memory:
-        capacity.check_room(services.config, spec, running.values(), folders)
+        capacity.check_room(services.config, spec, running.values(), folders, services.run_queue.memory)
 
 
 def check_ports(services: Services, name: str, spec: SandboxSpec) -> None:
@@ -72,13 +68,9 @@ def read_extra_ca(spec: SandboxSpec) -> str | None:
     if not (path := spec.egress.extra_ca):
         return None
     try:
-        with open(path, errors="replace") as file:
-            text = file.read(_CA_BYTES)
-    except OSError as error:
-        raise InvalidInput(f"egress.extra_ca: cannot read {path}: {error.strerror}.") from error
-    if "-----BEGIN CERTIFICATE-----" not in text or "PRIVATE KEY-----" in text:
-        raise InvalidInput(f"egress.extra_ca: {path} must hold PEM certificates, and no private key.")
-    return text
+        return read_authorities(path)
+    except InvalidInput as error:
+        raise InvalidInput(f"egress.extra_ca: {error}") from None
 
 
 def _is_free(port: int) -> bool:

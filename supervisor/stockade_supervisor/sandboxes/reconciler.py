@@ -76,6 +76,9 @@ class Reconciler:
             self._repairs.forget(name)
             self._agent_pids.pop(name, None)
             return None
+        if record.state is State.SET_ASIDE:
+            await self._forget_if_gone(record)
+            return None
         if record.on_demand and _is_over(record):
             await claims.sweep(services, record, SUPERVISOR)
             return None
@@ -94,6 +97,12 @@ class Reconciler:
             return await self._take(record, step)
         self._repairs.in_order(name)
         return record.deadline if record.on_demand and record.state is State.QUARANTINED else None
+
+    async def _forget_if_gone(self, record: Record) -> None:
+        """An on-demand sandbox without its volume has ended since the backup, and nothing of it can be lost."""
+        services = self._services
+        if record.on_demand and not await services.engine.volumes.inspect(record.claim.docker_name("data")):
+            await claims.sweep(services, services.records.insist(record.name, state=State.EXPIRED), SUPERVISOR)
 
     async def _take(self, record: Record, step: steps.Step) -> float | None:
         services = self._services
@@ -141,7 +150,9 @@ class Reconciler:
 
     def _set_timer(self, name: str, again: float | None) -> None:
         record = self._services.records.get(name)
-        times = [when for when, _ in steps.timed_steps(record, self._last_activity(record))] if record else []
+        times = []
+        if record and record.state is not State.SET_ASIDE:
+            times = [when for when, _ in steps.timed_steps(record, self._last_activity(record))]
         if again is not None:
             # A step that is overdue has just failed, and waits for the retry like the rest.
             times = [again, *(when for when in times if when > time.time())]

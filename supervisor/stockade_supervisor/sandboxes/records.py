@@ -73,6 +73,8 @@ class Record:
     """TERM has been sent. From here on the expiry wins over any extension."""
     restarts: int = 0
     restart_at: float | None = None
+    changed_at: int = 0
+    """In nanoseconds, and later with each change. It tells which of two records is the newer."""
 
     @property
     def name(self) -> str:
@@ -95,6 +97,13 @@ class Record:
     @property
     def running(self) -> bool:
         return self.leased and self.state is State.RUNNING
+
+    @property
+    def set_aside_account(self) -> str:
+        """What has happened, and the ways out."""
+        name = self.name
+        back = f"`stockade start {name}` takes it back, and " if self.leased else ""
+        return f"{name} is set aside. {self.cause} {back}`stockade down {name}` removes it and keeps its data."
 
     @property
     def keeper(self) -> str:
@@ -188,6 +197,7 @@ class Records:
     def save(self, record: Record, *notes: Note) -> Record:
         """For a request, which changes nothing unless it is recorded."""
         self.flush()
+        record = self._stamped(record)
         with self._journal.transaction():
             self._journal.put(_KIND, record.name, record.to_json())
             self.note(record.name, *notes)
@@ -204,10 +214,14 @@ class Records:
 
     def insist(self, name: str, *notes: Note, **changes: Any) -> Record:
         """For deadlines and repairs, which a full disk must not hold up: the journal learns of them when it can."""
-        record = self._records[name] = dataclasses.replace(self._records[name], **changes)
-        self._unsaved.add(name)
-        self.report(name, *notes)
-        self._changed(name)
+        return self.adopt(dataclasses.replace(self._records[name], **changes), *notes)
+
+    def adopt(self, record: Record, *notes: Note) -> Record:
+        """Like `insist`, for a whole record."""
+        record = self._records[record.name] = self._stamped(record)
+        self._unsaved.add(record.name)
+        self.report(record.name, *notes)
+        self._changed(record.name)
         return record
 
     def report(self, name: str | None, *notes: Note) -> None:
@@ -236,6 +250,10 @@ class Records:
             self.note(name, *notes)
         del self._records[name]
         self._changed(name)
+
+    def _stamped(self, record: Record) -> Record:
+        last = max(record.changed_at, self._records.get(record.name, record).changed_at)
+        return dataclasses.replace(record, changed_at=max(time.time_ns(), last + 1))
 
     def _changed(self, name: str) -> None:
         for listener in self.on_change:

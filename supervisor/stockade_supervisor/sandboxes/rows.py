@@ -21,7 +21,7 @@ def row(record: Record) -> dict[str, Any]:
     return {
         "name": record.name,
         "state": shown_state(record),
-        "cause": record.cause if record.leased else _UNLEASED,
+        "cause": record.cause if record.leased or record.state is State.SET_ASIDE else _UNLEASED,
         "profile": spec.profile if spec else None,
         "policy": spec.policy if spec else None,
         "owner": claim.owner,

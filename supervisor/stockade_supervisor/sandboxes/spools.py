@@ -1,23 +1,35 @@
 """Moves each gate's decisions from its spool into the journal, exactly once."""
 
-import json
+import contextlib
 import os
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import structlog
+from pydantic import BaseModel, Field, TypeAdapter
 
 from stockade.plan import Claim
 from stockade_egress import contract
-from stockade_supervisor.journal import Journal
+from stockade_supervisor.journal import Journal, JournalUnavailable
 
 log = structlog.get_logger()
 _KIND = "spool"
 _GATE = "gate"
 _BATCH_BYTES = 1 << 20
 _STATUS_BYTES = 1 << 16
+_LARGEST = 1 << 53
+LAST_TIME = 1 << 37
+"""Beyond this, in the year 6325, a number is no time."""
+_DECISION = TypeAdapter(contract.Decision)
+
+
+class _Status(BaseModel, strict=True):
+    revision: str | None = None
+    problem: str | None = None
+    restarts: int = Field(default=0, ge=0, lt=_LARGEST)
 
 
 @dataclass
@@ -36,10 +48,20 @@ def spool_folder(claim: Claim) -> Path:
 
 
 def gate_status(folder: str | Path) -> dict[str, Any]:
+    """The gate faces the agent, so its files are trusted no more than a request. A broken one says nothing."""
     try:
-        return dict(json.loads(_read(f"{folder}/{contract.STATUS_FILE}", 0, _STATUS_BYTES)))
-    except (OSError, ValueError, TypeError):
-        return {}
+        return _Status.model_validate_json(_read(f"{folder}/{contract.STATUS_FILE}", 0, _STATUS_BYTES)).model_dump()
+    except ValueError:
+        return _Status().model_dump()
+
+
+def remove_entry(path: str | Path) -> None:
+    """Whatever a gate has put under this name."""
+    try:
+        Path(path).unlink(missing_ok=True)
+    except IsADirectoryError:
+        with contextlib.suppress(RecursionError):
+            shutil.rmtree(path, ignore_errors=True)
 
 
 class Spools:
@@ -69,12 +91,19 @@ class Spools:
                 spool.glimpse = None if self.drain(name) else glimpse
 
     def drain(self, name: str) -> bool:
-        """Take one batch, and return whether there may be more."""
+        """Take one batch, and return whether there may be more. Only the journal's own failure raises."""
         spool = self._followed.get(name)
-        if spool is None or not os.path.isdir(spool.folder):
+        try:
+            return spool is not None and os.path.isdir(spool.folder) and self._drain(name, spool)
+        except JournalUnavailable:
+            raise
+        except Exception as error:
+            log.warning("cannot read a gate's spool", sandbox=name, error=repr(error))
             return False
+
+    def _drain(self, name: str, spool: _Followed) -> bool:
         self._notice_restarts(name, spool)
-        segments = sorted(entry for entry in os.listdir(spool.folder) if entry.endswith(".jsonl"))
+        segments = sorted(each.name for each in os.scandir(spool.folder) if _is_segment(each))
         for segment in segments:
             path = f"{spool.folder}/{segment}"
             offset = spool.offset if segment == spool.segment else 0
@@ -104,7 +133,7 @@ class Spools:
     def _notice_restarts(self, name: str, spool: _Followed) -> None:
         """The gate's first process restarts a proxy that dies. It is back once it names its settings again."""
         status = gate_status(spool.folder)
-        restarts, serving = status.get("restarts", 0), bool(status.get("revision"))
+        restarts, serving = status["restarts"], bool(status["revision"])
         down = spool.proxy_down or restarts > spool.restarts
         if restarts == spool.restarts and not (down and serving):
             return
@@ -116,6 +145,10 @@ class Spools:
                 self._journal.record("drift.repaired", sandbox=spool.sandbox, actor=_GATE, **drift)
             self._journal.put(_KIND, name, [spool.segment, spool.offset, restarts, down and not serving])
         spool.restarts, spool.proxy_down = restarts, down and not serving
+
+
+def _is_segment(entry: os.DirEntry[str]) -> bool:
+    return entry.name.endswith(".jsonl") and entry.is_file(follow_symlinks=False)
 
 
 def _event(decision: contract.Decision) -> tuple[str, dict[str, Any]]:
@@ -151,6 +184,14 @@ def _read(path: str, offset: int, size: int) -> bytes:
 def _decisions(data: bytes) -> Iterator[contract.Decision]:
     for line in data.splitlines():
         try:
-            yield contract.Decision.from_json(line)
+            yield _checked(_DECISION.validate_json(line))
         except ValueError:
             log.warning("skipped a broken line of a gate's spool", size=len(line))
+
+
+def _checked(decision: contract.Decision) -> contract.Decision:
+    """Such a number, once in the journal, would break every later reading of it."""
+    counts = (decision.port, decision.count, decision.bytes_up, decision.bytes_down)
+    if not (0 <= decision.time < LAST_TIME and all(0 <= count < _LARGEST for count in counts)):
+        raise ValueError("a number is out of range")
+    return decision

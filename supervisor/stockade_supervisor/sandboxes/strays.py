@@ -3,8 +3,10 @@
 import functools
 from collections.abc import Awaitable, Callable, Mapping
 
+from stockade.outcomes import State
 from stockade.plan import ROLE_LABEL, SANDBOX_LABEL
 from stockade_supervisor.engine.seen import Listed, SeenNetwork
+from stockade_supervisor.sandboxes import set_aside
 from stockade_supervisor.sandboxes.claims import RUN_PREFIX
 from stockade_supervisor.sandboxes.drift import Drift, Kind
 from stockade_supervisor.sandboxes.records import ROLES, Note, Record
@@ -36,6 +38,7 @@ class Strays:
             try:
                 # Whoever holds the lock may have made the object, and not yet recorded it.
                 async with self._services.records.lock(labels.get(SANDBOX_LABEL) or ref):
+                    await set_aside.if_unknown(self._services, labels.get(SANDBOX_LABEL, ""))
                     await clear()
             finally:
                 self._clearing.discard(ref)
@@ -62,7 +65,7 @@ class Strays:
         record = services.records.get(name)
         if record is None:
             return not role.startswith(MONITORING_ROLE)
-        if listed.id in (*record.container_ids, *record.declared_ids):
+        if record.state is State.SET_ASIDE or listed.id in (*record.container_ids, *record.declared_ids):
             return False
         # Pulumi deletes a timer that is no longer needed last of all, and only in an update that succeeds.
         if listed.name == record.claim.docker_name("timer") and listed.status == "exited" and not record.timer_id:
@@ -89,6 +92,8 @@ class Strays:
         if name in self._services.run_claims or network.labels.get(ROLE_LABEL, "").startswith(MONITORING_ROLE):
             return False
         record = self._services.records.get(name)
+        if record and record.state is State.SET_ASIDE:
+            return False
         return record is None or network.name not in map(record.claim.docker_name, ("inner", "outer"))
 
     async def _clear_network(self, network: SeenNetwork) -> None:

@@ -2,7 +2,7 @@
 
 import random
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from ipaddress import IPv4Network, ip_network
 from pathlib import Path
 
@@ -14,8 +14,8 @@ _PAIR_SIZE = 1 << (32 - _PAIR_PREFIX)
 _WIDEST_ROUTE = 8
 
 
-def choose_pair(pool: str, taken: Iterable[str]) -> tuple[str, str]:
-    """An inner and an outer /29. The search starts anywhere, since other homes' claims cannot be seen."""
+def choose_pair(pool: str, taken: Iterable[str], reserve: Callable[[str], bool] = lambda _: True) -> tuple[str, str]:
+    """An inner and an outer /29, for which `reserve` has agreed to hold the /28 against other homes."""
     whole = IPv4Network(pool)
     first, count = int(whole.network_address), whole.num_addresses // _PAIR_SIZE
     used = [ip_network(subnet, strict=False) for subnet in taken]
@@ -23,8 +23,10 @@ def choose_pair(pool: str, taken: Iterable[str]) -> tuple[str, str]:
     offset = random.randrange(count)
     for step in range(count):
         low = first + (offset + step) % count * _PAIR_SIZE
-        if not any(start < low + _PAIR_SIZE and low <= end for start, end in spans):
-            inner, outer = IPv4Network((low, _PAIR_PREFIX)).subnets()
+        if any(start < low + _PAIR_SIZE and low <= end for start, end in spans):
+            continue
+        if reserve(str(pair := IPv4Network((low, _PAIR_PREFIX)))):
+            inner, outer = pair.subnets()
             return str(inner), str(outer)
     raise NoCapacity(
         f"No capacity: {pool} has no subnet that is free of the host's routes and Docker's networks. "
