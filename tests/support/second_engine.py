@@ -1,11 +1,13 @@
 """A Docker engine of the test's own, in its own network namespace, for what must not be done to the host's."""
 
 import contextlib
+import ctypes
 import json
 import os
 import shutil
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from stockade_supervisor.images import Library
@@ -19,7 +21,8 @@ class SecondEngine:
     def __init__(self, folder, holder):
         self.folder = folder
         self.url = f"unix://{folder}/docker.sock"
-        self.nsenter = ["nsenter", f"--net=/proc/{holder.pid}/ns/net"]
+        self._network = f"/proc/{holder.pid}/ns/net"
+        self.nsenter = ["nsenter", f"--net={self._network}"]
         self._daemon = None
         name = f"engine-{os.urandom(4).hex()}"
         runsc = shutil.which("runsc")
@@ -28,7 +31,7 @@ class SecondEngine:
             "data-root": f"{folder}/data",
             "exec-root": f"{folder}/run",
             "pidfile": f"{folder}/docker.pid",
-            "storage-driver": docker("info", "--format={{.Driver}}"),
+            "storage-driver": docker("info", "--format={{.Driver}}", env=_of_the_host()),
             "containerd-namespace": name,
             "containerd-plugins-namespace": f"{name}-plugins",
             "shutdown-timeout": 3,
@@ -38,6 +41,17 @@ class SecondEngine:
 
     def docker(self, *args, **options):
         return docker("--host", self.url, *args, **options)
+
+    def inside(self, function):
+        """What the function returns. The sockets that it makes are in the engine's network namespace."""
+
+        def enter():
+            with open(self._network) as namespace:
+                assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0
+            return function()
+
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(enter).result()
 
     def start(self):
         with open(self.folder / "dockerd.log", "ab") as log:
@@ -57,8 +71,7 @@ class SecondEngine:
 
     def load(self, *references):
         """Copy images from the host's engine."""
-        environment = {key: value for key, value in os.environ.items() if key != "DOCKER_HOST"}
-        with subprocess.Popen(["docker", "save", *references], stdout=subprocess.PIPE, env=environment) as save:
+        with subprocess.Popen(["docker", "save", *references], stdout=subprocess.PIPE, env=_of_the_host()) as save:
             self.docker("load", stdin=save.stdout)
 
     def _answers(self):
@@ -84,6 +97,10 @@ def second_engine(images=("agent", "gate")):
         if images:
             engine.load(*map(Library.reference, images))
         yield engine
+
+
+def _of_the_host():
+    return {key: value for key, value in os.environ.items() if key != "DOCKER_HOST"}
 
 
 def _remove(folder):

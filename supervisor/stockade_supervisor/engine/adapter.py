@@ -1,11 +1,13 @@
 """The engine as a whole: its facts, its events, its networks and its volumes."""
 
+import dataclasses
 import json
 import time
 from collections.abc import AsyncGenerator, Mapping, Sequence
 
+from stockade.errors import Refused
 from stockade.plan import Network, Volume
-from stockade_supervisor.engine import render
+from stockade_supervisor.engine import render, unsupported
 from stockade_supervisor.engine.archives import Archives
 from stockade_supervisor.engine.containers import Containers, label_filter
 from stockade_supervisor.engine.images import Images
@@ -80,7 +82,9 @@ class Engine:
 
     async def _ask(self, seconds: float) -> Host:
         try:
-            self._host = Host.parse(await self._transport.call("GET", "/info", seconds=seconds))
+            info = await self._transport.call("GET", "/info", seconds=seconds)
+            reason = unsupported.reason(self._transport.version, info)
+            self._host = dataclasses.replace(Host.parse(info), unsupported=reason)
         except Exception:
             self._host, self.up = None, False
             raise
@@ -89,6 +93,10 @@ class Engine:
 
     async def require_open(self) -> None:
         await self._transport.knock()
+
+    async def require_supported(self) -> None:
+        if reason := (await self.host()).unsupported:
+            raise Refused(reason)
 
     async def host(self) -> Host:
         return self._host or await self._ask(LOOK_SECONDS)

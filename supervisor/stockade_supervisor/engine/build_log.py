@@ -8,16 +8,21 @@ from typing import Any
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.unknown_fields import UnknownFieldSet
 
+from stockade.errors import Unavailable
+
 _KEPT_BYTES, _SHOWN_LINES = 4000, 20
 # Field numbers of BuildKit's StatusResponse, Vertex and VertexLog.
 _STEPS, _LOGS = 1, 3
 _ID, _NAME, _ERROR, _TEXT = 1, 3, 7, 4
 
 
-class BuildFailed(Exception):
-    def __init__(self, reason: str, lines: list[str]) -> None:
-        super().__init__(reason)
+class BuildFailed(Unavailable):
+    def __init__(self, what: str, reason: str, lines: list[str]) -> None:
         self.reason, self.lines = reason, lines
+        super().__init__(self.account(what))
+
+    def account(self, what: str) -> str:
+        return "\n".join((f"Building {what} failed: {self.reason}", *(f"  {line}" for line in self.lines)))
 
 
 class BuildLog:

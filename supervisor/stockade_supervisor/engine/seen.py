@@ -214,6 +214,8 @@ class Host:
     """Parts of the hardening profile that the engine would drop with no more than a warning."""
     systemd: bool = False
     """Whether systemd keeps its containers' cgroups."""
+    unsupported: str | None = None
+    """Why nothing may be started on it, with the way out."""
 
     @classmethod
     def parse(cls, data: Json) -> Self:

@@ -11,6 +11,7 @@ import aiohttp
 
 from stockade.engine_address import socket_path
 from stockade.errors import EngineUnavailable, Unavailable
+from stockade_supervisor.engine import unsupported
 from stockade_supervisor.engine.stream import Stream
 
 CALL_SECONDS = 60.0
@@ -35,6 +36,8 @@ class EngineRefused(Unavailable):
 class Transport:
     def __init__(self, url: str) -> None:
         self.url = url
+        self.version: Mapping[str, Any] = {}
+        """What the engine said of itself when the API's version was agreed."""
         self._session: aiohttp.ClientSession | None = None
         self._prefix: str | None = None
 
@@ -116,6 +119,8 @@ class Transport:
             async with self._http().get("http://docker/version", timeout=limit) as response:
                 response.raise_for_status()
                 about = await response.json()
+            unsupported.check_version(about)
+            self.version = about
             self._prefix = f"/v{choose_version(about['ApiVersion'], about.get('MinAPIVersion', '1.12'))}"
         return self._prefix
 

@@ -64,9 +64,11 @@ async def root_archive() -> Path:
         )
         output, _ = await process.communicate()
         if process.returncode:
-            errors = [line for line in output.decode(errors="replace").splitlines() if line.startswith("E:")]
+            lines = output.decode(errors="replace").splitlines()
+            # apt gives the cause, such as a name that does not resolve, in a warning before the error.
+            errors = [line for line in lines if line.startswith(("E:", "W: Failed"))][:3] or lines[-3:]
             raise Unavailable(
-                f"mmdebstrap could not build the base image ({' '.join(errors[:2])}). Check the apt mirrors. "
+                f"mmdebstrap could not build the base image ({' '.join(errors)}). Check the apt mirrors. "
                 "A user other than root needs the uidmap package, or root can run `make setup` once."
             )
         draft.rename(archive)

@@ -125,7 +125,7 @@ def _member(name: str, text: str) -> bytes:
 
 
 def _explained(error: BuildFailed, recipe: Recipe) -> str:
-    lines = [f"Building {recipe.title} failed: {error.reason}", *(f"  {line}" for line in error.lines)]
+    lines = [error.account(recipe.title)]
     if not recipe.dockerfile.frontend and (
         "unknown flag" in error.reason.lower() or (recipe.dockerfile.has_heredoc and _NO_HEREDOCS.search(error.reason))
     ):

@@ -6,10 +6,11 @@ import fcntl
 import re
 from collections.abc import AsyncIterator, Callable
 
-from stockade.errors import NotFound
+from stockade.errors import NotFound, Unavailable
 from stockade.home import offline, tool_cache
 from stockade.plan import Image
 from stockade_supervisor.engine import Engine, EngineRefused
+from stockade_supervisor.engine.build_log import BuildFailed
 from stockade_supervisor.images import base
 from stockade_supervisor.images.contexts import context
 
@@ -23,7 +24,7 @@ def _unheard(_: str) -> None:
 
 class Library:
     def __init__(self, engine: Engine) -> None:
-        self._images = engine.images
+        self._engine, self._images = engine, engine.images
 
     @staticmethod
     def reference(name: str) -> str:
@@ -35,6 +36,7 @@ class Library:
 
     async def agent(self, reference: str | None, notify: Notify = _unheard) -> Image:
         """The named image, pulled if need be, or Stockade's own."""
+        await self._engine.require_supported()
         if reference is None:
             return await self._own("agent", notify)
         if image := await self._images.inspect(reference):
@@ -53,7 +55,7 @@ class Library:
                 why = f"pulling it failed ({error.detail})"
         raise NotFound(
             f"The image {reference} is not on this engine, and {why}. Check its name, or use "
-            "`docker pull`, `docker build` or `docker load`."
+            "`docker login`, `docker pull`, `docker build` or `docker load`."
         )
 
     async def base(self, reference: str, notify: Notify = _unheard) -> Image:
@@ -64,6 +66,7 @@ class Library:
 
     async def prepare(self, notify: Notify = _unheard) -> None:
         """Have both of Stockade's images, and let users' Dockerfiles say `FROM stockade/agent`."""
+        await self._engine.require_supported()
         await self.gate(notify)
         await self._images.tag((await self.agent(None, notify)).id, "stockade/agent", "latest")
 
@@ -79,16 +82,28 @@ class Library:
         return await self._present(reference)
 
     async def _build(self, reference: str, archive: bytes, notify: Notify) -> None:
-        if not offline():
-            try:
-                return await self._images.build(archive, reference, {"BASE": base.PUBLIC_BASE}, network=True)
-            except EngineRefused:
-                notify(f"Could not build on {base.PUBLIC_BASE}; using this host's package mirrors instead.")
+        if offline():
+            return await self._build_from_mirrors(reference, archive, notify)
+        try:
+            if not await self._images.inspect(base.PUBLIC_BASE):
+                await self._images.pull(base.PUBLIC_BASE)
+            return await self._images.build(archive, reference, {"BASE": base.PUBLIC_BASE}, network=True)
+        except (EngineRefused, BuildFailed) as error:
+            first = error
+        notify(f"Could not build on {base.PUBLIC_BASE}; using this host's package mirrors instead. {first}")
+        try:
+            await self._build_from_mirrors(reference, archive, notify)
+        except Unavailable as error:
+            # Not every caller hears notices once there is an error, and the first reason is the one to mend.
+            both = f"Could not build on {base.PUBLIC_BASE}. {first}\nNor from this host's package mirrors. {error}"
+            raise Unavailable(both) from error
+
+    async def _build_from_mirrors(self, reference: str, archive: bytes, notify: Notify) -> None:
         if not await self._images.inspect(base.REFERENCE):
             notify("Preparing the base image from this host's package mirrors. This can take a minute.")
             with (await base.root_archive()).open("rb") as root:
                 await self._images.import_root(root, base.REFERENCE)
-        return await self._images.build(archive, reference, {"BASE": base.REFERENCE}, network=False)
+        await self._images.build(archive, reference, {"BASE": base.REFERENCE}, network=False)
 
     async def _present(self, reference: str) -> Image:
         if image := await self._images.inspect(reference):

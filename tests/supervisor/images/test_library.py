@@ -1,10 +1,11 @@
 """Which base image is chosen, and where its packages come from."""
 
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
-from stockade.errors import NotFound
+from stockade.errors import NotFound, Unavailable
 from stockade.plan import Image
 from stockade_supervisor.engine import EngineRefused
 from stockade_supervisor.images import Library, base
@@ -27,13 +28,16 @@ class Registry:
         self.present.add(reference)
 
     async def build(self, _context, reference, args, *, network):
-        if args["BASE"] not in self.present:
-            await self.pull(args["BASE"])
+        assert args["BASE"] in self.present
         self.builds.append((args["BASE"], network))
         self.present.add(reference)
 
     async def tag(self, _image, repository, _tag):
         self.present.add(repository)
+
+
+def library_on(images):
+    return Library(SimpleNamespace(images=images, require_supported=mock.AsyncMock()))
 
 
 @pytest.fixture(autouse=True)
@@ -52,18 +56,27 @@ def own_cache(tmp_path, monkeypatch):
 async def test_the_route_to_the_base(monkeypatch, offline, reachable, build, says_so):
     monkeypatch.setenv("STOCKADE_OFFLINE", offline)
     images, notices = Registry(reachable), []
-    library = Library(SimpleNamespace(images=images))
+    library = library_on(images)
     await library.gate(notices.append)
     await library.gate(notices.append)
     assert images.builds == [build]
-    assert any("package mirrors instead" in notice for notice in notices) is says_so
+    assert any("package mirrors instead" in notice and "no route" in notice for notice in notices) is says_so
+
+
+async def test_when_both_routes_to_the_base_fail_both_reasons_are_given(monkeypatch, tmp_path):
+    monkeypatch.setenv("STOCKADE_OFFLINE", "0")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    images = Registry(reachable=False)
+    images.present.clear()
+    with pytest.raises(Unavailable, match=r"(?s)no route.*install mmdebstrap"):
+        await library_on(images).gate()
 
 
 @pytest.mark.parametrize(("offline", "reachable", "why"), [("1", True, "STOCKADE_OFFLINE"), ("0", False, "no route")])
 async def test_an_image_that_cannot_be_had_is_named(monkeypatch, offline, reachable, why):
     monkeypatch.setenv("STOCKADE_OFFLINE", offline)
     with pytest.raises(NotFound, match=f"mine:1 .*{why}"):
-        await Library(SimpleNamespace(images=Registry(reachable))).agent("mine:1")
+        await library_on(Registry(reachable)).agent("mine:1")
 
 
 def test_only_the_distributions_sources_are_used(tmp_path):
@@ -85,5 +98,5 @@ def test_only_the_distributions_sources_are_used(tmp_path):
 async def test_stockade_agent_is_built_on_a_fresh_engine_and_never_pulled(monkeypatch, look_up):
     monkeypatch.setenv("STOCKADE_OFFLINE", "0")
     images = Registry(reachable=True)
-    await look_up(Library(SimpleNamespace(images=images)), "stockade/agent")
+    await look_up(library_on(images), "stockade/agent")
     assert Library.reference("agent") in images.present
