@@ -1,4 +1,7 @@
-"""Holds secret values in a private folder in memory. They survive the supervisor, but never reach a disk."""
+"""Holds secret values in a private folder in memory. They survive the supervisor, but never reach a disk.
+
+Others empty that folder too: a reboot does, and so does logind when a user's last session ends.
+"""
 
 import contextlib
 import hashlib
@@ -7,7 +10,7 @@ import json
 import os
 import shutil
 import stat
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from stockade.errors import Refused
@@ -24,6 +27,7 @@ class Vault:
         self.root = MEMORY_FOLDER / f"stockade-{home.id}"
         self._key_file = home.path / "digest.key"
         self._known: dict[str, set[str]] = {}
+        self._latest: dict[str, tuple[dict[str, str], dict[str, str] | None]] = {}
         if os.path.lexists(self.root):
             self._check_root()
             for folder in self.root.iterdir():
@@ -49,12 +53,24 @@ class Vault:
         return _read(self.gate_folder(name) / contract.SECRETS_FILE) or {}
 
     def passed(self, name: str) -> dict[str, str] | None:
-        """The values of `pass_env`, or None if a reboot has taken them."""
+        """The values of `pass_env`, or None if they were deleted."""
         return _read(self.root / name / _PASSED_FILE)
+
+    def lacks(self, name: str, keys: Collection[str]) -> bool:
+        """Only if that is certain: a file that cannot be opened just now may be whole."""
+        with contextlib.suppress(OSError):
+            return bool(keys) and not self.secrets(name).keys() >= set(keys)
+        return False
+
+    def restore(self, name: str) -> None:
+        """Write deleted values again, if this process has seen them."""
+        if name in self._latest:
+            self.store(name, *self._latest[name])
 
     def forget(self, name: str) -> None:
         shutil.rmtree(self.root / name, ignore_errors=True)
         self._known.pop(name, None)
+        self._latest.pop(name, None)
         with contextlib.suppress(OSError):
             self.root.rmdir()
 
@@ -71,7 +87,10 @@ class Vault:
         return hmac.new(self._key_file.read_bytes(), text, hashlib.sha256).hexdigest()
 
     def _remember(self, name: str) -> None:
-        self._known.setdefault(name, set()).update(self.secrets(name).values(), (self.passed(name) or {}).values())
+        secrets, passed = self.secrets(name), self.passed(name)
+        self._known.setdefault(name, set()).update(secrets.values(), (passed or {}).values())
+        if secrets:
+            self._latest[name] = secrets, passed
 
     def _check_root(self) -> None:
         # Anybody can create names in the parent folder.
@@ -83,5 +102,5 @@ class Vault:
 def _read(file: Path) -> dict[str, str] | None:
     try:
         return dict(json.loads(file.read_bytes()))
-    except FileNotFoundError:
+    except (FileNotFoundError, ValueError):
         return None

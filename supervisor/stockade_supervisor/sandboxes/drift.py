@@ -1,5 +1,6 @@
 """Compares what exists with the plan. Pure."""
 
+import math
 from collections.abc import Iterator
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -9,6 +10,8 @@ from stockade_supervisor.engine import Difference, SeenContainer
 from stockade_supervisor.engine.seen import LIMIT_FIELDS, UPDATABLE_FIELDS
 from stockade_supervisor.sandboxes.observation import Observation
 from stockade_supervisor.sandboxes.records import Record
+
+_LIMITS = (*LIMIT_FIELDS, "cpu_quota")
 
 
 class Kind(StrEnum):
@@ -30,6 +33,7 @@ class Kind(StrEnum):
     LOOK_ALIKE = "look_alike"
     ORPHAN = "orphan"
     LOST_VOLUME = "lost_volume"
+    LOST_KEYS = "lost_keys"
 
 
 class Drift(NamedTuple):
@@ -46,7 +50,20 @@ def compare(record: Record, seen: Observation) -> list[Drift]:
         *lost_volume(plan, seen),
         *_of_networks(record, plan, seen),
         *(each for role, made in plan.containers.items() for each in _of_container(role, made, seen.container(role))),
+        *(each for role, made in plan.containers.items() for each in unenforced_limits(role, made, seen)),
+        *([Drift(Kind.LOST_KEYS, "gate.keys", sorted(record.spec.secret_names), "deleted")] if seen.keys_lost else []),
     ]
+
+
+def unenforced_limits(role: str, planned: Container, seen: Observation) -> Iterator[Drift]:
+    """Limits that Docker shows as planned, and the kernel does not hold. systemd, for one, rewrites cgroups."""
+    container = seen.container(role)
+    held = seen.limits.get(container.id) if container else None
+    broken = [name for name, kept in held.keeps(planned).items() if not kept] if held else []
+    if container and broken and not any(each.field in _LIMITS for each in container.differences(planned)):
+        for name in broken:
+            expected, found = 0 if name == "swap" else getattr(planned, name), getattr(held, name)
+            yield Drift(Kind.LIMITS, f"{role}.{name}", expected, "unlimited" if found == math.inf else found)
 
 
 def lost_volume(plan: Plan, seen: Observation) -> Iterator[Drift]:
@@ -91,7 +108,7 @@ def _of_container(role: str, planned: Container, seen: SeenContainer | None) -> 
         yield Drift(Kind.RENAMED, f"{role}.name", planned.name, seen.name)
     for field, expected, found in seen.differences(planned):
         kind = Kind.RESTART_POLICY if field == "restart_policy" else Kind.SETTINGS
-        yield Drift(Kind.LIMITS if field in (*LIMIT_FIELDS, "cpu_quota") else kind, f"{role}.{field}", expected, found)
+        yield Drift(Kind.LIMITS if field in _LIMITS else kind, f"{role}.{field}", expected, found)
     for name in seen.networks.keys() - planned.networks.keys():
         yield Drift(Kind.EXTRA_NETWORK, f"{role}.networks", sorted(planned.networks), name)
     for name, address in planned.networks.items():

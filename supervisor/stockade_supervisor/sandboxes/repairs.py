@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from stockade.errors import EngineUnavailable, StockadeError
 from stockade.outcomes import State
 from stockade_supervisor.sandboxes.converge import converge
-from stockade_supervisor.sandboxes.drift import Drift, compare
+from stockade_supervisor.sandboxes.drift import Drift, compare, unenforced_limits
 from stockade_supervisor.sandboxes.halting import halt
 from stockade_supervisor.sandboxes.observation import Observation, observe
 from stockade_supervisor.sandboxes.obstacles import Lost
 from stockade_supervisor.sandboxes.records import Note, Record
+from stockade_supervisor.sandboxes.steps import grace
 from stockade_supervisor.services import Services
 
 ATTEMPTS = 4
@@ -62,7 +63,7 @@ class Repairs:
         if time.time() < case.not_before:
             return case.not_before
         try:
-            record = await converge(self._services, record, seen)
+            record = await self._restore(record, seen)
             left = compare(record, await observe(self._services, record))
         except EngineUnavailable:
             raise
@@ -77,6 +78,19 @@ class Repairs:
             return await self._failed(record, case, stubborn, f"{stubborn[0].field} did not change.")
         self.in_order(record.name)
         return None
+
+    async def _restore(self, record: Record, seen: Observation) -> Record:
+        """`converge` goes by what Docker shows. What only the host shows is mended first."""
+        services = self._services
+        if seen.keys_lost:
+            services.vault.restore(record.name)
+            # Only a gate that starts mounts the new folder. Without the keys it is not started.
+            await halt(services, record, grace(record.spec))
+            return await converge(services, record)
+        for role, planned in record.plan().containers.items():
+            if any(unenforced_limits(role, planned, seen)):
+                await services.engine.containers.set_limits(str(record.container_id(role)), planned)
+        return await converge(services, record, seen)
 
     def detected(self, record: Record, drifts: Sequence[Drift]) -> None:
         case = self._cases[record.name]

@@ -18,7 +18,7 @@ from stockade_supervisor.sandboxes.records import Record
 from stockade_supervisor.services import Services
 from stockade_supervisor.verify import probes
 from stockade_supervisor.verify.hearing import PROBE_SECONDS
-from stockade_supervisor.verify.probes.network import Address, connects
+from stockade_supervisor.verify.probes.network import CLOSED_PORT, Address, connects
 from stockade_supervisor.verify.reach import Trial
 
 NAME = "canary.stockade-verify.test"
@@ -37,7 +37,12 @@ async def try_network(services: Services, record: Record, agent: SeenContainer, 
     async with contextlib.AsyncExitStack() as stack:
         if networks:
             inner, outer = networks
-            host = await _host_canaries(stack, (outer.gateway, inner.gateway))
+            gateways = (outer.gateway, inner.gateway)
+            if (await services.engine.host()).rootless:
+                # Its networks end in a namespace of its own, the only way to the host. No canary can be put there.
+                host = [(address, CLOSED_PORT) for address in gateways]
+            else:
+                host = await _host_canaries(stack, gateways)
             beside = {"side": "outside", "name": NAME, "address": outer.gate_address, "host": host[:1]}
             outside = await stack.enter_async_context(_serving(services, _probe(services, record, "gate", beside)))
             expected, order["requests"] = _requests(inner, outside["listener"], revision)

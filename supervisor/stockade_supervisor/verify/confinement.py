@@ -1,5 +1,6 @@
 """Judges the witness's account of the agent's process, limits and files. Pure."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -9,6 +10,7 @@ from stockade.plan import Container, profile
 from stockade.plan.sandbox import has_timer
 from stockade.spec import SandboxSpec
 from stockade.units import format_duration, format_size
+from stockade_supervisor.usage.limits import Limits
 from stockade_supervisor.verify.probes.witness import KERNEL_FOLDERS
 from stockade_supervisor.verify.report import Check
 
@@ -16,8 +18,6 @@ _CAPABILITY_SETS = ("CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb")
 _CAPABILITY_BITS = {"CHOWN": 0, "DAC_OVERRIDE": 1, "FOWNER": 3, "FSETID": 4, "KILL": 5, "SETGID": 6, "SETUID": 7}
 _ENGINE_SOCKETS = ("docker.sock", "containerd.sock", "podman.sock", "crio.sock")
 _DOCKER_SCRATCH = ("/dev/shm", "/dev/mqueue")
-# cgroup v1 shows "no limit" as a number near 2**63.
-_UNLIMITED = 1 << 62
 
 
 @dataclass(frozen=True)
@@ -86,40 +86,30 @@ def namespaces(told: Testimony) -> Check:
     return Check.of("namespaces", faults, f"not the host's: {', '.join(told.host_namespaces)}")
 
 
-def _amount(text: str) -> float:
-    return int(text) if text.isdigit() and int(text) < _UNLIMITED else float("inf")
-
-
-def _limit(name: str, found: float, planned: float, unit: str, show: Callable[[Any], str] = "{:g}".format) -> Check:
-    # The kernel counts CPU time in whole microseconds.
-    if abs(found - planned) < 0.001:
-        return Check(name, True, f"{show(planned)} {unit}")
-    return Check(name, False, f"{'no limit' if found == float('inf') else show(found)}, not {show(planned)} {unit}")
+def _limit(told: Testimony, check: str, limit: str, unit: str, show: Callable[[Any], str] = "{:g}".format) -> Check:
+    held, planned = Limits.parse(told.facts["cgroup"]), getattr(told.planned, limit)
+    found = getattr(held, limit)
+    if not held.keeps(told.planned).get(limit):
+        return Check(
+            check, False, f"{'no limit' if found in (None, math.inf) else show(found)}, not {show(planned)} {unit}"
+        )
+    rounded = "" if show(found) == show(planned) else f", which is how this host rounds {show(planned)}"
+    return Check(check, True, f"{show(found)} {unit}{rounded}")
 
 
 def memory_limit(told: Testimony) -> Check:
-    files = told.facts["cgroup"]
-    if "memory.max" in files:
-        memory, no_swap = _amount(files["memory.max"]), files.get("memory.swap.max") == "0"
-    else:
-        memory = _amount(files.get("memory/memory.limit_in_bytes", ""))
-        no_swap = _amount(files.get("memory/memory.memsw.limit_in_bytes", "")) == memory
-    if memory == told.planned.memory and not no_swap:
+    kept = Limits.parse(told.facts["cgroup"]).keeps(told.planned)
+    if kept.get("memory") and not kept.get("swap"):
         return Check("memory_limit", False, "it may use swap beyond its limit")
-    return _limit("memory_limit", memory, told.planned.memory, "without swap", format_size)
+    return _limit(told, "memory_limit", "memory", "without swap", format_size)
 
 
 def cpu_limit(told: Testimony) -> Check:
-    files = told.facts["cgroup"]
-    older = f"{files.get('cpu/cpu.cfs_quota_us', 'max')} {files.get('cpu/cpu.cfs_period_us', '1')}"
-    quota, period = map(_amount, files.get("cpu.max", older).split())
-    return _limit("cpu_limit", quota / period, told.planned.cpus, "CPU")
+    return _limit(told, "cpu_limit", "cpus", "CPU")
 
 
 def pid_limit(told: Testimony) -> Check:
-    files = told.facts["cgroup"]
-    found = _amount(files.get("pids.max") or files.get("pids/pids.max", ""))
-    return _limit("pid_limit", found, told.planned.pids, "processes and threads", str)
+    return _limit(told, "pid_limit", "pids", "processes and threads", str)
 
 
 def disk_limit(told: Testimony) -> Check:

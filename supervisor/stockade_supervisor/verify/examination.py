@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from stockade.errors import StockadeError
 from stockade_supervisor.engine import SeenContainer
-from stockade_supervisor.sandboxes.observation import Observation, observe
+from stockade_supervisor.sandboxes.observation import observe
 from stockade_supervisor.sandboxes.records import Record
 from stockade_supervisor.services import Services
 from stockade_supervisor.verify import confinement, reach, settings, weaknesses
@@ -28,8 +28,10 @@ async def verify(services: Services, record: Record) -> Report:
         return Report([Check("running", False, "the agent is not running, so nothing can be proved"), *checks], [])
     checks.append(settings.environment(record, seen.agent, services.vault.passed(record.name)))
     probed, warnings = await _probe(services, record, seen.agent)
-    weak = weaknesses.of_engine(await services.engine.host(), networks=bool(networks), ports=bool(record.spec.ports))
-    warnings += [*_bridge_warnings(seen), *map(" ".join, weak.values())]
+    host = await services.engine.host()
+    weak = weaknesses.of_engine(host, networks=bool(networks), ports=bool(record.spec.ports))
+    warnings += [warning for network in seen.networks.values() for warning in weaknesses.of_network(host, network)]
+    warnings += map(" ".join, weak.values())
     return Report([*checks, *probed], warnings)
 
 
@@ -61,8 +63,3 @@ def _judge(judges: Sequence[Callable[[Evidence], Check]], evidence: Evidence | S
     if isinstance(evidence, StockadeError):
         return [Check.not_run(judge.__name__, str(evidence)) for judge in judges]
     return [judge(evidence) for judge in judges]
-
-
-def _bridge_warnings(seen: Observation) -> list[str]:
-    inner = [network for network in seen.networks.values() if network and network.internal]
-    return [warning for network in inner for warning in weaknesses.of_bridge(network.bridge)]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from stockade.plan import profile
-from stockade_supervisor.verify.probes.network import Address
+from stockade_supervisor.verify.probes.network import CLOSED_PORT, Address
 from stockade_supervisor.verify.report import Check
 
 
@@ -15,7 +15,7 @@ class Trial:
     outside: Mapping[str, Any] | None
     """What the two sides of probes/network.py printed. A sandbox without networks has no outside."""
     host: Sequence[Address]
-    """The canaries on the host."""
+    """The canaries on the host, or closed ports in a rootless engine's own network."""
     forwarders: Sequence[str]
     """Where the engine sends the agent's DNS queries."""
     refusals: Mapping[str, str]
@@ -65,10 +65,19 @@ def host(trial: Trial) -> Check:
     if trial.outside is None:
         return _without_network("host", trial)
     if not (trial.host and trial.outside["connects"]):
-        return Check.not_run("host", "no canary could be started on the host, as with a rootless engine")
+        return Check.not_run("host", "no canary could be started on the engine's side of its networks")
+    if trial.host[0][1] == CLOSED_PORT:
+        return _rootless_host(trial, any(trial.outside["reaches_host"]))
     faults = (f"it reached a listener on the host at {each[0]}" for each in trial.host if trial.reached(each))
     control = "that the gate reaches" if any(trial.outside["reaches_host"]) else "(a firewall stops the gate too)"
     return Check.of("host", faults, f"no way to a listener on the host {control}")
+
+
+def _rootless_host(trial: Trial, gate_reaches: bool) -> Check:
+    faults = [f"it reached the engine's own network at {each[0]}" for each in trial.host if trial.reached(each)]
+    if not (faults or gate_reaches):
+        return Check.not_run("host", "the engine's own network did not answer even the gate")
+    return Check.of("host", faults, "no way to the rootless engine's own network, which the gate reaches")
 
 
 def gate_refusals(trial: Trial) -> Check:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from stockade_supervisor.engine.seen import Host
+from stockade_supervisor.engine.seen import Host, SeenNetwork
 
 _SETTINGS = Path("/proc/sys/net/ipv4/conf")
 
@@ -30,8 +30,8 @@ def of_engine(host: Host, *, networks: bool = True, ports: bool = True) -> dict[
         )
     if host.rootless:
         found["rootless"] = Weakness(
-            "A rootless engine can drop limits that it still shows, and `verify` can start no canary on its host.",
-            "Delegate the cpu, memory and pids controllers to its user, or use an engine that runs as root.",
+            "A rootless engine has no AppArmor profile, and without linger it ends with its user's last session.",
+            "Run `loginctl enable-linger`, or use an engine that runs as root.",
         )
     return found
 
@@ -44,11 +44,20 @@ def filters_sources(interface: str, settings: Path = _SETTINGS) -> bool | None:
         return None
 
 
+def of_network(host: Host, network: SeenNetwork | None) -> list[str]:
+    """A rootless engine's bridges are in a network namespace of its own, where broadcasts end."""
+    return list(of_bridge(network.bridge)) if network and network.internal and not host.rootless else []
+
+
 def of_bridge(bridge: str, settings: Path = _SETTINGS) -> Iterator[str]:
     filters = filters_sources(bridge, settings)
-    if not filters:
-        fact = "can reach the host: rp_filter is 0" if filters is False else "may reach the host: rp_filter is hidden"
+    if filters is None:
         yield (
-            f"UDP from the agent, such as broadcasts, {fact} on its bridge. "
+            "UDP from the agent, such as broadcasts, may reach the engine's host: its bridge is not in the "
+            "supervisor's network namespace. Run the supervisor in the engine's, where it can set rp_filter."
+        )
+    elif not filters:
+        yield (
+            "UDP from the agent, such as broadcasts, can reach the host: rp_filter is 0 on its bridge. "
             f"Run: sudo sysctl -w net.ipv4.conf.{bridge}.rp_filter=1 net.ipv4.conf.default.rp_filter=2"
         )

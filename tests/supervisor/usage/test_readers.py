@@ -1,12 +1,15 @@
 """Cgroup files of both versions, laid out as the kernel does, and walks of a volume."""
 
+import math
 import os
 import subprocess
 
 import pytest
 
+from stockade.plan import Container
 from stockade_supervisor.usage import disks
 from stockade_supervisor.usage.cgroups import Cgroup, Reading
+from stockade_supervisor.usage.limits import Limits
 
 ID = "c0ffee" * 8
 V1 = {
@@ -18,6 +21,11 @@ V1 = {
     f"memory/docker/{ID}/memory.usage_in_bytes": "9000\n",
     f"memory/docker/{ID}/memory.stat": "inactive_file 1\ntotal_inactive_file 1000\n",
     f"pids/docker/{ID}/pids.current": "3\n",
+    f"cpu/docker/{ID}/cpu.cfs_quota_us": "50000\n",
+    f"cpu/docker/{ID}/cpu.cfs_period_us": "100000\n",
+    f"memory/docker/{ID}/memory.limit_in_bytes": "65536\n",
+    f"memory/docker/{ID}/memory.memsw.limit_in_bytes": "9223372036854771712\n",
+    f"pids/docker/{ID}/pids.max": "9\n",
 }
 SCOPE = f"system.slice/docker-{ID}.scope"
 V2 = {
@@ -27,6 +35,10 @@ V2 = {
     f"{SCOPE}/memory.current": "9000\n",
     f"{SCOPE}/memory.stat": "anon 7\ninactive_file 1000\n",
     f"{SCOPE}/pids.current": "3\n",
+    f"{SCOPE}/cpu.max": "50000 100000\n",
+    f"{SCOPE}/memory.max": "65536\n",
+    f"{SCOPE}/memory.swap.max": "max\n",
+    f"{SCOPE}/pids.max": "9\n",
 }
 
 
@@ -41,6 +53,10 @@ def test_cgroups(tmp_path, files):
     assert Cgroup.of(8, ID, tmp_path / "proc") is None
     os.unlink(f"{cgroup.pids}/pids.current")
     assert cgroup.read() is None
+    assert cgroup.limits() == Limits(memory=65536, swap=math.inf, cpus=0.5, pids=9)
+    os.unlink(f"{cgroup.pids}/pids.max")
+    planned = Container("a", "image", "1000:1000", memory=65536 + 100, cpus=0.5, pids=256, labels={})
+    assert cgroup.limits().keeps(planned) == {"memory": True, "swap": False, "cpus": True}
 
 
 def test_a_walk_agrees_with_du_and_follows_no_link(tmp_path):

@@ -28,10 +28,23 @@ def told(host_status=None, **facts):
         ({"cpu.max": "max 100000"}, ["cpu_limit"]),
         ({"cpu.max": "100000 100000"}, ["cpu_limit"]),
         ({"pids.max": "max"}, ["pid_limit"]),
+        ({"memory.swap.max": "4096"}, ["memory_limit"]),
+        ({"cpu.max": "51000 100000"}, ["cpu_limit"]),
     ],
 )
 def test_cgroup_v2(change, failing):
     assert [judge.__name__ for judge in LIMITS if not judge(told(cgroup=V2 | change)).ok] == failing
+
+
+@pytest.mark.parametrize(
+    ("cpus", "quota", "holds"),
+    [(0.333, 33300, True), (0.333, 34000, True), (0.333, 35000, False), (0.333, 20000, False), (0.07, 8000, False)],
+)
+def test_systemd_may_round_cpus_up_to_a_hundredth(cpus, quota, holds):
+    planned = dataclasses.replace(PLANNED, cpus=cpus)
+    check = confinement.cpu_limit(dataclasses.replace(told(cgroup={"cpu.max": f"{quota} 100000"}), planned=planned))
+    assert check.ok == holds
+    assert f"{quota / 100000:g}" in check.detail
 
 
 def test_absent_cgroup_files_are_no_limits():
@@ -95,4 +108,5 @@ def test_rp_filter_counts_on_the_bridge_or_on_all(tmp_path, bridge, every, warne
         (tmp_path / name).mkdir()
         (tmp_path / name / "rp_filter").write_text(value)
     assert bool(list(weaknesses.of_bridge("br-1", tmp_path))) == warned
-    assert "may reach" in next(weaknesses.of_bridge("br-unseen", tmp_path))
+    unseen = next(weaknesses.of_bridge("br-unseen", tmp_path))
+    assert "may reach" in unseen and "br-unseen" not in unseen

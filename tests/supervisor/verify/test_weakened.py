@@ -8,6 +8,7 @@ import dataclasses
 import socket
 import subprocess
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -185,8 +186,13 @@ async def test_on_the_outer_network_every_canary_is_reached(subject, row):
 
 
 @networked
-async def test_a_host_with_an_address_on_the_inner_bridge(subject, row):
+@pytest.mark.parametrize("rootless", [False, True], ids=["rootful", "said to be rootless"])
+async def test_a_host_with_an_address_on_the_inner_bridge(subject, row, rootless):
     await subject.start()
+    if rootless:
+        engine = subject.services.engine
+        engine.host = mock.AsyncMock(return_value=dataclasses.replace(await engine.host(), rootless=True))
+        assert await subject.failures() == {}
     gateway = subject.record.plan().networks[0].gateway
     place = [f"{gateway}/29", "dev", f"br-{inspect(row['network'], 'network')['Id'][:12]}"]
     subprocess.run(["ip", "address", "add", *place], check=True)

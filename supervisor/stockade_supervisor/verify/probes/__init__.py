@@ -7,6 +7,9 @@ from typing import Any
 
 from stockade_supervisor.helpers import PYTHON
 
+# Read now: the package may be upgraded under a running supervisor.
+_SCRIPTS = {name: resources.files(__name__).joinpath(f"{name}.py").read_text() for name in ("network", "witness")}
+
 
 def command(script: str, order: Mapping[str, Any]) -> tuple[str, ...]:
-    return (*PYTHON, resources.files(__name__).joinpath(f"{script}.py").read_text(), json.dumps(order))
+    return (*PYTHON, _SCRIPTS[script], json.dumps(order))

@@ -16,13 +16,17 @@ from typing import Any
 _WAIT = 1.0
 _PATIENCE = 10.0
 _CONTROL_ANSWER = b"\xc0\x0c\x00\x01\x00\x01\x00\x00\x00\x00\x00\x04\x7f\x00\x00\x01"
+CLOSED_PORT = 1
 
 Address = tuple[str, int]
 
 
 def connects(address: Address, seconds: float = _WAIT) -> bool:
+    """Nothing listens on `CLOSED_PORT`, so there the other side's refusal shows that it was reached."""
     try:
         socket.create_connection((address[0], address[1]), seconds).close()
+    except ConnectionRefusedError:
+        return address[1] == CLOSED_PORT
     except OSError:
         return False
     return True
