@@ -3,10 +3,10 @@ BIN := .venv/bin
 SOURCES := cli infra supervisor sdk egress
 
 .DEFAULT_GOAL := help
-.PHONY: help setup demo test test-fast check format generate bench
+.PHONY: help setup demo test test-fast test-guest test-platforms check format generate bench
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 setup: .venv/.product ## Make .venv with the stockade command, and get Pulumi and the images
 	@scripts/system-packages product
@@ -23,6 +23,13 @@ test: setup .venv/.dev .venv/downloads ## Run all tests; those that need Docker 
 
 test-fast: .venv/.dev ## Run the tests that need no Docker, in under a minute
 	$(BIN)/pytest -q -n 2 --dist loadfile -m "not docker and not slow" $(ARGS)
+
+test-platforms: setup ## Run the platform tests on Docker 28 with conda-forge's newest Python; ENGINE=26 for that one
+	scripts/test-platforms $(or $(ENGINE),28) $(ARGS)
+
+test-guest: setup .venv/.dev ## Test in a QEMU guest with cgroup v2, systemd and AppArmor; needs root
+	@scripts/system-packages guest
+	$(BIN)/pytest -v -c tests/guest/pytest.ini tests/guest $(ARGS)
 
 check: .venv/.dev ## Run ruff, strict mypy and import-linter
 	$(BIN)/ruff check .
