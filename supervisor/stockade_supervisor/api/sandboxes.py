@@ -9,7 +9,7 @@ from stockade.errors import Conflict
 from stockade.fields import DurationOrZero
 from stockade_supervisor.api.channel import HttpChannel
 from stockade_supervisor.api.deployment import Admission
-from stockade_supervisor.api.requests import actor_of, is_gone, name_of, services_of
+from stockade_supervisor.api.requests import PARTS, actor_of, is_gone, name_of, services_of
 from stockade_supervisor.api.validation import Asked, Name, String, Strings, Whole, read_body
 from stockade_supervisor.commands.process import cancel_when_gone, until_done_or_cancelled
 from stockade_supervisor.sandboxes import claims, first_moments, lifetime, on_demand
@@ -19,6 +19,7 @@ from stockade_supervisor.tasks import cancel
 
 routes = web.RouteTableDef()
 _LONGEST_REASON = 1000
+_LOOK_SECONDS = 20
 
 
 class _Creation(Admission):
@@ -41,8 +42,22 @@ class _Logs(Asked):
     tail: Whole | None = None
 
 
+async def _notice_lost_keys(request: web.Request, name: str | None = None) -> None:
+    """No event tells of deleted keys, and a sandbox without them must not be called running until the next sweep."""
+    services = services_of(request)
+    looks = [
+        request.app[PARTS].reconciler.wake(record.name)
+        for record in services.records.all()
+        if name in (None, record.name) and record.running
+        if services.vault.lacks(record.name, record.spec.secret_names)
+    ]
+    if looks:
+        await asyncio.wait(looks, timeout=_LOOK_SECONDS)
+
+
 @routes.get("/v1/sandboxes")
 async def listing(request: web.Request) -> web.Response:
+    await _notice_lost_keys(request)
     return web.json_response([row(record) for record in services_of(request).records.all()])
 
 
@@ -59,6 +74,7 @@ async def create(request: web.Request) -> web.Response:
 
 @routes.get("/v1/sandboxes/{name}")
 async def read(request: web.Request) -> web.Response:
+    await _notice_lost_keys(request, name_of(request))
     services = services_of(request)
     record = services.records.require(name_of(request))
     spec = shown_spec(record.spec) if record.admitted else None
