@@ -19,7 +19,11 @@ _JUDGED = (
     click.option("--context", multiple=True, metavar="K=V", help="A fact for the policy's rules, like phase=plan."),
 )
 _EXECUTED = (
-    click.option("--max-output", metavar="SIZE", help="Output kept of each stream, like 1m. Default: 10m."),
+    click.option(
+        "--max-output",
+        metavar="SIZE",
+        help="Output kept of each stream, like 1m. Default: all for a file or pipe, else 10m.",
+    ),
     click.option("--approval", metavar="TOKEN", help="What `stockade approve` printed for this same request."),
     click.option("--wait-approval", metavar="TIME", help="Wait this long for a person to approve, like 10m."),
     click.option("--json", "as_json", is_flag=True, help="Print the result, with the output in it, as JSON."),

@@ -41,8 +41,6 @@ def _details(event: Event) -> str:
 def _run(event: Event) -> str:
     ending = f"exit {event['exit_code']}" if event["outcome"] == "exited" else event["outcome"]
     isolation = {"docker": "", "none": " UNSANDBOXED"}.get(event["isolation"], f" {event['isolation']}")
-    if not event["duration_ms"]:
-        isolation = ""
     why = f" ({event['reason']})" if event["outcome"] == "error" and event.get("reason") else ""
     return f"{ending}{isolation}{_powers(event)}{why}: {command_line(event['argv'])}"
 

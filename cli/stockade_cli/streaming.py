@@ -79,18 +79,23 @@ class _Speaker:
         if warning.strip():
             self.say(f"warning: {warning.strip()}")
         if result.truncated:
-            self.say("The output was truncated. Raise --max-output, or write it to a file.")
+            self.say(
+                "The output was truncated. Raise --max-output, or send it to a file or pipe without that and --json. "
+                "ceilings.max_output in config.yaml bounds both."
+            )
         if result.reason:
             self.say(result.reason)
 
 
 def _follow(path: str, request: dict[str, Any], speaker: _Speaker, as_json: bool) -> Result:
     stdin = _stdin() if request.get("stdin") else None
+    # JSON is built in memory, so it keeps the default cap.
+    whole = [source.name.lower() for source, number in STREAMS.items() if not (as_json or os.isatty(number))]
     with contextlib.ExitStack() as stack:
         if request.get("tty"):
             from stockade_cli import terminal
 
-            exchange = Exchange(path, request | {"size": terminal.size()}, stdin)
+            exchange = Exchange(path, request | {"size": terminal.size()}, stdin, whole=whole)
             stack.enter_context(terminal.following_resizes(exchange.resize))
             go_raw = functools.cache(lambda: stack.enter_context(terminal.raw_input()))
             if stdin and request.get("wait_approval"):
@@ -99,7 +104,7 @@ def _follow(path: str, request: dict[str, Any], speaker: _Speaker, as_json: bool
             elif stdin:
                 go_raw()
         else:
-            exchange = Exchange(path, request, stdin)
+            exchange = Exchange(path, request, stdin, whole=whole)
         if not as_json:
             output = {"on_stdout": speaker.stdout, "on_stderr": speaker.stderr}
             return collect(exchange, on_notice=speaker.say, keep_output=False, **output)

@@ -25,6 +25,16 @@ def overview() -> Dashboard:
             ),
             graph("Timeouts", "Commands killed at their timeout.", "cpm", _per_minute("timeouts")),
         ],
+        [
+            graph(
+                "Queue",
+                "Runs that wait for a place or for memory, and runs that have one.",
+                "short",
+                {"waiting": f"sum({_of('run_queue_length')})", "admitted": f"sum({_of('runs_admitted')})"},
+            ),
+            graph("Wait", "From a run's arrival to its admission.", "s", _quantiles("run_queue_wait")),
+            graph("Unread output", "Kept for slow readers.", "bytes", {"{{instance}}": _of("output_backlog_bytes")}),
+        ],
         "Sandboxes",
         [
             graph("Sandboxes", "By state.", "short", {"{{state}}": f"sum by (state) ({_of('sandboxes')})"}),

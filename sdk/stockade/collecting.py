@@ -2,16 +2,15 @@
 
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from stockade import errors
 from stockade.exchange import Exchange
-from stockade.outcomes import EXIT_FAILURE, Isolation, Outcome
+from stockade.outcomes import EXIT_FAILURE, Outcome
 from stockade.results import Result
 from stockade.wire import Frame
 
-UNSANDBOXED = "UNSANDBOXED"
-"""The word in every warning about a command on the bare host."""
 _NOT_THE_CALLERS_FAULT = (errors.Unavailable, errors.NoCapacity)
 _SENT_KEYS = ("truncated", "duration_ms", "signal", "isolation", "profile", "warning", "reason", "approval_id")
 
@@ -31,17 +30,19 @@ def collect(
     kept: dict[Frame, list[bytes]] = {Frame.STDOUT: [], Frame.STDERR: []}
     listeners = {Frame.STDOUT: on_stdout, Frame.STDERR: on_stderr}
     notices: list[str] = []
-    began = time.monotonic()
     with contextlib.closing(iter(exchange)) as frames:
         while True:
             try:
                 kind, data = next(frames)
             except StopIteration:
                 sent = exchange.result
-                result = Result(sent["outcome"], sent["exit_code"], **{k: sent[k] for k in _SENT_KEYS if k in sent})
+                result = Result(sent["outcome"], sent["exit_code"], **_known(sent))
                 break
             except _NOT_THE_CALLERS_FAULT as error:
-                result = failed(error, notices, time.monotonic() - began)
+                result = failed(error, **_known(exchange.facts))
+                result.warning = " ".join(notices) or None
+                if exchange.admitted_at is not None:
+                    result.duration_ms = round((time.monotonic() - exchange.admitted_at) * 1000, 1)
                 break
             if kind is Frame.NOTICE:
                 notices.append(data.decode(errors="replace"))
@@ -56,19 +57,10 @@ def collect(
     return result
 
 
-def failed(error: errors.StockadeError, notices: list[str] | None = None, seconds: float = 0.0) -> Result:
-    """The result of a command that Stockade could not see through."""
-    # A fallback that was announced must show, even if the supervisor's own result never came.
-    warning, isolation = " ".join(notices or ()), Isolation.DOCKER
-    if UNSANDBOXED in warning:
-        isolation = Isolation.NONE
-    elif Isolation.BUBBLEWRAP in warning:
-        isolation = Isolation.BUBBLEWRAP
-    return Result(
-        Outcome.ERROR,
-        EXIT_FAILURE,
-        reason=str(error),
-        warning=warning or None,
-        isolation=isolation,
-        duration_ms=round(seconds * 1000, 1),
-    )
+def failed(error: errors.StockadeError, **known: Any) -> Result:
+    """The result of a command that Stockade could not see through. `known` has what was heard of it before."""
+    return Result(Outcome.ERROR, EXIT_FAILURE, reason=str(error), **known)
+
+
+def _known(sent: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: sent[key] for key in _SENT_KEYS if key in sent}

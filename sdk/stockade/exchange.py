@@ -7,6 +7,7 @@ import os
 import select
 import socket
 import threading
+import time
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from datetime import timedelta
 from typing import Any
@@ -15,9 +16,15 @@ from stockade import connection, errors, wire
 from stockade.cancellation import on_cancel
 from stockade.home import Home
 from stockade.link import Link, chunk
+from stockade.outcomes import Isolation
 from stockade.wire import Frame
 
 _ACCEPT_MILLISECONDS = 5000
+# How a supervisor of release 0.1.0, which sends no FACTS, announces a fallback.
+_FIRST_RELEASE_FALLBACKS = {
+    b"This ran UNSANDBOXED on the bare host, ": Isolation.NONE,
+    b"This ran under bubblewrap, ": Isolation.BUBBLEWRAP,
+}
 
 
 class Exchange:
@@ -30,17 +37,24 @@ class Exchange:
         stdin: Iterable[bytes] | None = None,
         *,
         home: Home | None = None,
+        whole: Iterable[str] = (),
     ) -> None:
+        """`whole` names the streams that only the caller's or the operator's own cap may cut."""
         self._path, self._stdin = path, stdin
+        self._query = f"{wire.FACTS_QUERY}=1&{wire.WHOLE_QUERY}={'+'.join(whole)}"
         self._home = home or Home()
         self._handle = os.urandom(8).hex()
         self._input_error: Exception | None = None
         self._accepted = self._cancelled = False
         self._payload = _encode(request)
         self.result: dict[str, Any] = {}
+        self.facts: dict[str, Any] = {}
+        """The keys of the result that are known so far. They hold if contact is lost."""
+        self.admitted_at: float | None = None
+        """When any wait for approval or in the queue ended, by `time.monotonic`."""
 
     def __iter__(self) -> Generator[tuple[Frame, bytes], None, None]:
-        link = connection.begin("POST", f"{self._path}?handle={self._handle}", home=self._home)
+        link = connection.begin("POST", f"{self._path}?handle={self._handle}&{self._query}", home=self._home)
         sock = link.sock
         try:
             with connection.lost_contact(self._home), on_cancel(self.cancel):
@@ -91,6 +105,11 @@ class Exchange:
 
     def _send_request(self, link: Link) -> None:
         link.send(wire.pack(Frame.REQUEST, self._payload), more=self._stdin is not None)
+
+    def _admitted(self, link: Link) -> None:
+        if self.admitted_at is not None:
+            return
+        self.admitted_at = time.monotonic()
         if self._stdin is None:
             return
         # A daemon, since a read from a terminal cannot be interrupted; with its own descriptor, since it may
@@ -112,6 +131,9 @@ class Exchange:
                 _sent(sock, chunk(b""))
 
     def _frames(self, link: Link) -> Iterator[tuple[Frame, bytes]]:
+        sends_facts = wire.FACTS_HEADER in link.headers
+        if not sends_facts:
+            self._admitted(link)
         while True:
             kind, size = wire.HEAD.unpack(link.read(wire.HEAD.size))
             payload = link.read(size)
@@ -120,6 +142,13 @@ class Exchange:
             if kind == Frame.RESULT:
                 self.result = json.loads(payload)
                 return
+            if kind == Frame.FACTS:
+                self.facts = json.loads(payload)
+                self._admitted(link)
+                continue
+            if kind == Frame.NOTICE and not sends_facts:
+                for opening in filter(payload.startswith, _FIRST_RELEASE_FALLBACKS):
+                    self.facts = {"isolation": _FIRST_RELEASE_FALLBACKS[opening]}
             yield Frame(kind), payload
 
 

@@ -7,12 +7,13 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Literal, Unpack
 
-from stockade.collecting import UNSANDBOXED, collect
+from stockade.collecting import collect
 from stockade.command_requests import command_request, run_request
 from stockade.errors import InvalidInput
 from stockade.exchange import Exchange, ask
 from stockade.home import Home
 from stockade.options import Argv, RunOptions, Variables
+from stockade.outcomes import Isolation
 from stockade.results import Result, Verdict
 
 PIECE_BYTES = 1 << 20
@@ -53,8 +54,8 @@ def follow(path: str, build: Callable[..., dict[str, Any]], options: Mapping[str
         if not (listener is None or callable(listener)):
             raise InvalidInput(f"{name}: Expected a function.")
     keep_output, stdin = sent.pop("keep_output", True), _input(sent.pop("stdin", None))
-    listeners["on_notice"] = functools.partial(_notice, listeners["on_notice"])
     exchange = Exchange(path, build(**sent, stdin=stdin is not None or None), stdin, home=home)
+    listeners["on_notice"] = functools.partial(_notice, exchange, listeners["on_notice"])
     return collect(exchange, keep_output=keep_output, **listeners)
 
 
@@ -71,9 +72,9 @@ def as_bytes(data: str | bytes | bytearray | memoryview) -> bytes | bytearray | 
         raise InvalidInput("The text holds a lone surrogate, which UTF-8 cannot express. Pass bytes.") from None
 
 
-def _notice(listener: Callable[[str], object] | None, text: str) -> None:
+def _notice(exchange: Exchange, listener: Callable[[str], object] | None, text: str) -> None:
     # Not a log record or a Python warning: either can be silenced from afar, or shown only once.
-    if UNSANDBOXED in text and sys.stderr:
+    if exchange.facts.get("isolation") == Isolation.NONE and sys.stderr:
         with contextlib.suppress(OSError, ValueError):
             print(f"stockade: {text}", file=sys.stderr, flush=True)
     if listener:

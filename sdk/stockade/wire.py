@@ -2,12 +2,19 @@
 
 A request's chunked body is one REQUEST frame, then the command's stdin, unframed; the end of the body is the
 end of stdin. The response is any number of STDOUT, STDERR and NOTICE frames, then one RESULT or ERROR.
+
+A client that knows FACTS frames says so in the query, and a supervisor that will send them in a header. Release 0.1.0
+does neither. Where both do, the client holds stdin back until the first, so that a waiting run's input takes no memory.
 """
 
 import enum
 import struct
 
 ENGINE_HEADER = "Stockade-Engine"
+FACTS_QUERY = "facts"
+FACTS_HEADER = "stockade-facts"
+WHOLE_QUERY = "whole"
+"""Names the streams, like `stdout+stderr`, that go to a file or a pipe, and that no default is to cut."""
 HEAD = struct.Struct(">BI")
 MAX_REQUEST_BYTES = 16 << 20
 
@@ -22,6 +29,8 @@ class Frame(enum.IntEnum):
     """JSON: the keys of a result, less the output."""
     ERROR = 5
     """JSON: an error of `stockade.errors`, to be raised."""
+    FACTS = 6
+    """JSON: the `isolation` and `profile` of a command that is about to begin. A later one replaces an earlier."""
 
 
 def pack(kind: Frame, payload: bytes) -> bytes:

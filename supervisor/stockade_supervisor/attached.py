@@ -69,8 +69,9 @@ class Attached:
                 before.add(change.action)
         raise Unavailable("Docker dropped the connection to the container, and did not say how it ended.")
 
-    def close(self) -> None:
-        self._services.tasks.spawn(self._close(), f"remove {self.name}")
+    def close(self) -> asyncio.Task[None]:
+        """Returns the removal, which goes on by itself."""
+        return self._services.tasks.spawn(self._close(), f"remove {self.name}")
 
     async def _close(self) -> None:
         try:

@@ -6,36 +6,43 @@ from aiohttp import web
 
 from stockade.plan import profile
 from stockade.run_spec import CheckSpec, ExecSpec, RunSpec
+from stockade.wire import WHOLE_QUERY
 from stockade_supervisor.api.channel import HttpChannel
-from stockade_supervisor.api.requests import PARTS, SERVING, actor_of, body_of, name_of, services_of
+from stockade_supervisor.api.requests import PARTS, SERVING, Body, actor_of, body_of, name_of, services_of
 from stockade_supervisor.capacity import check_permitted
-from stockade_supervisor.commands.ceilings import within_ceilings
+from stockade_supervisor.commands.ceilings import output_caps, within_ceilings
 from stockade_supervisor.commands.command import Command
 from stockade_supervisor.commands.process import call_off
 
 routes = web.RouteTableDef()
+_TERMINAL_CUT = "The output has reached its cap, so no more is shown. The command runs on, and still gets your keys."
 
 
 @routes.post("/v1/runs")
 async def run(request: web.Request) -> web.StreamResponse:
-    channel = HttpChannel(request)
-    return await channel.serve(lambda body: _take(request, channel, RunSpec.parse(body)))
+    return await _serve(request, RunSpec)
 
 
 @routes.post("/v1/sandboxes/{name}/exec")
 async def execute(request: web.Request) -> web.StreamResponse:
-    channel = HttpChannel(request)
-    return await channel.serve(lambda body: _take(request, channel, ExecSpec.parse(body), name_of(request)))
+    return await _serve(request, ExecSpec)
 
 
-async def _take(
-    request: web.Request, channel: HttpChannel, asked: RunSpec | ExecSpec, sandbox: str | None = None
-) -> dict[str, Any]:
-    spec = within_ceilings(services_of(request).config, asked)
-    # A terminal is read by a person, and would seem to hang at the cap.
-    if not (isinstance(spec, ExecSpec) and spec.tty and "max_output" not in spec.model_fields_set):
-        channel.max_output = spec.max_output
-    return await request.app[PARTS].road.take(Command(spec, sandbox), channel)
+async def _serve(request: web.Request, kind: type[RunSpec | ExecSpec]) -> web.StreamResponse:
+    road, config = request.app[PARTS].road, services_of(request).config
+    channel = HttpChannel(request, road.output_budget)
+    channel.offer_facts()
+
+    async def work(body: Body) -> dict[str, Any]:
+        asked: RunSpec | ExecSpec = kind.parse(body)
+        spec = within_ceilings(config, asked)
+        channel.caps = output_caps(config, spec, whole=request.query.get(WHOLE_QUERY, "").split())
+        if isinstance(spec, ExecSpec) and spec.tty:
+            # A person would think that it hangs.
+            channel.on_cut = lambda: channel.notice(_TERMINAL_CUT)
+        return await road.take(Command(spec, name_of(request) if kind is ExecSpec else None), channel)
+
+    return await channel.serve(work)
 
 
 @routes.post("/v1/commands/{handle}/cancel")

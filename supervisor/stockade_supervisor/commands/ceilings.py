@@ -1,9 +1,11 @@
 """Holds a command within the operator's ceilings."""
 
+from collections.abc import Container
 from typing import TypeVar
 
 from stockade.config import Config
-from stockade.run_spec import CommandSpec, RunSpec
+from stockade.run_spec import CommandSpec, ExecSpec, RunSpec
+from stockade.wire import Frame
 from stockade_supervisor.capacity import check_ceilings, check_permitted
 
 S = TypeVar("S", bound=CommandSpec)
@@ -25,3 +27,14 @@ def within_ceilings(config: Config, spec: S) -> S:
     # These still count as not given, since a fallback refuses a given limit that it cannot honour.
     spec.model_fields_set.difference_update(lowered)
     return spec
+
+
+def output_caps(config: Config, spec: CommandSpec, whole: Container[str]) -> dict[Frame, int]:
+    """By stream, for a spec that is within the ceilings. One in `whole` has no cap unless somebody has set one."""
+    streams, ceiling = (Frame.STDOUT, Frame.STDERR), config.ceilings.max_output
+    if "max_output" in spec.model_fields_set:
+        return dict.fromkeys(streams, spec.max_output)
+    # A terminal is read by a person, for hours.
+    default = ceiling if isinstance(spec, ExecSpec) and spec.tty else spec.max_output
+    caps = {stream: default for stream in streams if stream.name.lower() not in whole}
+    return dict.fromkeys(streams, ceiling) | caps if "max_output" in config.ceilings.model_fields_set else caps

@@ -1,12 +1,14 @@
 """How a command ended, as its caller and the journal are told."""
 
 import signal
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from stockade.outcomes import EXIT_FAILURE, Outcome
 
 KILLED = 137
 EXIT_CANCELLED = 130
+MEMORY_WARNING = "A process was killed for passing the memory limit."
 
 
 @dataclass(frozen=True)
@@ -19,9 +21,12 @@ class Ending:
     warning: str | None = None
     approval_id: str | None = None
 
+    def warned(self, warning: str | None) -> Self:
+        return replace(self, warning=" ".join(filter(None, (self.warning, warning))) or None)
 
-def failure(reason: str) -> Ending:
-    return Ending(Outcome.ERROR, EXIT_FAILURE, reason=reason)
+
+def failure(reason: str, warning: str | None = None) -> Ending:
+    return Ending(Outcome.ERROR, EXIT_FAILURE, reason=reason, warning=warning)
 
 
 def cancelled(reason: str, warning: str | None = None) -> Ending:
@@ -33,6 +38,6 @@ def exited(code: int, memory_kills: bool = False, *, signalled: bool = False) ->
     if memory_kills and code == KILLED:
         reason = "The command was killed for passing its memory limit. Use less, or raise the limit."
         return Ending(Outcome.OUT_OF_MEMORY, code, "SIGKILL", reason)
-    warning = "A process was killed for passing the memory limit." if memory_kills else None
+    warning = MEMORY_WARNING if memory_kills else None
     name = signal.Signals(code - 128).name if signalled and 0 < code - 128 <= signal.SIGSYS else None
     return Ending(Outcome.EXITED, code, name, warning=warning)

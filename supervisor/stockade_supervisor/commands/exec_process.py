@@ -13,10 +13,12 @@ from stockade.errors import Conflict, Unavailable
 from stockade.plan.sandbox import GUARD_CAPABILITY, has_timer
 from stockade.run_spec import ExecSpec
 from stockade_supervisor.commands import shim_script, tree_killer
-from stockade_supervisor.commands.ending import KILLED, Ending, exited, failure
-from stockade_supervisor.commands.process import Channel
+from stockade_supervisor.commands.ending import KILLED, MEMORY_WARNING, Ending, exited, failure
+from stockade_supervisor.commands.memory_kills import MemoryKills
+from stockade_supervisor.commands.process import START_SECONDS, Channel
 from stockade_supervisor.commands.progress import mark
-from stockade_supervisor.commands.shim import START_SECONDS, NoShell, Shim
+from stockade_supervisor.commands.shim import NoShell, Shim
+from stockade_supervisor.commands.unshimmed import pass_on
 from stockade_supervisor.engine import EngineRefused, Stream
 from stockade_supervisor.helpers import PYTHON, helper, run_helper
 from stockade_supervisor.sandboxes.records import Record
@@ -25,15 +27,18 @@ from stockade_supervisor.tasks import cancel
 
 T = TypeVar("T")
 END_OF_FILE_KEY = b"\x04"
+# Read now: the package may be replaced under a running supervisor.
+_KILLER = inspect.getsource(tree_killer)
 _KILL_SECONDS = 15
-_NOT_FOUND = 127
+# A shell's exit codes, by the runtime's words for a program that it cannot start. The Engine API has no other sign.
+_AS_A_SHELL = {"executable file not found": 127, "no such file or directory": 127, "permission denied": 126}
 _SETTLE_SECONDS = 0.3
 _WATCH_SECONDS = 2
 
 
 async def kill_tree(services: Services, record: Record, command_id: str, session: int = 0) -> None:
     """Docker cannot kill an exec."""
-    argv = (*PYTHON, inspect.getsource(tree_killer), str(mark(command_id) << 10), str(session))
+    argv = (*PYTHON, _KILLER, str(mark(command_id) << 10), str(session))
     planned = helper(services, record.terms.gate_image, argv, pid_namespace_of=record.container_id(record.keeper))
     if has_timer(record.spec):
         # The command may have become any user.
@@ -49,6 +54,7 @@ class ExecProcess:
         self._born = time.time()
         self.id = exec_id
         self.command_id = ""
+        self.memory_kills: MemoryKills | None = None
         self.shim = Shim(stream)
         self.write = stream.write
         self.close = stream.close
@@ -67,10 +73,7 @@ class ExecProcess:
             raise NoShell(complaint)
         if user and "unable to find" in complaint:
             raise Conflict(f"There is no user {user} in {record.name}. Add it, as with useradd, or give a UID.")
-        raise Unavailable(
-            f"{record.name} could not start a process ({complaint.splitlines()[0] if complaint else 'no answer'}). "
-            "It may have ended, or be at its PID or memory limit."
-        )
+        raise Unavailable(process._no_process(complaint or "no answer"))
 
     @classmethod
     async def running(
@@ -97,6 +100,22 @@ class ExecProcess:
             name = record.name
             raise Conflict(f"The agent of {name} is not running. See `stockade inspect {name}`.") from error
         return cls(services, record, exec_id, stream, tty=tty)
+
+    async def failure_to_start(self) -> Ending | None:
+        """For a command without a shim: wait until Docker has started it, or has given up."""
+        give_up = time.monotonic() + START_SECONDS
+        while (state := await self._services.engine.containers.exec_state(self.id)) == (0, None):
+            if time.monotonic() > give_up:
+                return failure(self._no_process("no answer"))
+            await asyncio.sleep(0.01)
+        if state[0]:
+            return None
+        piece = await self._while_agent_lives(self._stream.read())
+        complaint = piece[1].decode(errors="replace").strip() if piece else "no answer"
+        for words, code in _AS_A_SHELL.items():
+            if words in complaint and "exec: " in complaint:
+                return exited(code).warned(complaint)
+        return failure(self._no_process(complaint))
 
     def end_input(self) -> None:
         if self._tty:
@@ -131,25 +150,46 @@ class ExecProcess:
         ending = await self.shim.pump(channel) if self._shimmed else None
         if ending is None:
             ending = await self._docker_ending(channel)
-        if ending.exit_code == KILLED and not self._killed and not await self._sandbox_lives():
-            return self._lost()
-        return ending
+        if ending.exit_code != KILLED or self._killed:
+            return ending
+        ending, lives = await asyncio.gather(self._killed_by_what(ending), self._sandbox_lives())
+        return ending if lives else self._lost()
+
+    async def _killed_by_what(self, ending: Ending) -> Ending:
+        """Out of memory only if SIGKILL ended it, at the time of a kill that no other command's death accounts for."""
+        shim, kills, ended = self.shim, self.memory_kills, time.time()
+        if not (shim.memory_kills and kills):
+            return ending
+        # A shell passes on the 137 of its killed child. Any other command that was itself killed claims first.
+        await asyncio.sleep(0 if shim.signalled else _SETTLE_SECONDS)
+        container = str(self._record.agent_id)
+        agent = await self._services.engine.containers.inspect(container)
+        claimed = agent and kills.claim(container, agent.started_at, shim.memory_kills)
+        if claimed and shim.signalled and not await kills.long_before(container, self._born, ended):
+            return ending
+        return exited(KILLED, signalled=shim.signalled).warned(MEMORY_WARNING)
 
     async def _docker_ending(self, channel: Channel) -> Ending:
-        while piece := await self._stream.read():
-            await channel.output(*piece)
+        warning = await pass_on(self._stream, channel)
+        if self._shimmed and self.shim.span.began is None:
+            return failure(self._no_process("its shell could not fork"))
         if self._shimmed and not self._killed:
-            # The command has killed its shim, or the shim could not fork. Nothing may run on without a timeout.
+            # The command has killed its shim. Nothing may run on without a timeout.
             with contextlib.suppress(Unavailable):
                 await kill_tree(self._services, self._record, self.command_id)
         while (state := await self._services.engine.containers.exec_state(self.id))[1] is None and state[0]:
             await asyncio.sleep(0.02)
-        pid, code = state
-        if code is None or (self._shimmed and code < 128):
-            return failure(
-                f"{self._record.name} could not start the command. It may have ended, or be at its PID limit."
-            )
-        return exited(code if pid else _NOT_FOUND)
+        if (code := state[1]) is None or (self._shimmed and code < 128):
+            return failure(f"Docker did not say how the command ended. See `stockade inspect {self._record.name}`.")
+        return exited(code).warned(warning)
+
+    def _no_process(self, complaint: str) -> str:
+        record = self._record
+        return (
+            f"{record.name} could not start a process ({complaint.splitlines()[0]}), so the command never began. "
+            f"Unless it has ended, it is at its PID limit of {record.spec.limits.pids} or its memory limit: "
+            "run fewer commands at once, or raise `limits`."
+        )
 
     async def _sandbox_lives(self) -> bool:
         await asyncio.sleep(_SETTLE_SECONDS)

@@ -7,14 +7,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from stockade.errors import Conflict, Refused, Unavailable
-from stockade.outcomes import State
+from stockade.outcomes import Outcome, State
 from stockade.plan import profile
 from stockade.run_spec import ExecSpec
 from stockade_supervisor.commands import shim_script
-from stockade_supervisor.commands.ending import Ending
+from stockade_supervisor.commands.ending import Ending, failure
 from stockade_supervisor.commands.exec_process import END_OF_FILE_KEY, ExecProcess
+from stockade_supervisor.commands.memory_kills import MemoryKills
 from stockade_supervisor.commands.pool import Pool
-from stockade_supervisor.commands.process import Channel, supervise, unless_cancelled
+from stockade_supervisor.commands.process import START_SECONDS, Channel, supervise, unless_cancelled
 from stockade_supervisor.commands.progress import Progress, mark
 from stockade_supervisor.commands.shim import NoShell
 from stockade_supervisor.sandboxes import first_moments, gate_files
@@ -43,6 +44,7 @@ class Execs:
         size, total = min(config.pool.size, 1), config.ceilings.sandboxes
         self.pool: Pool[ExecProcess] = Pool(services.tasks, size=size, total=total, idle=config.pool.idle)
         self._without_shell: set[str] = set()
+        self._memory_kills = MemoryKills(services.engine)
         services.records.on_change.append(self._changed)
 
     async def execute(self, name: str, spec: ExecSpec, channel: Channel, progress: Progress) -> Ending:
@@ -92,14 +94,19 @@ class Execs:
         else:
             process = await ExecProcess.waiting(self._services, record, spec.user, spec)
             line = shim_script.run_line(None, {}, stdin=spec.stdin)
-        process.command_id = progress.id
+        process.command_id, process.memory_kills = progress.id, self._memory_kills
+        stdin = spec.stdin and not spec.tty
         with contextlib.closing(process):
             unless_cancelled(channel)
-            await process.shim.send(shim_script.enter_line(mark(progress.id), spec.cwd), line)
-            ending = await supervise(process, channel, spec.timeout, stdin=spec.stdin and not spec.tty)
-        if spec.tty and ending.exit_code == 0:
-            return await self._run_directly(record, spec, channel, progress, shell=True)
-        return ending
+            progress.began = time.monotonic()
+            await process.shim.send(shim_script.enter_line(mark(progress.id), spec.cwd), line, stdin=stdin)
+            timeout = START_SECONDS if spec.tty else spec.timeout
+            ending = await supervise(process, channel, timeout, stdin=stdin, span=process.shim.span)
+        if not spec.tty or ending.outcome is Outcome.ERROR:
+            return ending
+        if ending.exit_code:
+            return failure(f"{record.name} could not prepare a terminal. See `stockade inspect {record.name}`.")
+        return await self._run_directly(record, spec, channel, progress, shell=True)
 
     async def _run_directly(
         self, record: Record, spec: ExecSpec, channel: Channel, progress: Progress, *, shell: bool
@@ -118,6 +125,9 @@ class Execs:
             services.tasks.spawn(resize(rows, columns), "resize")
 
         with contextlib.closing(process):
+            if never_began := await process.failure_to_start():
+                return never_began
+            progress.began = time.monotonic()
             if spec.tty:
                 channel.on_resize = resized
                 await resize(*spec.size or _DEFAULT_SIZE)

@@ -18,7 +18,7 @@ class Waiting(Protocol):
     id: str
     shim: Shim
 
-    def close(self) -> None: ...
+    def close(self) -> object: ...
 
 
 W = TypeVar("W", bound=Waiting)

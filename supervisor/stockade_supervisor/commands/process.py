@@ -1,7 +1,9 @@
 """What every backend has in common: a process, the caller's channel, and the timeout that stands between them."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from stockade.errors import StockadeError
@@ -9,9 +11,11 @@ from stockade.outcomes import EXIT_TIMED_OUT, Outcome
 from stockade.units import format_duration
 from stockade.wire import Frame
 from stockade_supervisor.actors import Actor
-from stockade_supervisor.commands.ending import Ending, cancelled
+from stockade_supervisor.commands.ending import Ending, cancelled, failure
 from stockade_supervisor.tasks import cancel
 
+START_SECONDS = 30.0
+SUPERVISOR_STOPPED = "The supervisor was stopped, and no command runs without it."
 _KILL_SECONDS = 20
 _DRAIN_SECONDS = 2
 
@@ -39,6 +43,25 @@ class Channel(Protocol):
     def notice(self, text: str) -> None: ...
 
 
+class Caller(Channel, Protocol):
+    """A channel that reaches a client."""
+
+    truncated: bool
+    held_up: bool
+
+    def report(self, facts: Mapping[str, Any]) -> None:
+        """What the client should know of the result, even if it then loses contact."""
+
+
+@dataclass
+class Span:
+    """A command's life, as its shim reports it. The timeout counts within it only."""
+
+    began: float | None = None
+    """By `time.monotonic`."""
+    over: bool = False
+
+
 class Process(Protocol):
     async def pump(self, channel: Channel) -> Ending:
         """Pass output on until the command exits, even if something that it started still holds the pipes."""
@@ -52,25 +75,47 @@ class Process(Protocol):
         """End the command's whole tree."""
 
 
-async def supervise(process: Process, channel: Channel, timeout: float | None, *, stdin: bool) -> Ending:
-    """The timeout is kept here, so it holds whatever becomes of the caller."""
+async def supervise(
+    process: Process, channel: Channel, timeout: float | None, *, stdin: bool, span: Span | None = None
+) -> Ending:
+    """The timeout is kept here, so it holds whatever becomes of the caller. With no `span`, the command has begun."""
+    span = span or Span(time.monotonic())
     pump = asyncio.create_task(process.pump(channel), name="pump")
     helpers = [asyncio.create_task(_feed(process, channel), name="feed")] if stdin else []
     if timeout is None:
         helpers.append(asyncio.create_task(cancel_when_gone(channel), name="watch the caller"))
     try:
-        await until_done_or_cancelled(pump, channel, timeout)
+        await _until_due(pump, channel, timeout, span)
         if pump.done():
             return pump.result()
         reason = channel.cancelled.result() if channel.cancelled.done() else None
+        began = span.began is not None
         warning = await _kill(process)
         await asyncio.wait([pump], timeout=_DRAIN_SECONDS)
         if reason:
             return cancelled(reason, warning)
+        if not began:
+            reason = f"The command had not begun after {START_SECONDS:g} s. Is its container paused, or at a limit?"
+            return failure(reason, warning)
         reason = f"The command was ended at its timeout of {format_duration(timeout or 0)}."
         return Ending(Outcome.TIMED_OUT, EXIT_TIMED_OUT, "SIGKILL", reason, warning)
     finally:
         await cancel(pump, *helpers)
+
+
+async def _until_due(pump: asyncio.Task[Ending], channel: Channel, timeout: float | None, span: Span) -> None:
+    give_up = time.monotonic() + START_SECONDS
+    while not (pump.done() or channel.cancelled.done()):
+        if span.over:
+            left = None
+        elif span.began is None:
+            # If it begins meanwhile, it is due no sooner than this.
+            left = min(give_up - time.monotonic(), timeout or START_SECONDS)
+        else:
+            left = None if timeout is None else span.began + timeout - time.monotonic()
+        if left is not None and left <= 0:
+            return
+        await until_done_or_cancelled(pump, channel, left)
 
 
 async def until_done_or_cancelled(job: asyncio.Task[Any], channel: Channel, timeout: float | None = None) -> None:
@@ -83,7 +128,7 @@ def call_off(channel: Channel, reason: str) -> None:
         channel.cancelled.set_result(reason)
 
 
-def unless_cancelled(channel: Channel, clear_up: Callable[[], None] = lambda: None) -> None:
+def unless_cancelled(channel: Channel, clear_up: Callable[[], object] = lambda: None) -> None:
     """Call just before a command begins: its caller may have pressed Ctrl-C while its container started."""
     if channel.cancelled.done():
         clear_up()

@@ -1,6 +1,9 @@
 """A command under way: its id, the mark on its processes, and what the journal is to say of it."""
 
+import asyncio
 import os
+import time
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,7 +33,19 @@ class Progress:
     """`hit` or `miss`."""
     facts: dict[str, Any] = field(default_factory=dict)
     """Who asked for what, as the journal will have it."""
+    report: Callable[[Mapping[str, Any]], None] = lambda _: None
+    """Tells the caller."""
+    queued_ms: float | None = None
+    began: float | None = None
+    """When the command was handed to its backend, by `time.monotonic`."""
+    removal: asyncio.Task[None] | None = None
+    """Of a run's container."""
+
+    @property
+    def duration_ms(self) -> float:
+        return round((time.monotonic() - self.began) * 1000, 1) if self.began else 0.0
 
     def note_under_way(self, journal: Journal) -> None:
-        """Before the command starts, so that a supervisor that is killed can still account for it."""
+        """Before the command starts, so that both sides can account for it if the supervisor is killed."""
         journal.put(UNDER_WAY, self.id, self.facts | {"isolation": self.isolation})
+        self.report({"isolation": self.isolation, "profile": self.facts["profile"]})

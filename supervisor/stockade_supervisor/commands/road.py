@@ -3,15 +3,15 @@
 import asyncio
 import contextlib
 import dataclasses
-import time
 from typing import Any
 
 import structlog
 
-from stockade.errors import StockadeError
+from stockade.errors import Refused, StockadeError
 from stockade.outcomes import EXIT_FAILURE, Isolation, Outcome
 from stockade.plan.run import Workplace
 from stockade.run_spec import RunSpec
+from stockade_supervisor.backlog import OutputBudget
 from stockade_supervisor.commands import workplace
 from stockade_supervisor.commands.clearance import Clearance
 from stockade_supervisor.commands.command import Command
@@ -19,13 +19,15 @@ from stockade_supervisor.commands.ending import Ending, cancelled, failure
 from stockade_supervisor.commands.exec_process import kill_tree
 from stockade_supervisor.commands.execs import Execs, check_user
 from stockade_supervisor.commands.local_process import kill_marked
-from stockade_supervisor.commands.process import Cancelled, Channel
+from stockade_supervisor.commands.process import Caller, Cancelled, Channel
 from stockade_supervisor.commands.progress import UNDER_WAY, Progress
 from stockade_supervisor.commands.runs import Runs
+from stockade_supervisor.commands.turns import in_turn
 from stockade_supervisor.journal import JournalUnavailable
 from stockade_supervisor.services import Services
 
 log = structlog.get_logger()
+_HELD_UP = "The command had to wait for its output to be read, and that counted towards its timeout."
 
 
 class Road:
@@ -34,16 +36,18 @@ class Road:
         self.clearance = Clearance(services)
         self.runs = Runs(services)
         self.execs = Execs(services, busy)
+        self.output_budget = OutputBudget(services.home.path)
         self._interrupted = services.journal.documents(UNDER_WAY)
 
-    async def take(self, command: Command, channel: Channel) -> dict[str, Any]:
+    async def take(self, command: Command, channel: Caller) -> dict[str, Any]:
         """Return the result, less its output. Only a caller's mistake raises."""
-        services, progress = self._services, Progress()
+        services, progress = self._services, Progress(report=channel.report)
         place = await self._check(command, channel, progress)
         command = dataclasses.replace(command, profile=self._profile(command))
         progress.facts = {"actor": channel.actor.name, "sandbox": command.sandbox, "run": progress.id}
         progress.facts |= command.recorded(services.vault.known())
-        began = None
+        if isinstance(command.spec, RunSpec) and command.spec.runtime:
+            progress.isolation = Isolation.GVISOR
         try:
             cleared = await self.clearance.clear(command, channel, progress.id)
             if isinstance(cleared, Ending):
@@ -51,11 +55,7 @@ class Road:
             else:
                 if cleared:
                     progress.facts["approval_id"] = cleared.id
-                    # The workspace may have changed while the command waited.
-                    place = await self._check(command, channel, progress)
-                progress.note_under_way(services.journal)
-                began = time.monotonic()
-                ending = await self._execute(command, place, channel, progress)
+                ending = await self._execute(command, place, channel, progress, approved=bool(cleared))
         except Cancelled as reason:
             ending = cancelled(str(reason))
         except StockadeError as error:
@@ -63,8 +63,10 @@ class Road:
         except Exception:
             log.exception("command failed", run=progress.id)
             ending = failure(f"Stockade failed. Please report this, with the end of {services.home.log}.")
-        duration_ms = round((time.monotonic() - began) * 1000, 1) if began else 0.0
-        return self._finish(ending, progress, duration_ms)
+        if ending.outcome is Outcome.TIMED_OUT and channel.held_up:
+            ending = ending.warned(_HELD_UP)
+        progress.facts |= {"truncated": True} if channel.truncated else {}
+        return self._finish(ending, progress)
 
     async def recover(self) -> None:
         """Account for commands that a killed supervisor left. The sweep removes the containers of runs."""
@@ -78,7 +80,7 @@ class Road:
                 elif facts["sandbox"] is None:
                     await asyncio.to_thread(kill_marked, command_id)
             reason = "The supervisor ended while this command ran."
-            self._finish(failure(reason), Progress(command_id, facts["isolation"], facts=facts), 0.0)
+            self._finish(failure(reason), Progress(command_id, facts["isolation"], facts=facts))
 
     def _profile(self, command: Command) -> str:
         if isinstance(command.spec, RunSpec):
@@ -95,25 +97,41 @@ class Road:
         place, progress.warnings = await workplace.survey(self._services, command.spec, channel.actor.homes)
         return place
 
-    async def _execute(self, command: Command, place: Workplace, channel: Channel, progress: Progress) -> Ending:
-        for warning in progress.warnings:
-            channel.notice(warning)
-        if isinstance(command.spec, RunSpec):
-            return await self.runs.execute(command.spec, place, channel, progress)
-        return await self.execs.execute(str(command.sandbox), command.spec, channel, progress)
+    async def _execute(
+        self, command: Command, place: Workplace, channel: Channel, progress: Progress, *, approved: bool
+    ) -> Ending:
+        services, spec = self._services, command.spec
+        if not isinstance(spec, RunSpec):
+            if approved:
+                await self._check(command, channel, progress)
+            progress.note_under_way(services.journal)
+            return await self.execs.execute(str(command.sandbox), spec, channel, progress)
+        if services.engine.up:
+            # Its answer is at hand then, and a run that it would refuse need not wait for that.
+            await self.runs.check_host(spec)
+        as_approved = approved and command.identity()
+        async with in_turn(services.run_queue, spec, channel, progress):
+            if approved and command.identity() != as_approved:
+                raise Refused("A path in the request leads elsewhere than when it was approved. Ask again.")
+            if approved or progress.queued_ms:
+                # The workspace may have changed while the command waited.
+                place = await self._check(command, channel, progress)
+            progress.note_under_way(services.journal)
+            for warning in progress.warnings:
+                channel.notice(warning)
+            return await self.runs.execute(spec, place, channel, progress)
 
-    def _finish(self, ending: Ending, progress: Progress, duration_ms: float) -> dict[str, Any]:
+    def _finish(self, ending: Ending, progress: Progress) -> dict[str, Any]:
         facts = progress.facts
         warnings = [*progress.warnings, *filter(None, [ending.warning])]
-        result = vars(ending) | {"duration_ms": duration_ms, "isolation": progress.isolation}
+        result = vars(ending) | {"duration_ms": progress.duration_ms, "isolation": progress.isolation}
         result |= {
             "profile": facts.get("profile", "strict"),
             "approval_id": ending.approval_id or facts.get("approval_id"),
             "warning": " ".join(warnings) or None,
         }
-        details: dict[str, Any] = {
-            key: value for key, value in (result | {"pool": progress.pool}).items() if value is not None
-        }
+        only_recorded = {"pool": progress.pool, "queued_ms": progress.queued_ms and round(progress.queued_ms, 1)}
+        details: dict[str, Any] = {key: value for key, value in (result | only_recorded).items() if value is not None}
         try:
             with self._services.journal.transaction():
                 self._services.journal.delete(UNDER_WAY, progress.id)

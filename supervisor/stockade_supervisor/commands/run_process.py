@@ -1,8 +1,10 @@
 """A run's container. Its first process is a shim, or else Docker's init with the command."""
 
+import asyncio
 import contextlib
 import dataclasses
 import functools
+import time
 from collections.abc import AsyncIterator, Sequence
 from typing import Self
 
@@ -13,8 +15,9 @@ from stockade_supervisor.attached import Attached
 from stockade_supervisor.commands import shim_script
 from stockade_supervisor.commands.ending import Ending, exited, failure
 from stockade_supervisor.commands.pins import Moved, Pins
-from stockade_supervisor.commands.process import Channel
-from stockade_supervisor.commands.shim import START_SECONDS, NoShell, Shim
+from stockade_supervisor.commands.process import START_SECONDS, Channel, Span
+from stockade_supervisor.commands.shim import NoShell, Shim
+from stockade_supervisor.commands.unshimmed import pass_on
 from stockade_supervisor.engine import EngineRefused
 from stockade_supervisor.handover import handed_over
 from stockade_supervisor.services import Services
@@ -39,6 +42,7 @@ class RunProcess:
         self.shim = Shim(attached.stream)
         self.write = attached.stream.write
         self.kill = attached.kill
+        self.span = self.shim.span if shimmed else Span(time.monotonic())
 
     @classmethod
     async def waiting(
@@ -95,18 +99,20 @@ class RunProcess:
     async def pump(self, channel: Channel) -> Ending:
         if self._shimmed and (ending := await self.shim.pump(channel)):
             return ending
-        while piece := await self._attached.stream.read():
-            await channel.output(*piece)
+        warning = await pass_on(self._attached.stream, channel)
         code, out_of_memory, killed = await self._attached.exit()
         if killed:
             return failure("The run's container was stopped from outside, through Docker.")
+        if self.span.began is None:
+            return failure(f"The command could not be started. Raise its {'memory' if out_of_memory else 'PID'} limit.")
         if self._shimmed and not out_of_memory:
-            return failure(f"The run's container ended unexpectedly ({code}). Is its PID limit too low?")
-        return exited(code, memory_kills=out_of_memory)
+            return failure(f"The run's container ended unexpectedly ({code}).")
+        return exited(code, memory_kills=out_of_memory).warned(warning)
 
     def end_input(self) -> None:
         self._attached.stream.end_input()
 
-    def close(self) -> None:
+    def close(self) -> asyncio.Task[None]:
+        """Returns the container's removal."""
         self._pins.release()
-        self._attached.close()
+        return self._attached.close()

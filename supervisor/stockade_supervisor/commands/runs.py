@@ -1,13 +1,12 @@
 """Runs one command in a container that is never used again."""
 
-import contextlib
 import dataclasses
 import functools
 import hashlib
+import time
 from collections.abc import Mapping
 
 from stockade.errors import EngineUnavailable, Refused
-from stockade.outcomes import Isolation
 from stockade.plan import Container, Image, Network
 from stockade.plan.run import Workplace, plan_run
 from stockade.run_spec import RunSpec
@@ -40,22 +39,25 @@ class Runs:
         self.pool: Pool[RunProcess] = Pool(services.tasks, size=config.size, total=config.total, idle=config.idle)
         self._without_shell: set[str] = set()
 
+    async def check_host(self, spec: RunSpec) -> None:
+        """Raises Refused for a run that the engine could never take."""
+        host = await self._services.engine.host()
+        capacity.check_host(host, spec.memory, spec.cpus)
+        if spec.runtime and spec.runtime not in host.runtimes:
+            raise Refused(
+                "This engine has no runsc runtime. Install gVisor, and register it in daemon.json with "
+                'runtimeArgs ["--network=none"].'
+            )
+
     async def execute(self, spec: RunSpec, place: Workplace, channel: Channel, progress: Progress) -> Ending:
         services = self._services
         try:
             image = await with_contents(services, await services.library.agent(spec.image, channel.notice))
-            host = await services.engine.host()
+            await self.check_host(spec)
         except EngineUnavailable as error:
             # Only here, where the command has certainly not begun.
+            progress.began = time.monotonic()
             return await fall_back(services, spec, channel, progress, str(error))
-        capacity.check_host(host, spec.memory, spec.cpus)
-        if spec.runtime:
-            progress.isolation = Isolation.GVISOR
-            if spec.runtime not in host.runtimes:
-                raise Refused(
-                    "This engine has no runsc runtime. Install gVisor, and register it in daemon.json with "
-                    'runtimeArgs ["--network=none"].'
-                )
         if not (spec.allow or spec.private):
             return await self._run(spec, place, image, None, channel, progress)
         async with run_gate(services, spec, progress.id) as inner:
@@ -73,8 +75,11 @@ class Runs:
             except Moved:
                 place, _ = await workplace.survey(self._services, spec, channel.actor.homes)
             else:
-                with contextlib.closing(process):
-                    return await supervise(process, channel, spec.timeout, stdin=spec.stdin)
+                progress.began = time.monotonic()
+                try:
+                    return await supervise(process, channel, spec.timeout, stdin=spec.stdin, span=process.span)
+                finally:
+                    progress.removal = process.close()
         raise Moved
 
     async def _plan(
@@ -124,7 +129,7 @@ class Runs:
             line = shim_script.run_line(spec.argv, spec.env, stdin=spec.stdin)
         guard = shim_script.orphan_guard_line(spec.timeout, stdin=spec.stdin) if spec.pids >= _PIDS_FOR_GUARD else ":"
         unless_cancelled(channel, process.close)
-        await process.shim.send(guard, line)
+        await process.shim.send(guard, line, stdin=spec.stdin)
         return process
 
 

@@ -2,14 +2,14 @@
 
 import asyncio
 import os
+import time
 
 from stockade.errors import Unavailable
 from stockade.wire import Frame
 from stockade_supervisor.commands.ending import Ending, exited, failure
-from stockade_supervisor.commands.process import Channel
+from stockade_supervisor.commands.process import Channel, Span
 from stockade_supervisor.engine import Stream
 
-START_SECONDS = 30.0
 ANSWER_SECONDS = 0.25
 """A waiting shim that is slower than this may have been stopped, and is replaced."""
 _TRAILER_BYTES = 64
@@ -55,6 +55,10 @@ class Shim:
         self._token = os.urandom(12).hex()
         self.complaint = ""
         """What came instead of an answer."""
+        self.span = Span()
+        self.memory_kills = range(0)
+        """Those in the container while the command ran, numbered by the kernel's count."""
+        self.signalled = False
 
     async def answers(self, seconds: float, *, load_python: bool = False) -> bool:
         """Asked before the command is sent, so that replacing a silent shim never runs a command twice."""
@@ -68,8 +72,8 @@ class Shim:
             self.complaint = piece[1].decode(errors="replace").strip()
         return piece == (Frame.STDOUT, b"\n")
 
-    async def send(self, prepare: str, run: str) -> None:
-        await self._stream.write(f"{self._token}\n{prepare}\n{run}\n".encode())
+    async def send(self, prepare: str, run: str, *, stdin: bool) -> None:
+        await self._stream.write(f"{self._token}\n{'1' if stdin else ''}\n{prepare}\n{run}\n".encode())
 
     async def pump(self, channel: Channel) -> Ending | None:
         """None if the shim ended without a trailer."""
@@ -77,14 +81,22 @@ class Shim:
         while any(each.fields is None for each in filters.values()):
             piece = await self._stream.read()
             if piece is None:
+                self.span.over = True
                 for source, each in filters.items():
                     await channel.output(source, each.rest())
                 return None
-            await channel.output(piece[0], filters[piece[0]].feed(piece[1]))
+            source, data = piece[0], filters[piece[0]].feed(piece[1])
+            if self.span.began is None and source is Frame.STDOUT and data:
+                self.span.began, data = time.monotonic(), data.removeprefix(b"\n")
+            await channel.output(source, data)
+        self.span.over = True
         try:
-            code, kills, signalled = map(int, filters[Frame.STDOUT].fields or ())
+            code, before, after, signalled = map(int, filters[Frame.STDOUT].fields or ())
         except ValueError:
             return failure("The command garbled the report of its own exit.")
         if code < 0:
             return failure("Cannot enter the working folder (cwd). Give one that exists in the sandbox.")
-        return exited(code & 0xFF, memory_kills=kills > 0, signalled=signalled > 0)
+        if self.span.began is None:
+            return failure("No process could be made for the command. Is its PID or memory limit reached?")
+        self.memory_kills, self.signalled = range(before, after), signalled > 0
+        return exited(code & 0xFF, memory_kills=after > before, signalled=self.signalled)

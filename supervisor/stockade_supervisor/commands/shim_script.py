@@ -1,10 +1,11 @@
 """The shell script of a shim, and the lines that tell it what to run.
 
 A shim answers an empty line with an empty line, and the word `python` likewise, after starting Python once so that
-its files are cached. Then it reads a token, a line that prepares, and a line that runs.
-Afterwards it prints a trailer on both streams: the token, the exit code, the count of memory kills, and whether a
-signal ended the command. So the result need not wait for Docker to tear anything down. A command could print that
-trailer itself if it found the token; it would gain nothing, as it chooses its exit code anyway.
+its files are cached. Then it reads a token, a line that is empty unless the command gets stdin, a line that prepares,
+and a line that runs. The command's process prints an empty line first, which shows that it has begun.
+Afterwards the shim prints a trailer on both streams: the token, the exit code, the kernel's count of memory kills
+before and after, and whether a signal ended the command. So the result need not wait for Docker to tear anything down.
+A command could print that trailer itself if it found the token; it would gain nothing, as it chooses its exit code.
 """
 
 import math
@@ -44,16 +45,17 @@ while read -r @token || exit 0; do
   case $@token in "") ;; python) python3 -I -c "" </dev/null >/dev/null 2>&1 ;; *) break ;; esac
   echo
 done
-IFS= read -r @prepare && IFS= read -r @run || exit 0
+read -r @fed && IFS= read -r @prepare && IFS= read -r @run || exit 0
 @kills=0; [ $$ = 1 ] || @count; @before=$@kills; @code=-1
-if eval "$@prepare"; then (exec 2>&3 3>&- 4<&- 5<&-; eval "$@run"); @code=$?; fi
+if eval "$@prepare"; then (echo; exec 2>&3 3>&- 4<&- 5<&-; eval "$@run"); @code=$?; fi
 echo >&2; exec 2>/dev/null; read -r @remark <&4
 [ $$ = 1 ] && kill -9 -1
 @count
-printf '\001%s %d %d %d\n' $@token $@code $((@kills - @before)) ${#@remark}
+printf '\001%s %d %d %d %d\n' $@token $@code $@before $@kills ${#@remark}
 printf '\001%s 0\n' $@token >&3
-# Tearing a container down would compete with the delivery of its result.
-[ $$ = 1 ] && read -r @token
+# Soon after an exit, Docker drops what a slow reader has left in the pipes. So wait for the supervisor to hang up; or,
+# where stdin was the command's and cannot show that, push the trailers out of the pipes.
+if [ "$@fed" ]; then printf %262144s ''; printf %262144s '' >&3; else read -r @token; fi
 # Docker closes the pipes when the shim ends, and a job left in the background would then die of its next write.
 while [ $$ != 1 ] && @shared; do (exec sleep 2 >/dev/null) || exit 0; done
 """.replace("@", "_stockade_")

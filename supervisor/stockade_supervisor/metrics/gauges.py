@@ -20,6 +20,9 @@ def gauged(parts: Parts, now: float) -> Values:
     values |= {
         series("approvals_pending"): len(pending),
         series("approval_wait_seconds"): max((now - each.asked_at for each in pending), default=0),
+        series("run_queue_length"): services.run_queue.waiting,
+        series("runs_admitted"): services.run_queue.admitted,
+        series("output_backlog_bytes"): parts.road.output_budget.used,
         series("engine_up"): services.engine.up,
         series("journal_up"): services.journal.problem is None,
         series("last_reconcile_timestamp_seconds"): parts.watcher.last_sweep,

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+import stockade
 from tests.support.commands import PATHS, Commands, site_for
 from tests.support.needs import need
 from tests.support.second_engine import second_engine
@@ -44,3 +45,11 @@ def test_a_run_keeps_its_promises_under_gvisor(engine, path, tmp_path, tmp_path_
         assert run("python3", "-c", "x = b'x' * (900 << 20)", runtime="runsc", memory="200m").outcome == "out_of_memory"
         site.stop()
         eventually(lambda: not site.objects())
+
+
+def test_a_run_that_loses_its_supervisor_is_still_known_as_gvisor(engine, tmp_path):
+    with Site(tmp_path, {"pool": {"size": 0}}, DOCKER_HOST=engine.url) as site:
+        result = stockade.run(["sh", "-c", "echo began; sleep 60"], runtime="runsc", on_stdout=lambda _: site.kill())
+        assert (result.outcome, result.isolation) == ("error", "gvisor")
+        [recovered] = eventually(lambda: site.events("run.finished"))
+        assert (recovered["isolation"], "supervisor ended" in recovered["reason"]) == ("gvisor", True)

@@ -10,7 +10,6 @@ import subprocess
 import psutil
 import pytest
 
-from stockade_supervisor.api.channel import BACKLOG_BYTES
 from tests.support.commands import PATHS, Commands, client, last_finished, nap, site_for, sleepers, small_image
 from tests.support.site import docker, eventually, inspect
 
@@ -144,7 +143,7 @@ def test_endless_output_leaves_memory_flat(run, reader):
 
         eventually(sample, 60)
     assert process.returncode == 124
-    assert max(rss for rss, _ in samples) - samples[0][0] < BACKLOG_BYTES * 1.5
+    assert max(rss for rss, _ in samples) - samples[0][0] < 8 << 20
     assert max(rss for _, rss in samples) < 48 << 20
     run.check_path()
 
