@@ -11,11 +11,12 @@ from pydantic import Field
 
 from stockade import installation
 from stockade.errors import NotFound
+from stockade_supervisor.api.event_answer import send_events
 from stockade_supervisor.api.requests import PARTS, SERVING, is_gone, name_of, services_of
 from stockade_supervisor.api.validation import LARGEST, Asked, String, Whole, read_query
 from stockade_supervisor.history import history, latest
 from stockade_supervisor.journal import JournalUnavailable
-from stockade_supervisor.journal.queries import Filter, read_events
+from stockade_supervisor.journal.queries import Filter, find_ids
 from stockade_supervisor.sandboxes.admission import shown_spec
 from stockade_supervisor.sandboxes.rows import row
 from stockade_supervisor.services import Services
@@ -66,16 +67,16 @@ async def stop(request: web.Request) -> web.Response:
 
 
 @routes.get("/v1/events")
-async def events(request: web.Request) -> web.Response:
+async def events(request: web.Request) -> web.StreamResponse:
     services, asked = services_of(request), read_query(request, _Events)
     wanted = Filter(asked.sandbox, asked.type, asked.since, asked.after, asked.limit or Filter.limit)
     give_up = time.monotonic() + min(asked.wait, _LONGEST_WAIT)
     _catch_up(services)
-    while not (found := await asyncio.to_thread(read_events, services.journal.path, wanted)):
+    while not (found := await asyncio.to_thread(find_ids, services.journal.path, wanted)):
         if time.monotonic() >= give_up or is_gone(request) or request.app[SERVING].stopping.is_set():
             break
         await asyncio.sleep(0.2)
-    return web.json_response(found)
+    return await send_events(request, services.journal.path, found)
 
 
 @routes.get("/v1/history/{name}")

@@ -1,7 +1,9 @@
 """Reads events. Each call has a connection of its own, so it can run in a thread."""
 
+import array
 import contextlib
 import json
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -29,6 +31,19 @@ def iso(seconds: float) -> str:
 
 def read_events(path: Path, wanted: Filter) -> list[dict[str, Any]]:
     """Oldest first."""
+    return list(events_by_id(path, find_ids(path, wanted)))
+
+
+def events_by_id(path: Path, ids: Sequence[int]) -> Generator[dict[str, Any], None, None]:
+    """Those that are still there."""
+    query = "SELECT id, time, type, sandbox, actor, details FROM events WHERE id = ?"
+    if ids:
+        with contextlib.closing(open_reader(path)) as database:
+            yield from (_event(*row) for number in ids for row in database.execute(query, (number,)))
+
+
+def find_ids(path: Path, wanted: Filter) -> Sequence[int]:
+    """In rising order."""
     with contextlib.closing(open_reader(path)) as database:
         first = (wanted.after or 0) + 1
         if wanted.since is not None:
@@ -44,10 +59,10 @@ def read_events(path: Path, wanted: Filter) -> list[dict[str, Any]]:
         # One indexed query for each type: asked for a family at once, SQLite would sort all of its events.
         for kind in _types(database, wanted.type) if wanted.type else [None]:
             used = {text: value for text, value in (conditions | {"type = ?": kind}).items() if value is not None}
-            query = f"SELECT id, time, type, sandbox, actor, details FROM events WHERE {' AND '.join(used)}"
+            query = f"SELECT id FROM events WHERE {' AND '.join(used)}"
             rows += database.execute(f"{query} ORDER BY id {order} LIMIT ?", (*used.values(), limit)).fetchall()
     rows.sort(reverse=wanted.after is None)
-    return [_event(*row) for row in sorted(rows[:limit])]
+    return array.array("q", sorted(number for (number,) in rows[:limit]))
 
 
 def _types(database: Any, name: str) -> list[str]:

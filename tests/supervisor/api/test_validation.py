@@ -28,6 +28,7 @@ BODIES = {
     "PUT /v1/claims/{name}": {"owner": "me"},
     "DELETE /v1/claims/{name}": {"owner": "me"},
     "POST /v1/volumes": {"name": "box", "disk": 1 << 24, "spec": SPEC, "image": IMAGE},
+    "DELETE /v1/volumes/{name}": {"image": "a"},
     "PUT /v1/leases/{name}": LEASE,
     "DELETE /v1/leases/{name}": {"owner": "me"},
     "POST /v1/check": COMMAND,
