@@ -107,6 +107,7 @@ def test_real_text_matches(judge, verdict):
     for word in [*REAL, "two words", "a,b"]:
         rule = f'command: [cat, "{word}"]\n  when: {{"{word}": "{word}"}}\n  reason: \u201cNon\u00a0!\u201d'
         assert judge(rule, f"cat '{word}'", {word: word}, verdict) == "mine"
+    assert verdict == "allow" or judge("command: [cat, cafe\u0301]", "cat caf\u00e9") == "mine"
     assert judge('command: [cat, "\\u2013a\\u00a0b"]', "cat \u2013a\u00a0b", verdict=verdict) == "mine"
 
 

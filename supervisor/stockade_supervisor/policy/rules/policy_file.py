@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Self
 
@@ -123,7 +124,9 @@ class Rule(Model):
         words = self.command or ()
         apart = (_PIECE.findall(word) if re.search(rf"[\s{COMMAS}]", word) else [word] for word in words)
         other = tuple(piece for pieces in apart for piece in pieces)
-        return [words] if self.verdict is Verdict.allow or other == words else [words, other]
+        # An accent may be saved as a character of its own.
+        composed = tuple(unicodedata.normalize("NFC", word) for word in other)
+        return [words] if self.verdict is Verdict.allow else list(dict.fromkeys([words, other, composed]))
 
     @model_validator(mode="before")
     @classmethod
