@@ -62,6 +62,7 @@ async def _serve(home: Home, on_demand: bool, ready: Callable[[], None]) -> None
                 await set_aside.all_unknown(services)
             await stack.enter_async_context(serve_metrics(parts, serving))
             parts.reconciler.start()
+            parts.drafts.resume()
         runner = web.AppRunner(application(parts, serving), access_log=None, shutdown_timeout=_STOP_SECONDS)
         await runner.setup()
         stack.push_async_callback(_wind_down, parts, serving, runner)

@@ -5,6 +5,7 @@ from stockade_supervisor.images.builder import Builder
 from stockade_supervisor.sandboxes.reconciler import Reconciler
 from stockade_supervisor.sandboxes.watcher import Watcher
 from stockade_supervisor.services import Services
+from stockade_supervisor.transfers.drafts import Drafts
 from stockade_supervisor.usage import Sampler
 
 
@@ -15,4 +16,5 @@ class Parts:
         self.usage = Sampler(services)
         self.reconciler = Reconciler(services)
         self.road = Road(services, self.reconciler.busy)
+        self.drafts = Drafts(services, self.road.execs)
         self.watcher = Watcher(services, self.reconciler, self.road.runs.pool.discard)

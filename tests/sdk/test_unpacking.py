@@ -85,9 +85,12 @@ def test_links_already_in_the_destination_are_not_followed(folder):
     (copy / "hard").hardlink_to(folder / "outside/kept")
     (copy / "door").symlink_to("../outside")
     with pytest.raises(OSError, match="is a link"):
-        save_file(Download(iter([b"sent"]), None, "source"), copy, "soft", executable=False)
+        save_file(Download(iter([b"sent"]), None, "source"), copy, "soft", 0o644)
+    members = [("soft", FILE, ""), ("hard", FILE, ""), ("h", HARD, "door/kept")]
     with pytest.raises(NotADirectoryError):
-        unpack(folder, archive(("soft", FILE, ""), ("hard", FILE, ""), ("h", HARD, "door/kept"), ("door/x", FILE, "")))
+        unpack(folder, archive(*members, ("door/x", FILE, "")))
+    assert (copy / "soft").is_symlink()
+    unpack(folder, archive(*members))
     assert (copy / "soft").read_text() == (copy / "hard").read_text() == "sent"
     assert_contained(folder)
 
@@ -121,7 +124,7 @@ def test_a_cut_off_or_oversized_file_replaces_nothing(folder):
     with pytest.raises(OSError, match="damaged"):
         unpack(folder, archive(("f", FILE, ""))[:514])
     with pytest.raises(OSError, match="limit"):
-        save_file(Download(iter([b"sent"]), 3, "source"), folder / "copy", "f", executable=False)
+        save_file(Download(iter([b"sent"]), 3, "source"), folder / "copy", "f", 0o644)
     assert {file.name: file.read_text() for file in (folder / "copy").iterdir()} == {"f": "good"}
 
 

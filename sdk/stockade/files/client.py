@@ -8,7 +8,7 @@ import os
 import posixpath
 import re
 import stat
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -92,11 +92,9 @@ class Files:
         limit = None if max_bytes is None else parse_size(max_bytes)
         # The name comes from the caller's own argument, never from the sandbox.
         name, into = _name(source), os.path.isdir(destination) or destination.endswith("/")
-        with contextlib.closing(self._transfer("pack", source)) as stream:
-            first = next(stream, b"")
-            kind, download = first[:1], Download(itertools.chain([first[1:]], stream), limit, source)
-            if kind not in (b"f", b"x", b"d"):
-                raise Unavailable("The sandbox sent neither a file nor a folder.")
+        with contextlib.closing(self._transfer("pack", source, mode=0o777)) as stream:
+            kind, mode, rest = _opening(stream)
+            download = Download(itertools.chain([rest], stream), limit, source)
             if into and name:
                 folder = Path(destination)
             elif kind == b"d" and into:
@@ -105,7 +103,7 @@ class Files:
                 folder, name = Path(destination).parent, Path(destination).name
             folder.mkdir(parents=True, exist_ok=True)
             if kind != b"d":
-                return Copied(1, save_file(download, folder, name, executable=kind == b"x"), [])
+                return Copied(1, save_file(download, folder, name, mode), [])
             unpacker = Unpacker(download)
             unpacker.unpack(folder, name)
             return Copied(unpacker.files, unpacker.size, unpacker.skipped)
@@ -127,7 +125,19 @@ class Files:
         with contextlib.closing(iter(exchange)) as frames:
             yield from (piece for kind, piece in frames if kind is Frame.STDOUT)
         if code := exchange.result.get("errno"):
-            raise OSError(code, exchange.result["reason"], os.fspath(path))
+            raise OSError(code, exchange.result["reason"], exchange.result.get("path") or os.fspath(path))
+
+
+def _opening(stream: Iterator[bytes]) -> tuple[bytes, int, bytes]:
+    """The letter that says what a sandbox sends, a file's mode, and what has come after them."""
+    first = b""
+    while len(first) < (5 if first.startswith(b"m") else 1) and (piece := next(stream, None)) is not None:
+        first += piece
+    if not (found := re.match(rb"[dfx]|m([0-7]{4})", first)):
+        raise Unavailable("The sandbox sent neither a file nor a folder.")
+    # An older supervisor only says whether a file is executable.
+    mode = int(found[1], 8) if found[1] else 0o755 if found[0] == b"x" else 0o644
+    return first[:1], mode, first[found.end() :]
 
 
 def _written(path: object) -> str:

@@ -8,7 +8,7 @@ from stockade.units import format_size
 
 class Download:
     def __init__(self, stream: Iterator[bytes], limit: int | None, source: str) -> None:
-        self._stream, self._limit, self._source = stream, limit, source
+        self._stream, self._limit, self.source = stream, limit, source
         self._piece = memoryview(b"")
         self._total = 0
         self.allowance: int | None = None
@@ -23,7 +23,7 @@ class Download:
         data, self._piece = bytes(self._piece[:size]), self._piece[size:]
         self._total += len(data)
         if self._limit is not None and self._total > self._limit:
-            raise OSError(errno.EFBIG, f"Larger than the limit of {format_size(self._limit)}", self._source)
+            raise OSError(errno.EFBIG, f"Larger than the limit of {format_size(self._limit)}", self.source)
         if self.allowance is not None:
             self.allowance -= len(data)
             if self.allowance < 0:
@@ -31,4 +31,4 @@ class Download:
         return data
 
     def damaged(self, why: object) -> OSError:
-        return OSError(errno.EIO, f"The sandbox sent a damaged archive ({why})", self._source)
+        return OSError(errno.EIO, f"The sandbox sent a damaged archive ({why})", self.source)

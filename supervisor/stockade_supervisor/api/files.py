@@ -10,16 +10,14 @@ from stockade_supervisor.transfers.scripts import SCRIPTS
 from stockade_supervisor.transfers.transfer import Request, Transfer
 
 routes = web.RouteTableDef()
-_BACKLOG_BYTES = 1 << 20
 
 
 @routes.post(f"/v1/sandboxes/{{name}}/files/{{action:{'|'.join(SCRIPTS)}}}")
 async def transfer(request: web.Request) -> web.StreamResponse:
     parts, channel = request.app[PARTS], HttpChannel(request)
-    channel.backlog_bytes = _BACKLOG_BYTES
 
     async def work(body: Request) -> dict[str, Any]:
         name, action = name_of(request), request.match_info["action"]
-        return await Transfer(parts.services, parts.road.execs, name, action, body).carry_out(channel)
+        return await Transfer(parts.services, parts.road.execs, name, action, body).carry_out(channel, parts.drafts)
 
     return await channel.serve(lambda body: work(Request.parse(body)))

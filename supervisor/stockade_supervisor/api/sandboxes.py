@@ -91,13 +91,19 @@ async def extend(request: web.Request) -> web.Response:
 
 @routes.post("/v1/sandboxes/{name}/stop")
 async def stop(request: web.Request) -> web.Response:
-    return web.json_response(row(await lifetime.stop(services_of(request), name_of(request), actor_of(request).name)))
+    name, actor, drafts = name_of(request), actor_of(request).name, request.app[PARTS].drafts
+    await drafts.interrupt(name, f"{name} was stopped during the copy. Copy again.")
+    record = await lifetime.stop(services_of(request), name, actor)
+    await drafts.settle(name)
+    return web.json_response(row(record))
 
 
 @routes.post("/v1/sandboxes/{name}/start")
 async def start(request: web.Request) -> web.Response:
     values, actor = (await read_body(request, _Start)).values, actor_of(request).name
-    return web.json_response(row(await lifetime.start(services_of(request), name_of(request), values, actor)))
+    record = await lifetime.start(services_of(request), name_of(request), values, actor)
+    await request.app[PARTS].drafts.settle(record.name)
+    return web.json_response(row(record))
 
 
 @routes.post("/v1/sandboxes/{name}/logs")

@@ -6,8 +6,9 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator
 
 from stockade.wire import Frame
-from stockade_supervisor.commands.process import Channel, call_off
-from stockade_supervisor.transfers.scripts import READY, Script
+from stockade_supervisor.commands.process import Channel, call_off, until_done_or_cancelled
+from stockade_supervisor.tasks import cancel
+from stockade_supervisor.transfers.scripts import READY, TIDIED, Script
 
 _COMPLAINT_BYTES = 16 << 10
 _STEP_SECONDS = 0.25
@@ -30,6 +31,7 @@ class Relay:
         self.on_resize: Callable[[int, int], None] | None = None
         self.complaint = b""
         self.size = 0
+        self.tidied = False
 
     @property
     def began(self) -> bool:
@@ -40,7 +42,7 @@ class Relay:
         pieces = self._caller.stdin()
         while not self._caller.cancelled.done():
             with self._callers_turn():
-                piece = await anext(pieces, None)
+                piece = await self._next(pieces)
             if piece is None:
                 return
             self.size += len(piece)
@@ -55,7 +57,9 @@ class Relay:
                 return
             self._ready.set()
             data = data[len(READY) :]
-        if data and not self._script.writes:
+        if self._script.writes:
+            self.tidied = self.tidied or TIDIED in data
+        elif data:
             self.size += len(data)
             with self._callers_turn():
                 await self._caller.output(source, data)
@@ -71,9 +75,22 @@ class Relay:
                 return
             await asyncio.wait([self._caller.cancelled], timeout=_STEP_SECONDS)
         if self._script.writes:
-            # Its input ends early, so it removes its draft and exits. A kill would leave the draft behind.
+            # Its input ends early, so it removes its draft and exits. After a kill, that takes another script.
             await asyncio.sleep(_TIDY_SECONDS)
         call_off(self, "The transfer was cancelled.")
+
+    async def _next(self, pieces: AsyncIterator[bytes]) -> bytes | None:
+        """A caller that sends nothing must not keep the script's input open."""
+
+        async def read() -> bytes | None:
+            return await anext(pieces, None)
+
+        reading = asyncio.create_task(read(), name="read an upload")
+        try:
+            await until_done_or_cancelled(reading, self._caller)
+            return reading.result() if reading.done() else None
+        finally:
+            await cancel(reading)
 
     @contextlib.contextmanager
     def _callers_turn(self) -> Iterator[None]:

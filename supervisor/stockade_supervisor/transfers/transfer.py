@@ -1,10 +1,8 @@
-"""Takes one transfer from request to result: beside the agent if that can be done, or else on its volumes."""
+"""Takes one transfer from request to result."""
 
-import asyncio
 import errno
 import os
 import posixpath
-from collections.abc import Awaitable, Callable
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -14,18 +12,15 @@ from stockade.fields import Filled, Text, User
 from stockade.model import Model
 from stockade.outcomes import Outcome
 from stockade.plan.folders import is_within
-from stockade.run_spec import ExecSpec
-from stockade_supervisor.commands.ending import Ending, cancelled
+from stockade_supervisor.commands.ending import Ending
 from stockade_supervisor.commands.execs import Execs, check_user
-from stockade_supervisor.commands.process import Cancelled, Channel
-from stockade_supervisor.commands.progress import Progress, new_id
+from stockade_supervisor.commands.process import Channel
 from stockade_supervisor.services import Services
-from stockade_supervisor.tasks import cancel
+from stockade_supervisor.transfers.drafts import Drafts
 from stockade_supervisor.transfers.relay import Relay
+from stockade_supervisor.transfers.routes import Place, ScriptRun
 from stockade_supervisor.transfers.scripts import FORBIDDEN, SCRIPTS
-from stockade_supervisor.transfers.volume import kept_volumes, run_on_volume
 
-_NO_TOOLS = (126, 127)
 _LONGEST_PATH = 4096
 _Count = Annotated[int, Field(strict=True, ge=0, lt=1 << 62)]
 _ERRORS = {
@@ -59,6 +54,7 @@ class Request(Model):
     length: _Count = 0
     size: _Count = 0
     mode: Annotated[int, Field(strict=True, ge=0, le=0o777)] | None = None
+    """Of an upload. For `pack`, any value asks for a file's mode, which the first release's clients cannot read."""
 
 
 class Transfer:
@@ -68,93 +64,74 @@ class Transfer:
             raise Conflict(f"{sandbox} has no containers yet. Finish its `up`.")
         if "/" in request.name:
             raise InvalidInput("name: Expected a name without a slash.")
-        self._services, self._execs, self._sandbox, self._action = services, execs, sandbox, action
-        self._script, self._user = SCRIPTS[action], request.user
+        self._services, self._execs, self._action, self._request = services, execs, action, request
+        self._script = SCRIPTS[action]
         check_user(record, request.user)
         agent, from_home = record.plan().agent, request.path == "~" or request.path.startswith("~/")
-        self._path = request.path if from_home else posixpath.join(agent.workdir, request.path)
-        self._in_volume = agent.env.get("HOME", "~") + self._path[1:] if from_home else self._path
-        if self._script.writes:
-            mode = "" if request.mode is None else f"{request.mode:o}"
-            details = [f".stockade-{new_id()}", request.name, str(request.size), mode]
-        else:
-            details = [str(request.offset + 1), str(request.length)]
-        heeds_mode = record.spec.profile == "root" and not (request.user or request.name)
-        self._argv = ("/bin/sh", "-c", self._script.text, "sh", self._path, *details, "1" if heeds_mode else "")
-        self._size = 0
+        path = request.path if from_home else posixpath.join(agent.workdir, request.path)
+        self._place = Place(sandbox, path, agent.env.get("HOME", "~") + path[1:] if from_home else path, request.user)
+        self._heeds_mode = record.spec.profile == "root" and not (request.user or request.name)
         mounted = [mount.target for mount in record.spec.mounts]
-        self._root_could_write = agent.read_only and not is_within(posixpath.normpath(self._in_volume), mounted)
+        self._root_could_write = agent.read_only and not is_within(posixpath.normpath(self._place.absolute), mounted)
 
-    async def carry_out(self, caller: Channel) -> dict[str, Any]:
-        """Return `errno` and `reason` if the file system refused, and otherwise nothing."""
-        if len(self._path.encode()) >= _LONGEST_PATH:
+    async def carry_out(self, caller: Channel, drafts: Drafts) -> dict[str, Any]:
+        """Return `errno` and `reason` if the file system refused, with `path` if that lies below the caller's."""
+        if len(self._place.path.encode()) >= _LONGEST_PATH:
             return {"errno": errno.ENAMETOOLONG, "reason": os.strerror(errno.ENAMETOOLONG)}
+        run = ScriptRun(self._services, self._execs, self._place, self._script, caller)
+        await drafts.settle(self._place.sandbox)
         try:
-            result = await self._by_either_route(caller)
+            ending = await self._run(run, caller, drafts)
+            result = _result(run.relay, ending)
+            if result and caller.cancelled.done():
+                raise Unavailable(caller.cancelled.result())
         except StockadeError as error:
-            self._record(caller, str(error))
+            self._record(caller, run.relay.size, str(error))
             raise
-        self._record(caller, result.get("reason"))
+        self._record(caller, run.relay.size, ": ".join(result[key] for key in ("path", "reason") if key in result))
         if result.get("errno") == errno.EROFS and self._root_could_write:
             result["reason"] += ". Use the working folder, the home or /tmp, or `profile: root` for a writable image"
         return result
 
-    async def _by_either_route(self, caller: Channel) -> dict[str, Any]:
-        spec = ExecSpec(argv=self._argv, stdin=self._script.writes, user=self._user)
+    async def _run(self, run: ScriptRun, caller: Channel, drafts: Drafts) -> Ending:
+        request, heed = self._request, "1" if self._heeds_mode else ""
+        mode = "" if request.mode is None else f"{request.mode:o}"
+        if self._action == "pack":
+            return await run.run([mode])
+        if not self._script.writes:
+            return await run.run([str(request.offset + 1), str(request.length), heed])
         try:
-            relay, ending = await self._attempt(
-                caller, lambda channel: self._execs.execute(self._sandbox, spec, channel, Progress())
-            )
-            if relay.began or ending.exit_code not in _NO_TOOLS:
-                return _result(relay, ending)
-            why = f"The image of {self._sandbox} lacks a shell or its usual tools."
-        except Conflict as error:
-            why = str(error)
-        record = self._services.records.require(self._sandbox)
-        reachable = [mount.target for mount in kept_volumes(record)]
-        if self._user and record.spec.profile == "root":
-            raise Conflict(why)
-        if not is_within(posixpath.normpath(self._in_volume), reachable):
-            raise Conflict(f"Only files under {' or '.join(reachable)} can be reached. {why}")
-        relay, ending = await self._attempt(
-            caller,
-            lambda channel: run_on_volume(self._services, self._sandbox, self._argv, channel, self._script.writes),
-        )
-        return _result(relay, ending)
-
-    async def _attempt(self, caller: Channel, route: Callable[[Channel], Awaitable[Ending]]) -> tuple[Relay, Ending]:
-        relay = Relay(caller, self._script)
-        watching = asyncio.create_task(relay.watch(), name="watch a transfer")
-        try:
-            return relay, await route(relay)
-        except Cancelled as reason:
-            return relay, cancelled(str(reason))
+            with drafts.upload(self._place, request.name, caller, run) as draft:
+                return await run.run([draft, request.name, str(request.size), mode, heed])
         finally:
-            self._size = relay.size
-            await cancel(watching)
+            await drafts.settle(self._place.sandbox)
 
-    def _record(self, caller: Channel, problem: str | None) -> None:
+    def _record(self, caller: Channel, size: int, problem: str) -> None:
         kind = "file.written" if self._script.writes else "file.read"
-        details: dict[str, Any] = {"action": self._action, "path": self._path, "bytes": self._size}
+        details: dict[str, Any] = {"action": self._action, "path": self._place.path, "bytes": size}
         details |= {"error": problem} if problem else {}
-        self._services.journal.record(kind, sandbox=self._sandbox, actor=caller.actor.name, **details)
+        self._services.journal.record(kind, sandbox=self._place.sandbox, actor=caller.actor.name, **details)
 
 
 def _result(relay: Relay, ending: Ending) -> dict[str, Any]:
     if ending.outcome is not Outcome.EXITED:
         raise Unavailable(ending.reason)
-    lines = relay.complaint.decode(errors="replace").splitlines()
+    # The script puts the path that it refuses between two NULs.
+    parts = relay.complaint.decode(errors="replace").rsplit("\0", 2)
+    where = {"path": _shown(parts.pop(1), _LONGEST_PATH)} if len(parts) == 3 else {}
+    lines = "".join(parts).splitlines()
     faults = [line for line in lines if not line.endswith(_HARMLESS)]
     if relay.began and (ending.exit_code == 0 or (ending.exit_code == 1 and lines and not faults)):
         return {}
     for line in faults:
         if code := _ERRORS.get(words := line.rpartition(": ")[2]):
             # Only tar's line says more than the caller knows: which file of the folder it was.
-            return {"errno": code, "reason": _shown(line.removeprefix("tar: ")) if line.startswith("tar: ") else words}
+            reason = _shown(line.removeprefix("tar: ")) if line.startswith("tar: ") else words
+            return {"errno": code, "reason": reason, **where}
     reason = faults[-1].removeprefix(": ") if faults else f"The transfer ended with code {ending.exit_code}"
-    return {"errno": errno.EIO, "reason": _shown(reason)}
+    return {"errno": errno.EIO, "reason": _shown(reason), **where}
 
 
-def _shown(text: str) -> str:
+def _shown(text: str, longest: int = 300) -> str:
     """The agent can choose these words."""
-    return "".join(char if char.isprintable() else "?" for char in text[-300:])
+    return "".join(char if char.isprintable() else "?" for char in text[-longest:])

@@ -1,20 +1,25 @@
 """Runs a transfer's script in a helper container, which sees only the sandbox's volumes."""
 
 import dataclasses
+import os
 from collections.abc import Sequence
 
 from stockade.errors import Conflict
 from stockade.plan import Mount, profile
 from stockade.plan.folders import is_within
+from stockade.wire import Frame
 from stockade_supervisor.attached import Attached
 from stockade_supervisor.commands.ending import Ending, exited
 from stockade_supervisor.commands.process import Channel, supervise
+from stockade_supervisor.commands.shim import TrailerFilter
 from stockade_supervisor.helpers import helper
 from stockade_supervisor.sandboxes import quota
 from stockade_supervisor.sandboxes.records import Record
 from stockade_supervisor.services import Services
 
 _HELPERS_OWN = ("/bin", "/etc", "/lib", "/usr/bin", "/usr/lib")
+# Soon after an exit, Docker drops what a slow reader has left in the pipe. So a helper waits until its trailer is read.
+_AWAIT_READER = '"$@" </dev/null; code=$?; printf "\\001%s \\n" "$0"; read -r _; exit $code'
 
 
 def kept_volumes(record: Record) -> list[Mount]:
@@ -26,12 +31,16 @@ def kept_volumes(record: Record) -> list[Mount]:
 
 
 class _Helper:
-    def __init__(self, attached: Attached) -> None:
+    def __init__(self, attached: Attached, token: str) -> None:
         self._attached = attached
+        self._trailer = TrailerFilter(token.encode())
 
     async def pump(self, channel: Channel) -> Ending:
         while piece := await self._attached.stream.read():
-            await channel.output(*piece)
+            source, data = piece
+            await channel.output(source, self._trailer.feed(data) if source is Frame.STDOUT else data)
+            if self._trailer.fields is not None:
+                self.end_input()
         ended = await self._attached.exit()
         return exited(ended.code, ended.out_of_memory)
 
@@ -46,7 +55,8 @@ class _Helper:
 
 
 async def run_on_volume(services: Services, name: str, argv: Sequence[str], channel: Channel, writes: bool) -> Ending:
-    gate_image = await services.library.gate()
+    gate_image, token = await services.library.gate(), os.urandom(12).hex()
+    argv = argv if writes else ("/bin/sh", "-c", _AWAIT_READER, token, *argv)
     # Under the lock, the volume cannot be removed between the check and the mount. Docker would make a new one.
     async with services.records.lock(name):
         record = services.records.require(name)
@@ -60,7 +70,7 @@ async def run_on_volume(services: Services, name: str, argv: Sequence[str], chan
         async with quota.mountable(services.home, record.claim, record.spec.limits.disk):
             attached = await Attached.launch(services, planned)
     try:
-        return await supervise(_Helper(attached), channel, None, stdin=writes)
+        return await supervise(_Helper(attached, token), channel, None, stdin=writes)
     finally:
         attached.close()
         # The caller's next step may be to remove the volume, which Docker refuses while it is mounted.
