@@ -22,7 +22,7 @@ def main(groups):
     for group in groups:
         print(f"\n## {group} (load {os.getloadavg()[0]:.1f} at the start)\n", flush=True)
         if group == "chaos":
-            print(importlib.import_module("bench.faults").chaos(faults=200), flush=True)
+            print(importlib.import_module("bench.faults").chaos(), flush=True)
         else:
             print(table(importlib.import_module(f"bench.{group}").measure()), flush=True)
 

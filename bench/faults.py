@@ -1,10 +1,13 @@
-"""How soon drift is seen and mended, and the long chaos run: `python -m bench.faults [chaos [SEED]]`."""
+"""How soon drift is seen and mended, and the long chaos run: `python -m bench.faults [chaos [FAULTS [SEED]]]`."""
 
 import sys
 import tempfile
 import time
+from collections import Counter
+from pathlib import Path
 
 from bench.report import table
+from tests.compatibility.test_upgrade import Release
 from tests.support import chaos as seeded
 from tests.support.boxes import GATED, on_demand, seconds
 from tests.support.drifts import DAMAGE, stray, weaknesses
@@ -12,6 +15,7 @@ from tests.support.site import Site, docker, eventually
 
 SEEN_SECONDS, MENDED_SECONDS = 1.0, 5.0
 ROUNDS = 3
+ROUND_FAULTS = 100
 
 
 def measure():
@@ -39,9 +43,21 @@ def measure():
     ]
 
 
-def chaos(faults=200, seed=2):
-    with tempfile.TemporaryDirectory() as folder, Site(folder) as site:
-        return seeded.run(site, faults, seed)
+def chaos(faults=1000, seed=2):
+    """In rounds, since a home can be upgraded only once. Each begins under the supervisor of 0.1.0."""
+    totals = Counter()
+    with tempfile.TemporaryDirectory() as code:
+        with Site(Path(code, "home")) as site:
+            release = Release(Path(code), site.call("POST", "images", {"prepare": True})["agent_reference"])
+        try:
+            while totals["faults"] < faults:
+                with tempfile.TemporaryDirectory() as folder, Site(folder) as site:
+                    count = min(ROUND_FAULTS, faults - totals["faults"])
+                    totals.update(seeded.run(site, count, f"{seed}-{totals['faults']}", release))
+                print(f"{totals['faults']} faults survived", file=sys.stderr, flush=True)
+        finally:
+            release.remove_images()
+    return dict(totals)
 
 
 def _remove_network(site, row):
@@ -71,4 +87,4 @@ def _timed(site, kind, cause):
 
 
 if __name__ == "__main__":
-    print(chaos(200, *map(int, sys.argv[2:])) if sys.argv[1:2] == ["chaos"] else table(measure()))
+    print(chaos(*map(int, sys.argv[2:])) if sys.argv[1:2] == ["chaos"] else table(measure()))

@@ -14,6 +14,7 @@ SECTIONS = {
     "Commands from a model": ("run", "check", "approvals", "approve", "deny"),
     "Sandboxes": ("up", "down", "ls", "inspect", "verify", "logs", "extend", "stop", "start", "exec", "cp"),
     "Operations": ("events", "top", "doctor", "env", "mcp", "monitoring", "supervisor", "completion"),
+    "Backups": ("backup", "restore"),
 }
 _NAMES = [name for names in SECTIONS.values() for name in names]
 # These exit with their command's own code, so every failure of Stockade has one code that stands apart.

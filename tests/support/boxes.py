@@ -1,12 +1,13 @@
 """Handles on sandboxes for tests of their life: made on demand, or declared as Pulumi does it but in a second."""
 
 import asyncio
+import contextlib
 import dataclasses
 import socket
 from datetime import datetime
 
 from stockade.engine_address import engine_url
-from stockade.errors import NotFound
+from stockade.errors import NotFound, StockadeError
 from stockade.plan import Claim, Image, plan
 from stockade.spec import SandboxSpec
 from stockade_supervisor.engine import Engine
@@ -49,6 +50,17 @@ class Box:
             return bool(self.state)
         except NotFound:
             return False
+
+    @property
+    def life(self):
+        """Changes when the agent is replaced or restarted, or its deadline moves."""
+        state = inspect(self.container)
+        return state["Id"], state["State"]["StartedAt"], state["State"]["Running"], self.expires_at
+
+    def look(self):
+        """Return once the supervisor has had this sandbox's lock, and so has taken the steps that were due."""
+        with contextlib.suppress(StockadeError):
+            self.site.call("DELETE", f"leases/{self.name}", {"owner": "nobody"})
 
     def do(self, action, **body):
         return self.site.call("POST", f"sandboxes/{self.name}/{action}", body)

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
 import time
@@ -119,6 +120,22 @@ class Site:
 
     def kill(self):
         self.stop(9)
+
+    def save_journal(self, file):
+        """As `sqlite3 journal.db .backup` does, while the supervisor runs."""
+        with (
+            contextlib.closing(sqlite3.connect(f"{self.home.database.as_uri()}?mode=ro", uri=True)) as source,
+            contextlib.closing(sqlite3.connect(file)) as copy,
+        ):
+            source.backup(copy)
+        return file
+
+    def put_journal(self, file):
+        """By hand, with no supervisor. None leaves the home without a journal."""
+        for path in self.home.path.glob("journal.db*"):
+            path.unlink()
+        if file:
+            shutil.copyfile(file, self.home.database)
 
     def objects(self, kind="container", **labels):
         """Names of this home's Docker objects. `role="run"` filters by the label stockade.role."""

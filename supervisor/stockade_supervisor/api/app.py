@@ -8,7 +8,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from stockade import errors, installation, wire
-from stockade_supervisor.api import builds, checks, commands, deployment, files, reports, sandboxes
+from stockade_supervisor.api import backups, builds, checks, commands, deployment, files, reports, sandboxes
 from stockade_supervisor.api.requests import PARTS, SERVING, Serving, services_of
 from stockade_supervisor.parts import Parts
 
@@ -23,7 +23,7 @@ _HARMLESS = ("/v1/stop", "/v1/check")
 def application(parts: Parts, serving: Serving) -> web.Application:
     app = web.Application(middlewares=[_answer], client_max_size=wire.MAX_REQUEST_BYTES)
     app[PARTS], app[SERVING] = parts, serving
-    for module in (builds, checks, commands, deployment, files, reports, sandboxes):
+    for module in (backups, builds, checks, commands, deployment, files, reports, sandboxes):
         app.add_routes(module.routes)
     app.on_response_prepare.append(_sign)
     return app

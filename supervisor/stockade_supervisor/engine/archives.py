@@ -1,4 +1,4 @@
-"""Reads a container's files through Docker, so that none of them runs. The container need not be started."""
+"""Reads and writes a container's files through Docker, so that none of them runs. The container need not be started."""
 
 import asyncio
 import base64
@@ -70,6 +70,18 @@ class Archives:
                     break
                 await _skip(reply.content, entry)
         return max(total, 0)
+
+    @contextlib.asynccontextmanager
+    async def packed(self, ref: str, path: str) -> AsyncIterator[AsyncIterator[bytes]]:
+        """A folder as a tar archive, with its owners and modes, however long that takes."""
+        async with self._transport.open("GET", f"/containers/{ref}/archive", query={"path": path}, seconds=None) as got:
+            yield got.content.iter_any()
+
+    async def unpack(self, ref: str, path: str, archive: AsyncIterator[bytes]) -> None:
+        content: dict[str, Any] = {"data": archive, "headers": {"Content-Type": "application/x-tar"}}
+        target = f"/containers/{ref}/archive"
+        async with self._transport.open("PUT", target, query={"path": path}, seconds=None, **content):
+            pass
 
     async def _stat(self, ref: str, path: str) -> Any:
         async with self._open("HEAD", ref, path) as reply:

@@ -13,7 +13,7 @@ from stockade.spec import SandboxSpec
 from stockade_supervisor.actors import Actor
 from stockade_supervisor.journal.masking import masked, secret_values
 from stockade_supervisor.journal.queries import iso
-from stockade_supervisor.sandboxes import endings, first_moments, gate_files, preflight, quota, volumes
+from stockade_supervisor.sandboxes import built_images, endings, first_moments, gate_files, preflight, quota, volumes
 from stockade_supervisor.sandboxes.claims import owned
 from stockade_supervisor.sandboxes.converge import converge
 from stockade_supervisor.sandboxes.drift import env_differences, fixed_differences
@@ -71,6 +71,8 @@ async def lease(
             notices = await _admit(services, old, request, terms, ids, actor)
             record = services.records.require(name)
         await quota.let_go(name)
+        if old.admitted and old.spec.build and old.terms.agent_image.id != terms.agent_image.id:
+            await built_images.discard(services, old.terms.agent_image.id)
     notices += record.plan().notices
     if old.old_volume and not old.admitted:
         notices.append(f"{name} reuses the data of an earlier sandbox. `stockade down {name} --purge` deletes it.")

@@ -11,7 +11,7 @@ from stockade.outcomes import State
 from stockade.plan import HOME_LABEL, SANDBOX_LABEL, Claim, Image, docker_name, networks, plan
 from stockade.spec import SandboxSpec, check_name
 from stockade_supervisor.engine import EngineRefused
-from stockade_supervisor.sandboxes import gate_files, quota, set_aside, subnets, volumes
+from stockade_supervisor.sandboxes import built_images, gate_files, quota, set_aside, subnets, volumes
 from stockade_supervisor.sandboxes.halting import halt
 from stockade_supervisor.sandboxes.records import ON_DEMAND, Note, Record
 from stockade_supervisor.services import Services
@@ -155,6 +155,7 @@ async def sweep(services: Services, record: Record, actor: str) -> None:
     gate_files.discard(services, record.name)
     note = Note("sandbox.removed", {"data_kept": not takes_data_along(record)}, actor)
     services.records.delete(record.name, *([note] if record.admitted or record.state is State.SET_ASIDE else []))
+    await built_images.discard(services)
 
 
 def takes_data_along(record: Record) -> bool:
@@ -179,6 +180,8 @@ async def purge(services: Services, name: str, actor: str, image: str | None = N
         await volumes.remove_others(services, name)
         if removed := await _remove_data(services, name):
             services.records.note(name, Note("volume.purged", {}, actor))
+        built = built_images.prefix(services)
+        await built_images.discard(services, built + name, *([image] if image and image.startswith(built) else []))
         return removed
 
 

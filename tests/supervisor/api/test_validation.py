@@ -34,6 +34,7 @@ BODIES = {
     "POST /v1/check": COMMAND,
 }
 FRAMED = {
+    "POST /v1/backups/volumes": {"name": "a"},
     "POST /v1/runs": {**COMMAND, "memory": 1 << 28, "cpus": 1, "allow": ["a.test"], "fallback": "none"},
     "POST /v1/sandboxes/{name}/exec": {**COMMAND, "cwd": "/", "size": [24, 80]},
     "POST /v1/sandboxes/{name}/logs": {"follow": False, "gate": False, "tail": 5},
