@@ -1,20 +1,18 @@
 """HTTP to a home's supervisor over its unix socket. Kept light: every command imports it."""
 
 import contextlib
+import functools
 import json
 import socket
-import time
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote
 
-from stockade import errors
-from stockade.engine_address import engine_url
+from stockade import access, errors
+from stockade.engine_address import engine_url, is_named
 from stockade.home import Home
 from stockade.link import Link
 from stockade.wire import ENGINE_HEADER
-
-_PATIENCE_SECONDS = 30
 
 
 class NotRunning(errors.Unavailable):
@@ -30,9 +28,12 @@ def call(method: str, path: str, body: Any = None, *, home: Home | None = None, 
 
 def begin(method: str, path: str, *, home: Home, start: bool = True) -> Link:
     """Connect. Nothing is sent yet."""
+    access.require_linux()
     # A name from the user must not be able to end the request's line.
     target = quote(path, safe="/?&=%+:")
-    head = f"{method} {target} HTTP/1.1\r\nHost: stockade\r\n{ENGINE_HEADER}: {quote(engine_url())}\r\n"
+    # A member of the socket's group need not know which engine the owner has chosen.
+    engine = engine_url() if is_named() or not access.is_anothers(home.path) else ""
+    head = f"{method} {target} HTTP/1.1\r\nHost: stockade\r\n{ENGINE_HEADER}: {quote(engine)}\r\n"
     return Link(_connect(home, start), head)
 
 
@@ -64,19 +65,22 @@ def lost_contact(home: Home) -> Iterator[None]:
 
 
 def _connect(home: Home, start: bool) -> socket.socket:
-    give_up = time.monotonic() + _PATIENCE_SECONDS
-    while (link := _dial(home)) is None:
-        if not start:
-            raise NotRunning(f"No supervisor is running for {home.path}. Any command starts one.")
-        if time.monotonic() > give_up:
-            raise errors.Unavailable(f"The supervisor does not answer at {home.socket}. See {home.log}.")
-        from stockade.launch import launch
+    if link := dial(home):
+        return link
+    if access.is_anothers(home.path):
+        raise NotRunning(
+            f"No supervisor is running for {home.path}. Only {access.owner(home.path)} may start one: with "
+            "`systemctl start stockade` or `stockade supervisor run`, which stay up when idle."
+        )
+    if not start:
+        raise NotRunning(f"No supervisor is running for {home.path}. Any command starts one.")
+    from stockade.launch import launched
 
-        launch(home)
-    return link
+    return launched(home, functools.partial(dial, home))
 
 
-def _dial(home: Home) -> socket.socket | None:
+def dial(home: Home) -> socket.socket | None:
+    """None if no supervisor listens."""
     link = socket.socket(socket.AF_UNIX)
     link.settimeout(None)
     try:
@@ -89,6 +93,6 @@ def _dial(home: Home) -> socket.socket | None:
         link.close()
         raise errors.Unavailable(
             f"Cannot open {home.socket}: {error.strerror}. Set STOCKADE_HOME to a folder of yours, "
-            "or ask its owner to set socket_group in config.yaml."
+            "or ask its owner to set socket_group in config.yaml to a group that you are in."
         ) from error
     return link

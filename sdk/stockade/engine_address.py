@@ -16,6 +16,11 @@ def engine_url() -> str:
     return _UNIX + os.path.realpath(url.removeprefix(_UNIX)) if url.startswith(_UNIX) else url
 
 
+def is_named() -> bool:
+    """Whether this process's variables choose an engine."""
+    return bool(os.environ.get("DOCKER_HOST") or os.environ.get("DOCKER_CONTEXT"))
+
+
 def socket_path(url: str) -> str:
     if not url.startswith(_UNIX):
         # Mounts, deadlines and secrets are files of this host, which another host's engine cannot see.

@@ -1,14 +1,25 @@
-"""Starts a home's supervisor on demand, detached from the caller."""
+"""Starts a home's supervisor on demand, detached from the caller.
 
+Of the callers that find none, one launches it. The others wait for the socket, or for the reason why that failed.
+"""
+
+import contextlib
+import fcntl
 import json
 import os
 import subprocess
 import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 from stockade import errors
 from stockade.home import Home
 
+T = TypeVar("T")
 _START_SECONDS = 60
+_POLL_SECONDS = 0.03
+_NOTE_BYTES = 1 << 16
 # The daemon outlives its first caller and serves all later ones, so it inherits none of that caller's keys.
 _INHERITED_NAMES = {"PATH", "HOME", "USER", "LOGNAME", "LANG", "TZ", "TMPDIR", "PYTHONPATH"}
 _INHERITED_NAMES |= {"http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"}
@@ -17,12 +28,79 @@ _INHERITED_NAMES |= {"STOCKADE_METRICS", "STOCKADE_OFFLINE"}
 _INHERITED_PREFIXES = ("XDG_", "LC_", "SSL_CERT_")
 
 
-def launch(home: Home) -> None:
-    """Return once a supervisor holds the home's lock, or raise the reason why it could not start."""
+def launched(home: Home, dial: Callable[[], T | None]) -> T:
+    """Return the first answer of `dial`, which gives None while no supervisor listens, or raise why none can start."""
+    give_up = time.monotonic() + 2 * _START_SECONDS
+    with _lock_file(home) as lock:
+        earlier_failure = _noted(lock)
+        while time.monotonic() < give_up:
+            with _turn(lock) as mine:
+                if (link := dial()) is not None:
+                    return link
+                if mine:
+                    if (failure := _noted(lock)) and failure != earlier_failure:
+                        raise errors.from_wire(failure)
+                    _launch_for_all(home, lock)
+                    continue
+            time.sleep(_POLL_SECONDS)
+    raise errors.Unavailable(f"The supervisor does not answer at {home.socket}. See {home.log}.")
+
+
+@contextlib.contextmanager
+def _lock_file(home: Home) -> Iterator[int]:
     home.create()
+    try:
+        lock = os.open(home.path / "launch.lock", os.O_RDWR | os.O_CREAT, 0o600)
+    except OSError as error:
+        raise errors.Unavailable(
+            f"No supervisor can start: {error.filename}: {error.strerror}. "
+            "Mend that, or set STOCKADE_HOME to a folder of yours."
+        ) from error
+    try:
+        yield lock
+    finally:
+        os.close(lock)
+
+
+@contextlib.contextmanager
+def _turn(lock: int) -> Iterator[bool]:
+    """It never blocks, so a launcher that was suspended keeps nobody from the supervisor that it started."""
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        mine = False
+    else:
+        mine = True
+    try:
+        yield mine
+    finally:
+        # Closing would not be enough if another thread had forked meanwhile.
+        fcntl.flock(lock, fcntl.LOCK_UN)
+
+
+def _launch_for_all(home: Home, lock: int) -> None:
+    """A failure is noted in the lock's file. Its id tells the waiters that it is not one from before they came."""
+    try:
+        _launch(home)
+    except errors.StockadeError as error:
+        with contextlib.suppress(OSError):
+            note = json.dumps(errors.to_wire(error) | {"id": os.urandom(8).hex()}).encode()
+            os.ftruncate(lock, os.pwrite(lock, note, 0))
+        raise
+
+
+def _noted(lock: int) -> dict[str, str] | None:
+    try:
+        return dict(json.loads(os.pread(lock, _NOTE_BYTES, 0)))
+    except (ValueError, TypeError):
+        return None
+
+
+def _launch(home: Home) -> None:
     env = {k: v for k, v in os.environ.items() if k in _INHERITED_NAMES or k.startswith(_INHERITED_PREFIXES)}
     try:
-        with open(home.log, "ab") as log:
+        with open(home.log, "a+b") as log:
+            start = log.tell()
             report = subprocess.run(
                 [sys.executable, "-P", "-m", "stockade_supervisor"],
                 env=env | {"STOCKADE_HOME": str(home.path)},
@@ -34,9 +112,11 @@ def launch(home: Home) -> None:
                 timeout=_START_SECONDS,
                 check=False,
             ).stdout
+            logged = os.pread(log.fileno(), _NOTE_BYTES, start).decode(errors="replace")
     except (OSError, subprocess.TimeoutExpired) as error:
         raise errors.Unavailable(f"The supervisor did not start ({error}). See {home.log}.") from error
     if not report:
-        raise errors.Unavailable(f"The supervisor ended while starting. See {home.log}.")
+        last = logged.strip().rpartition("\n")[2][:500] or "it logged nothing"
+        raise errors.Unavailable(f"The supervisor ended while starting ({last}). See {home.log}.")
     if problem := json.loads(report).get("error"):
         raise errors.from_wire(problem)

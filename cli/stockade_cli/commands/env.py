@@ -5,6 +5,9 @@ import shlex
 
 import click
 
+from stockade.access import require_owner
+from stockade.home import Home
+
 
 @click.command("env")
 @click.option("--json", "as_json", is_flag=True, help="Print the variables as one JSON object.")
@@ -17,6 +20,8 @@ def command(as_json: bool) -> None:
     Example:
       eval "$(stockade env)" && pulumi up
     """
+    require_owner(Home().path)
+
     from stockade_infra.shell import prepare_shell
 
     variables = prepare_shell(lambda notice: click.echo(f"stockade: {notice}", err=True))

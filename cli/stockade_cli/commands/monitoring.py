@@ -4,6 +4,8 @@ import json
 
 import click
 
+from stockade.access import require_owner
+from stockade.home import Home
 from stockade_cli.deployment_progress import Progress
 
 _PORT = click.IntRange(0, 65535)
@@ -41,6 +43,8 @@ def up(
       stockade monitoring up
       stockade monitoring up --grafana-image registry.example.com/grafana:12.2.1
     """
+    require_owner(Home().path)
+
     from stockade_cli import monitoring_stack
 
     images = {"prometheus": prometheus_image, "grafana": grafana_image}
@@ -65,6 +69,8 @@ def down(purge: bool, as_json: bool) -> None:
     Example:
       stockade monitoring down --purge
     """
+    require_owner(Home().path)
+
     from stockade_cli import monitoring_stack
 
     with Progress() as progress:

@@ -6,6 +6,7 @@ import time
 
 import click
 
+from stockade import access
 from stockade.connection import NotRunning, call
 from stockade.errors import Unavailable
 from stockade.home import Home
@@ -32,6 +33,8 @@ def run() -> None:
     Example:
       STOCKADE_HOME=/var/lib/stockade stockade supervisor run
     """
+    access.require_owner(Home().path)
+
     from stockade_supervisor import daemon
 
     daemon.run(Home())
@@ -52,6 +55,8 @@ def stop() -> None:
         return
     _await_end(pid)
     click.echo("Stopped the supervisor.")
+    if access.is_anothers(home := Home().path):
+        click.echo(f"Unless systemd runs it, only {access.owner(home)} can start it again.")
 
 
 def _await_end(pid: int) -> None:

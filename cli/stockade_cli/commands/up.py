@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from stockade.access import require_owner
 from stockade.errors import StockadeError
+from stockade.home import Home
 from stockade_cli.deployment_progress import Progress
 
 if TYPE_CHECKING:
@@ -55,6 +57,7 @@ def command(name: str, file: str | None, as_json: bool, **flags: Any) -> None:
     from stockade.spec import check_name
 
     check_name(name)
+    require_owner(Home().path)
     spec = build_spec(file, flags)
     base = Path(file).absolute().parent if file and Path(file).is_file() else Path.cwd()
 
