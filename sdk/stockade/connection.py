@@ -8,11 +8,15 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote
 
-from stockade import access, errors
+from stockade import access, errors, installation
 from stockade.engine_address import engine_url, is_named
 from stockade.home import Home
 from stockade.link import Link
 from stockade.wire import ENGINE_HEADER
+
+RESTART = "Run `stockade supervisor stop`. The next command starts a new one, and sandboxes run on."
+_compared: dict[str | None, object] = {}
+_warns_of_age = True
 
 
 class NotRunning(errors.Unavailable):
@@ -45,7 +49,9 @@ def json_answer(link: Link, payload: bytes) -> Any:
 
 def await_answer(link: Link) -> None:
     """Read the answer's head, and raise if it is an error."""
-    if (status := link.status()) < 400:
+    status = link.status()
+    _warn_if_older(link.headers.get(installation.HEADER.lower()))
+    if status < 400:
         return
     if link.headers.get("content-type", "").startswith("application/json"):
         raise errors.from_wire(json.loads(link.body())["error"])
@@ -53,6 +59,21 @@ def await_answer(link: Link) -> None:
         f"The supervisor does not know this request ({status}). If Stockade was upgraded, "
         "run `stockade supervisor stop`; the next command starts the new one."
     )
+
+
+def forgo_age_warning() -> None:
+    """For a command that reports an old supervisor itself, or stops it."""
+    global _warns_of_age
+    _warns_of_age = False
+
+
+def _warn_if_older(header: str | None) -> None:
+    # Of racing threads, one alone stores its mark.
+    is_first = _compared.setdefault(header, mark := object()) is mark
+    if is_first and _warns_of_age and (fact := installation.staleness(header)):
+        import logging
+
+        logging.getLogger("stockade").warning("%s %s", fact, RESTART)
 
 
 @contextlib.contextmanager

@@ -11,18 +11,22 @@ import pytest
 
 from stockade.config import Config
 from stockade.home import Home
-from stockade_cli.doctor import engine, host, state, tools
+from stockade_cli.doctor import engine, host, state, tools, trial
 from stockade_supervisor.engine.seen import Host
+from tests.support.engine_relay import EngineRelay
+from tests.support.site import Site
 
 SOUND = Host("28.1.0", 2, 1 << 30, "/", ("runc", "runsc"), False, "2", ())
 
 
-def findings(site, **env):
-    done = site.cli("doctor", "--json", env=os.environ | env)
+def findings(site, *flags, **env):
+    done = site.cli("doctor", "--json", *flags, env=os.environ | env)
     report = json.loads(done.stdout)
     assert done.returncode == (0 if report["ok"] else 1)
     assert all(check["fix"] for check in report["checks"] if check["status"] != "ok")
-    return {check["name"]: check for check in report["checks"]}
+    found = {check["name"]: check for check in report["checks"]}
+    assert report["ready"] == (report["ok"] and found["run"]["tried"])
+    return found
 
 
 def failed(found):
@@ -30,13 +34,51 @@ def failed(found):
 
 
 @pytest.mark.docker
-def test_a_ready_host_with_a_running_supervisor(site):
-    status = site.call("GET", "status")
+def test_a_host_is_ready_only_once_a_run_has_worked(site):
+    looked = site.cli("doctor", "--no-run", check=True).stdout
+    assert ("no run was tried" in looked, "is ready" in looked, os.listdir(site.home.path)) == (True, False, [])
     found = findings(site)
-    assert failed(found) == set()
+    assert (failed(found), found["run"]["status"]) == (set(), "ok")
+    assert [(each["exit_code"], each["isolation"]) for each in site.events("run.finished")] == [(0, "docker")]
+    status = site.call("GET", "status")
     assert str(status["pid"]) in found["supervisor"]["detail"]
     assert found["metrics"]["detail"] == status["metrics_url"]
     assert "supervisor" in failed(findings(site, DOCKER_HOST=f"unix://{site.home.path}/other.sock"))
+
+
+@pytest.mark.docker
+def test_an_engine_that_looks_sound_and_starts_nothing(tmp_path):
+    with EngineRelay() as relay, Site(tmp_path, DOCKER_HOST=relay.url) as site:
+        relay.refusals = {"POST .*/containers/.*/start": "the runtime is broken"}
+        found = findings(site)
+        assert failed(found) == {"run"}
+        assert "the runtime is broken" in found["run"]["detail"]
+        relay.refusals, relay.drop = {}, "GET .*/images/"
+        assert trial.attempt(print).status == "fail"
+        assert not site.events("run.fallback")
+
+
+@pytest.mark.docker
+def test_the_trial_keeps_to_the_operators_settings_and_asks_nobody(site):
+    def forbid(*programs):
+        rules = [{"id": f"no-{name}", "command": [name], "verdict": "approve", "reason": "Ask."} for name in programs]
+        site.home.policy.write_text(json.dumps({"rules": rules}))
+
+    site.configure(policies=["unattended"], ceilings={"memory": "128m", "cpus": 0.5, "pids": 20, "max_output": "1k"})
+    forbid("true")
+    found = trial.attempt(print)
+    assert (found.status, found.tried, found.detail) == ("warn", True, "Runs work only with --policy unattended.")
+    forbid("true", "echo", "pwd", "ls", "python3")
+    found = trial.attempt(print)
+    assert (found.status, found.tried, "no-true" in found.detail) == ("warn", False, True)
+    assert (site.call("GET", "approvals"), len(site.events("run.finished"))) == ([], 1)
+
+
+def test_a_rootless_engine_gets_no_advice_about_the_hosts_bridges(monkeypatch):
+    monkeypatch.setattr(host, "filters_sources", lambda _: False)
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    assert "rp_filter" in host.broadcasts(engine.Docker(host=SOUND)).fix
+    assert host.broadcasts(engine.Docker(host=dataclasses.replace(SOUND, rootless=True))).fix is None
 
 
 @pytest.mark.slow

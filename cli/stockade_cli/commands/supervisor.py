@@ -7,7 +7,7 @@ import time
 import click
 
 from stockade import access
-from stockade.connection import NotRunning, call
+from stockade.connection import NotRunning, call, forgo_age_warning
 from stockade.errors import Unavailable
 from stockade.home import Home
 from stockade_cli.text import plain
@@ -48,6 +48,7 @@ def stop() -> None:
     Example:
       stockade supervisor stop
     """
+    forgo_age_warning()
     try:
         pid = call("POST", "/v1/stop", start=False)["pid"]
     except NotRunning:

@@ -61,9 +61,10 @@ def _closed_socket(path: str) -> Finding | None:
 async def _ask(engine: Engine) -> Docker:
     references = {"base": base.REFERENCE} | {name: Library.reference(name) for name in ("agent", "gate")}
     try:
+        await engine.require_supported()
         return Docker(
             engine.url,
-            await engine.probe(),
+            await engine.host(),
             images={name for name, reference in references.items() if await engine.images.inspect(reference)},
             subnets=[subnet for network in await engine.networks.labelled({}) for subnet in network.subnets],
         )

@@ -11,6 +11,7 @@ class Finding:
     """`fail` is kept for what stops sandboxes from being deployed or used."""
     detail: str
     fix: str | None = None
+    tried: bool = True
 
 
 def from_error(name: str, error: object, status: Literal["warn", "fail"] = "fail") -> Finding:

@@ -1,15 +1,16 @@
 """The home: its folder, the operator's files, the journal and the supervisor."""
 
+import contextlib
 import os
 import shlex
 import sqlite3
 import stat
 import threading
-from importlib import metadata
 from typing import Any
 
+from stockade import access, installation
 from stockade.config import Config, load_config
-from stockade.connection import NotRunning, call
+from stockade.connection import RESTART, NotRunning, begin, json_answer, lost_contact
 from stockade.errors import StockadeError
 from stockade.home import Home
 from stockade_cli.doctor.engine import Docker
@@ -21,22 +22,10 @@ from stockade_supervisor.policy.gateway import Gateway
 from stockade_supervisor.vault import MEMORY_FOLDER, Vault
 
 _STATUS_SECONDS = 10
-_RESTART = "Run `stockade supervisor stop`. The next command starts a new one, and sandboxes run on."
 _OTHER_HOME = "Set STOCKADE_HOME to a folder of yours."
 
 
-def _is_anothers(home: Home) -> bool:
-    """A shared home, of which a member of its socket's group may use the socket and nothing else."""
-    return os.access(home.socket, os.W_OK) and not os.access(home.path, os.R_OK)
-
-
-def _unread(name: str) -> Finding:
-    return Finding(name, "ok", "left to the supervisor's user")
-
-
 def folder(home: Home) -> Finding:
-    if _is_anothers(home):
-        return Finding("home", "ok", f"{home.path}, shared through its socket")
     there = nearest_existing(home.path)
     if not (there.is_dir() and os.access(there, os.W_OK | os.X_OK)):
         return Finding("home", "fail", f"{there} is not a folder that you can write to.", _OTHER_HOME)
@@ -63,8 +52,6 @@ def keys(home: Home) -> Finding:
 
 def config(home: Home) -> tuple[Config, Finding]:
     """The defaults stand in for a file that cannot be used, so that the other checks go on."""
-    if _is_anothers(home):
-        return Config(), _unread("config")
     try:
         loaded = load_config(home)
     except StockadeError as error:
@@ -78,8 +65,6 @@ def config(home: Home) -> tuple[Config, Finding]:
 
 
 def policy(home: Home) -> Finding:
-    if _is_anothers(home):
-        return _unread("policy")
     if os.path.lexists(home.policy) and (problem := Gateway(home.policy, lambda _: None).problem):
         return Finding(
             "policy", "fail", problem, "Correct the file. A supervisor that starts on it blocks every command."
@@ -88,8 +73,6 @@ def policy(home: Home) -> Finding:
 
 
 def journal(home: Home) -> Finding:
-    if _is_anothers(home):
-        return _unread("journal")
     if not os.path.exists(home.database):
         return Finding("journal", "ok", "made on first use")
     mend = "Check its disk and its owner."
@@ -106,16 +89,17 @@ def journal(home: Home) -> Finding:
 
 def supervisor_status(home: Home) -> dict[str, Any] | Finding | None:
     """Its status, why that cannot be had, or None if it is not running. A hung one must not hang `doctor`."""
-    if not os.path.exists(home.socket):
+    is_anothers = access.is_anothers(home.path)
+    if not (is_anothers or os.path.exists(home.socket)):
         return None
     fix = f"See {home.log}. `fuser {shlex.quote(str(home.lock))}` names the process to end."
     answers: list[Any] = [Finding("supervisor", "fail", f"It did not answer within {_STATUS_SECONDS} s.", fix)]
 
     def ask() -> None:
         try:
-            answers.append(call("GET", "/v1/status", home=home, start=False))
-        except NotRunning:
-            answers.append(None)
+            answers.append(_status(home))
+        except NotRunning as error:
+            answers.append(from_error("supervisor", error) if is_anothers else None)
         except StockadeError as error:
             answers.append(from_error("supervisor", error))
 
@@ -124,6 +108,12 @@ def supervisor_status(home: Home) -> dict[str, Any] | Finding | None:
     asking.join(_STATUS_SECONDS)
     answer: dict[str, Any] | Finding | None = answers[-1]
     return answer
+
+
+def _status(home: Home) -> dict[str, Any]:
+    with lost_contact(home), contextlib.closing(begin("GET", "/v1/status", home=home, start=False)) as link:
+        status: dict[str, Any] = json_answer(link, b"")
+        return status | {"stale": installation.staleness(link.headers.get(installation.HEADER.lower()))}
 
 
 def supervisor(status: dict[str, Any] | Finding | None, docker: Docker) -> Finding:
@@ -135,9 +125,9 @@ def supervisor(status: dict[str, Any] | Finding | None, docker: Docker) -> Findi
         detail = f"It serves the engine at {status['engine']}, and you name {docker.url}."
         return Finding("supervisor", "fail", detail, "Name that engine, or use another STOCKADE_HOME.")
     if docker.host and not status["engine_up"]:
-        return Finding("supervisor", "warn", "It has no contact with Docker, though you have.", _RESTART)
-    if status["version"] != (installed := metadata.version("stockade")):
-        return Finding("supervisor", "warn", f"It runs {status['version']}, and {installed} is installed.", _RESTART)
+        return Finding("supervisor", "warn", "It has no contact with Docker, though you have.", RESTART)
+    if status["stale"]:
+        return Finding("supervisor", "warn", status["stale"], RESTART)
     if status["problems"]:
         return from_error("supervisor", "\n".join(status["problems"]), "warn")
     return Finding("supervisor", "ok", f"running as process {status['pid']}")

@@ -30,6 +30,7 @@ async def check_spec(services: Services, name: str, spec: SandboxSpec, actor: Ac
         disk=limits.disk,
         ttl=max(spec.ttl, spec.max_ttl or 0),
     )
+    await services.engine.require_supported()
     capacity.check_host(await services.engine.host(), limits.memory, limits.cpus)
     check_mounts(services, spec, actor.homes)
     check_ports(services, name, spec)
