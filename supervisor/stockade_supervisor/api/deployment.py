@@ -185,7 +185,7 @@ async def lease(request: web.Request) -> web.Response:
     record = services.records.require(name)
     # A supervisor that is not root cannot close this hole, so whoever deploys is told.
     if record.running and (inner := await services.engine.networks.inspect(record.claim.docker_name("inner"))):
-        notices += weaknesses.of_bridge(inner.bridge)
+        notices += weaknesses.of_network(await services.engine.host(), inner)
     return web.json_response(row(record) | {"notices": notices})
 
 

@@ -1,0 +1,44 @@
+"""An engine that a user runs, set up with Docker's own script."""
+
+import pytest
+
+from tests.guest.boxes import ASK_API, LIMIT_FILES, Box
+from tests.guest.machine import Login
+
+
+@pytest.fixture(scope="module")
+def user(root):
+    root.sh("modprobe ip_tables; loginctl enable-linger rootless")
+    login = Login(root.machine, "rootless")
+    login.sh("PATH=$PATH:/usr/share/docker.io/contrib; dockerd-rootless-setuptool.sh install")
+    yield login
+    login.sh("stockade supervisor stop; systemctl --user disable --now docker")
+    root.sh("loginctl disable-linger rootless")
+
+
+@pytest.fixture(scope="module")
+def box(user):
+    yield Box(user, "own").up()
+    user.sh("stockade down own --purge")
+
+
+def test_the_engine_is_rootless(user):
+    assert "name=rootless" in user.json("docker info --format '{{json .SecurityOptions}}'")
+
+
+@pytest.mark.parametrize("profile", ["strict", "root"])
+def test_a_run_writes_to_its_home_and_its_workspace(user, profile):
+    script = "touch ~/file /tmp/file && whoami >/dev/null && git status --short && touch made"
+    run = f"stockade run -w . --profile {profile} --timeout 5m -- sh -c '{script}'"
+    lines = user.sh(f"cd $(mktemp -d); git init -q; touch new; {run}; stat -c %U made").splitlines()
+    assert lines == ["?? new", "rootless"]
+
+
+def test_up_gives_limits_egress_and_keys(box):
+    assert box.sh(f"{ASK_API}; echo; {LIMIT_FILES}").split() == ["first", str(1 << 30), "0", "256", "100000", "100000"]
+    assert box.web_statuses() == ["200", "403"]
+
+
+def test_verify_holds_and_names_no_bridge(box):
+    assert [warning for warning in box.verified()["warnings"] if "rp_filter" in warning] == []
+    assert box.events("drift.detected") == []
