@@ -12,12 +12,15 @@ def stage(context: BuildContext, target: Path) -> None:
     discard(target)
     with readable():
         target.mkdir(parents=True)
+        texts = context.texts()
         for path in context.paths:
             source, copy = context.folder / path, target / path
             copy.parent.mkdir(parents=True, exist_ok=True)
             if source.is_dir() and not source.is_symlink():
                 copy.mkdir()
                 copy.chmod(source.stat().st_mode | stat.S_IRWXU)
+            elif path in texts and texts[path].encode() != source.read_bytes():
+                copy.write_text(texts[path], encoding="utf-8")
             else:
                 # A link stays a link: following one could bring in a .env, or anything outside.
                 shutil.copy2(source, copy, follow_symlinks=False)

@@ -7,8 +7,9 @@ import re
 
 import pytest
 
-from tests.support.deployments import cause_repair, leftovers, life, pulumi, unused_port, up
+from tests.support.deployments import cause_repair, leftovers, life, pulumi, up
 from tests.support.needs import need
+from tests.support.ports import unused_port
 from tests.support.site import docker, eventually, inspect, unique
 
 pytestmark = pytest.mark.docker

@@ -16,6 +16,7 @@ import psutil
 import pytest
 
 from stockade_supervisor.sandboxes import quota
+from tests.support.ports import unused_port
 from tests.support.prometheus import ask, get
 from tests.support.site import docker, eventually, inspect, unique
 
@@ -57,7 +58,7 @@ def stand_in(shared):
 
 @pytest.fixture(scope="module")
 def deployed(shared, stand_in):
-    ports = ("--prometheus-port", 0, "--grafana-port", 0)
+    ports = ("--prometheus-port", unused_port(), "--grafana-port", unused_port())
     facts = json.loads(shared.cli("monitoring", "up", "--json", "--grafana-image", stand_in, *ports, check=True).stdout)
     yield SimpleNamespace(**facts)
     shared.cli("monitoring", "down", "--purge")

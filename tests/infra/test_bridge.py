@@ -105,7 +105,7 @@ def diff(terraform):
     resource.state = {key: None if value is values.UNKNOWN else value for key, value in planned.items()}
     resource.state["id"] = "1"
     request = functools.partial(proto.DiffRequest, id="1", urn=urn(CONTAINER), olds=resource.outputs())
-    return lambda changes: Provider(terraform).Diff(request(news=struct(inputs | changes)), None)
+    return lambda changes, **more: Provider(terraform).Diff(request(news=struct(inputs | changes), **more), None)
 
 
 @pytest.mark.parametrize(
@@ -125,6 +125,13 @@ def test_differences(diff, changes, differing, replacing):
     answer = diff(changes)
     assert (list(answer.diffs), list(answer.replaces)) == (differing, replacing)
     assert (answer.changes == proto.DiffResponse.DIFF_SOME) == bool(differing)
+
+
+def test_ignored_properties_are_no_difference_and_hide_no_other(diff):
+    changes = {"cpus": "10.0", "logOpts": {"max-size": "1m"}, "memory": 256}
+    assert sorted(diff(changes).diffs) == ["cpus", "logOpts", "memory"]
+    answer = diff(changes, ignoreChanges=["cpus", "logOpts"])
+    assert (list(answer.diffs), list(answer.replaces)) == (["memory"], [])
 
 
 def test_a_property_that_the_provider_lacks_is_refused_and_not_dropped(terraform):

@@ -153,3 +153,10 @@ def test_mistakes_are_named(folder, monkeypatch):
     monkeypatch.setenv("HOME", str(folder))
     with pytest.raises(InvalidInput, match="may hold keys"):
         context(folder)
+
+
+def test_a_dockerfile_in_utf_16_is_staged_as_docker_reads_it(folder):
+    text = "FROM scratch\nLABEL author=Zoë\n"
+    (folder / "Dockerfile").write_text(text, encoding="utf-16")
+    staged(folder)
+    assert (folder.parent / "staged/Dockerfile").read_bytes() == text.encode()

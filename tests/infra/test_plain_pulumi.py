@@ -13,8 +13,8 @@ from tests.support.deployments import (
     life,
     pulumi,
     remove_built_images,
-    unused_port,
 )
+from tests.support.ports import unused_port
 from tests.support.site import Site, eventually, inspect, unique
 
 pytestmark = pytest.mark.docker
@@ -46,6 +46,8 @@ def checkout(tmp_path):
     folder = tmp_path / "check out"
     shutil.copytree(CHECKOUT / "examples/web-agent", folder / "examples/web-agent")
     shutil.copytree(CHECKOUT / "infra", folder / "infra", ignore=shutil.ignore_patterns("stockade_infra"))
+    # Somebody's own project around the checkout, which must not decide how the program is run.
+    (tmp_path / "uv.lock").touch()
     project = yaml.safe_load((CHECKOUT / "Pulumi.yaml").read_text().replace("15173", str(unused_port())))
     setting = project["config"]["stockade:sandboxes"]
     names = {name: unique(name) for name in setting["value"]}
@@ -57,6 +59,7 @@ def checkout(tmp_path):
 def test_the_example_stack_from_preview_to_destroy(spaced, checkout):
     folder, names = checkout
     scratch, coder, web = names["scratch"], names["coder"], names["web"]
+    assert yaml.safe_load((folder / "Pulumi.yaml").read_text())["runtime"]["options"]["toolchain"] == "pip"
     pulumi(folder, "preview")
     assert spaced.call("GET", "sandboxes") == leftovers(spaced) == spaced.objects("volume") == []
 

@@ -8,7 +8,8 @@ import shutil
 
 import pytest
 
-from tests.support.deployments import CHECKOUT, remove_built_images, unused_port, up
+from tests.support.deployments import CHECKOUT, remove_built_images, up
+from tests.support.ports import unused_port
 from tests.support.site import eventually, inspect, unique
 
 pytestmark = pytest.mark.docker

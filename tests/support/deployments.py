@@ -2,18 +2,12 @@
 
 import json
 import os
-import socket
 import subprocess
 from pathlib import Path
 
 from tests.support.site import STOCKADE, docker, eventually, inspect
 
 CHECKOUT = Path(__file__).parents[2]
-
-
-def unused_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def up(site, name, *arguments, **options):

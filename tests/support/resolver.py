@@ -7,6 +7,7 @@ from contextlib import suppress
 from ipaddress import ip_address
 
 from tests.support.origin import Listener
+from tests.support.ports import unused_port
 
 _KINDS = {4: 1, 6: 28}
 
@@ -24,7 +25,7 @@ class RecordingResolver:
         self.queries: list[str] = []
         self.askers: set[str] = set()
         self.ttl = ttl
-        self._tcp = Listener(self._serve_tcp, address, port)
+        self._tcp = Listener(self._serve_tcp, address, port or unused_port())
         self.address, self.port = address, self._tcp.port
         self._udp = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
         self._udp.bind((address, self.port))

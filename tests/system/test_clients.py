@@ -9,11 +9,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.support.boxes import declared, free_port, on_demand
+from tests.support.boxes import declared, on_demand
 from tests.support.certificates import Authority
 from tests.support.lab import lab as make_lab
 from tests.support.needs import need
 from tests.support.origin import Origin, Reply
+from tests.support.ports import unused_port
 from tests.support.site import eventually
 
 pytestmark = pytest.mark.docker
@@ -174,7 +175,7 @@ def test_a_visitor_and_the_journal_learn_that_a_server_listens_on_loopback(share
             reply = link.getresponse()
             return reply.status, reply.read().decode()
 
-    port = free_port()
+    port = unused_port()
     box = on_demand(shared, command=[*SERVER[:2], f"{SERVER[2]} --bind 127.0.0.1"], ports=[f"{port}:8000"], grace=0)
     eventually(lambda: box.sh("curl -s http://127.0.0.1:8000/hello || true") == "own")
     status, text = eventually(visit)

@@ -17,6 +17,7 @@ from tests.support.certificates import Authority
 from tests.support.gate import read_head
 from tests.support.lab import lab as make_lab
 from tests.support.origin import Origin, Reply
+from tests.support.ports import unused_port
 from tests.support.site import docker, eventually, inspect
 
 pytestmark = pytest.mark.docker
@@ -98,8 +99,7 @@ def world(shared, tmp_path_factory):
     _publish(files)
     authority = Authority(trust)
     tls = authority.server_context("origin.test", "api.test", "other.test", "counted.test")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = unused_port()
     with make_lab() as lab, Origin(lab.address, 443, tls, Sites(files)) as origin:
         egress = lab.egress(("origin.test", 443), ("api.test", 443), ("counted.test", 443))
         # It would answer, if the gate let anybody ask.

@@ -90,6 +90,11 @@ def test_the_kernel_shows_it_inside(sh):
     assert "not permitted" in sh("kill -STOP 1").stderr
 
 
+def test_agents_and_runs_get_the_stated_limit_of_open_files(shared, sh):
+    script = "ulimit -Sn; ulimit -Hn"
+    assert sh(script).stdout == shared.run("sh", "-c", script).stdout == "16384\n16384\n"
+
+
 def test_orphans_are_reaped(sh):
     orphan = "pid=$(sh -c 'sleep 0.1 >/dev/null & echo $!')"
     assert sh(f"{orphan}; for _ in $(seq 200); do test -e /proc/$pid || exit 0; sleep 0.1; done; exit 1").exit_code == 0

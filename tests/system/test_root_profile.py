@@ -9,9 +9,10 @@ import stockade
 from stockade import InvalidInput, Refused, Sandbox
 from tests.support.boxes import GATED, Box, is_running
 from tests.support.commands import nap, sleepers
-from tests.support.deployments import life, unused_port, up
+from tests.support.deployments import life, up
 from tests.support.drifts import stray
 from tests.support.images import image_with
+from tests.support.ports import unused_port
 from tests.support.site import docker, eventually, inspect, unique
 
 pytestmark = pytest.mark.docker

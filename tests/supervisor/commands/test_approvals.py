@@ -127,8 +127,9 @@ def test_a_wait_that_runs_out_leaves_the_request_pending(home, touch):
 
 
 def test_requests_and_tokens_expire(home, touch):
-    home.configure(approval_ttl=3)
-    token, ignored = approve(home, touch().approval_id), touch("other").approval_id
+    asked = touch().approval_id
+    home.configure(approval_ttl=1)
+    token, ignored = approve(home, asked), touch("other").approval_id
     eventually(lambda: not home.call("GET", "approvals"))
     assert "expired" in touch(approval=token).reason
     with pytest.raises(NotFound):

@@ -12,8 +12,10 @@ import pytest
 from stockade.connection import begin
 from stockade.errors import Conflict, InvalidInput, Unavailable
 from tests.support import chaos
-from tests.support.boxes import GATED, PATIENCE, Declared, declared, free_port, is_running, on_demand, seconds
+from tests.support.boxes import GATED, PATIENCE, Declared, declared, is_running, on_demand, seconds
+from tests.support.deadlines import expire_in
 from tests.support.engine_relay import EngineRelay
+from tests.support.ports import unused_port
 from tests.support.site import Site, docker, eventually, inspect
 
 pytestmark = pytest.mark.docker
@@ -22,14 +24,15 @@ HOSTILE = "trap '' TERM HUP INT; while :; do kill -STOP 1; kill -KILL 1; kill -S
 
 def test_an_extended_deadline_holds_against_a_hostile_agent_and_is_journalled_once(site):
     talker = on_demand(site, **GATED)
-    box = declared(site, ttl=10, grace=0, command=["sh", "-c", HOSTILE])
-    deadline = seconds(box.do("extend", by=4)["expires_at"])
+    box = declared(site, grace=0, command=["sh", "-c", HOSTILE])
     hostile, talking = box.container, talker.container
 
     def knock(host):
         docker("exec", talking, "curl", "-s", f"http://{host}.test/")
 
     knock("before")
+    expire_in(box, 8)
+    deadline = seconds(box.do("extend", by=4)["expires_at"])
     site.kill()
     knock("meanwhile")
     eventually(lambda: not is_running(hostile), PATIENCE)
@@ -72,7 +75,7 @@ def test_a_creation_that_is_cut_short_leaves_nothing(tmp_path):
 def test_keys_that_a_reboot_took_are_asked_for_and_read_again(site, tmp_path):
     route = {"upstream": "https://api.test", "header": "X-Key: {secret}", "secret_env": "API_KEY", "url_env": "API_URL"}
     values = {"secrets": {"API_KEY": "first-key"}, "passed": {"MODEL": "small-model"}}
-    keyed, port = on_demand(site, credentials=[route], pass_env=["MODEL"], **values), free_port()
+    keyed, port = on_demand(site, credentials=[route], pass_env=["MODEL"], **values), unused_port()
     plain = on_demand(site, ports=[f"{port}:8000"])
     vault, gates, agent = Path(f"/dev/shm/stockade-{site.home.id}"), (keyed.gate, plain.gate), keyed.container
     site.kill()

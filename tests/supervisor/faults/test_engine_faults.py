@@ -6,6 +6,7 @@ import pytest
 
 from stockade.errors import EngineUnavailable
 from tests.support.boxes import GATED, PATIENCE, declared, is_running, on_demand
+from tests.support.deadlines import expire_in
 from tests.support.drifts import weaknesses
 from tests.support.engine_relay import EngineRelay
 from tests.support.second_engine import second_engine
@@ -39,10 +40,11 @@ def test_drift_is_mended_when_events_are_dropped_or_stall(relay, tmp_path):
 
 def test_a_hung_call_holds_up_neither_other_sandboxes_nor_the_deadline(relay, tmp_path):
     with Site(tmp_path, {"sweep_interval": "0.5s"}, DOCKER_HOST=relay.url) as site:
-        other, stuck = on_demand(site), on_demand(site, ttl=8)
-        agent, deadline = stuck.container, stuck.deadline
+        other, stuck = on_demand(site), declared(site)
+        agent = inspect(stuck.container)["Id"]
+        _, deadline = expire_in(stuck, 8)
         # Without events, only the sweep can find the other's drift.
-        relay.hang = f"/containers/{inspect(agent)['Id']}/json|/events"
+        relay.hang = f"/containers/{agent}/json|/events"
         eventually(lambda: any("/containers/" in line for line in relay.held))
         docker("update", "--cpus=2", other.container)
         other.until("drift.repaired")
@@ -50,16 +52,16 @@ def test_a_hung_call_holds_up_neither_other_sandboxes_nor_the_deadline(relay, tm
         time.sleep(max(deadline - time.time(), 0))
         eventually(lambda: not is_running(agent), PATIENCE)
         relay.hang = None
-        stuck.until("sandbox.removed")
-        assert len(stuck.events("ttl.expired")) == 1
+        assert len(stuck.until("ttl.expired")) == 1
 
 
 def test_an_expiry_is_recorded_on_the_kernels_word_while_docker_is_slow(relay, tmp_path):
     with Site(tmp_path, {"sweep_interval": "1h"}, DOCKER_HOST=relay.url) as site:
         box = on_demand(site, ttl=15)
+        gate = inspect(box.gate)["Id"]
         box.until("ttl.warning")
         time.sleep(1)
-        relay.hang = f"/containers/{inspect(box.gate)['Id']}/"
+        relay.hang = f"/containers/{gate}/"
         (expiry,) = box.until("ttl.expired")
         assert expiry["lateness"] > 0, "giving up on Docker would have recorded no time of death"
         assert relay.held

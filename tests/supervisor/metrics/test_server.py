@@ -15,6 +15,7 @@ from stockade.outcomes import Isolation, Outcome
 from stockade_supervisor.api.requests import Serving
 from stockade_supervisor.metrics import server
 from tests.support.needs import need
+from tests.support.ports import unused_port
 from tests.support.prometheus import AS_PROMETHEUS, Scrape, get, metrics_url
 from tests.support.site import eventually
 
@@ -57,7 +58,7 @@ def test_the_first_run_shows_as_an_increase_and_outlives_restarts_and_pruning(en
 
 
 def test_a_taken_port_is_reported_and_tried_again(engineless):
-    with socket.create_server(("127.0.0.1", 0)) as holder:
+    with socket.create_server(("127.0.0.1", unused_port())) as holder:
         address = os.environ["STOCKADE_METRICS"] = f"127.0.0.1:{holder.getsockname()[1]}"
         assert engineless.run("true", fallback="host").exit_code == 0
         assert address in engineless.cli("supervisor", "status").stderr

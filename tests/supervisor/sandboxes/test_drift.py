@@ -8,8 +8,9 @@ import pytest
 from stockade.errors import Conflict
 from stockade_supervisor.images import Library
 from stockade_supervisor.sandboxes.repairs import ATTEMPTS, FREE_REPAIRS
-from tests.support.boxes import GATED, PATIENCE, declared, free_port, is_running, on_demand, seconds
+from tests.support.boxes import GATED, PATIENCE, declared, is_running, on_demand, seconds
 from tests.support.drifts import DAMAGE, stray, weaknesses
+from tests.support.ports import unused_port
 from tests.support.side_by_side import side_by_side
 from tests.support.site import docker, eventually, inspect, unique
 
@@ -36,7 +37,7 @@ def test_the_groups_hold_all_damage():
 @pytest.mark.parametrize("names", GROUPS, ids=", ".join)
 @side_by_side
 def test_drift_is_journalled_once_and_mended(shared, names):
-    port = free_port()
+    port = unused_port()
     box = on_demand(shared, command=SERVER, ports=[f"{port}:8000"], grace=0, **GATED)
     box.sh("echo data > /data/kept")
     deadline = box.deadline

@@ -54,10 +54,11 @@ def test_a_returning_supervisor_finds_and_mends_what_was_removed(site):
 
 def test_report_mode_changes_nothing_but_keeps_deadlines(site):
     site.configure(drift="report", sweep_interval="0.5s")
-    box, frozen = on_demand(site, **GATED), declared(site, ttl=10, command=["sleep", "infinity"], grace=2)
+    box, frozen = on_demand(site, **GATED), declared(site, command=["sleep", "infinity"], grace=2)
     docker("pause", frozen.container, frozen.gate)
     DAMAGE["memory"].cause(site, site.row(box.name))
     orphan = stray(site)
+    frozen.lease(ttl=0.1)
     frozen.until("ttl.expired")
     assert not is_running(frozen.container)
     assert not is_running(frozen.gate)

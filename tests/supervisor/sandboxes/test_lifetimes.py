@@ -6,12 +6,14 @@ import time
 import pytest
 
 from stockade.errors import Conflict, InvalidInput, Refused
-from tests.support.boxes import GATED, PATIENCE, Declared, declared, is_running, on_demand, seconds
+from stockade.units import format_duration
+from tests.support.boxes import GATED, PATIENCE, Box, Declared, declared, is_running, on_demand, seconds
+from tests.support.deadlines import expire_in
 from tests.support.side_by_side import side_by_side
 from tests.support.site import docker, eventually, inspect, unique
 
 pytestmark = pytest.mark.docker
-DEAF_TO_TERM = ["sh", "-c", "trap 'date +%s.%N >> /data/term' TERM; while :; do sleep 0.2; done"]
+DEAF_TO_TERM = ["sh", "-c", "trap 'date +%s.%N >> /data/term' TERM; : > /data/ready; while :; do sleep 0.2; done"]
 
 
 def types(box):
@@ -20,13 +22,17 @@ def types(box):
 
 @side_by_side
 def test_expiry_warns_then_terminates_keeps_the_data_and_is_final(shared):
-    box = declared(shared, ttl=16, grace=7, command=DEAF_TO_TERM)
-    deadline = box.deadline
+    box = declared(shared, ttl="1h", grace=7, command=DEAF_TO_TERM)
+    box.sh("until test -e /data/ready; do sleep 0.1; done")
+    _, deadline = expire_in(box, 14)
     box.until("ttl.terminating")
     with pytest.raises(Conflict, match="Too late"):
         box.do("extend", by="1h")
     assert box.until("ttl.expired")[0]["cause"] == "ttl"
-    assert types(box) == ["sandbox.created", "sandbox.started", "ttl.warning", "ttl.terminating", "ttl.expired"]
+    assert types(box) == [
+        *("sandbox.created", "sandbox.started", "sandbox.updated"),
+        *("ttl.warning", "ttl.terminating", "ttl.expired"),
+    ]
     assert seconds(inspect(box.container)["State"]["FinishedAt"]) >= deadline
 
     docker("start", box.gate, box.container, check=False)
@@ -63,14 +69,14 @@ def test_use_keeps_an_idle_timeout_away(shared, use):
 
 @side_by_side
 def test_an_extension_outlives_the_old_deadline_up_to_max_ttl(shared):
-    box = on_demand(shared, ttl=12, max_ttl="1h")
-    first = box.deadline
+    box = declared(shared, max_ttl="1h", ttl="1h", grace=0)
+    ttl, first = expire_in(box, 12)
     box.do("extend", by="10m")
     done = shared.cli("extend", box.name, "20m", "--reason", "tests still running", "--json", check=True)
     assert seconds(json.loads(done.stdout)["expires_at"]) == pytest.approx(first + 1800, abs=0.01)
     refused = shared.cli("extend", box.name, "1h")
-    assert (refused.returncode, "At most 29m48s more" in refused.stderr) == (1, True)
-    box.do("extend", by="29m48s")
+    assert (refused.returncode, f"At most {format_duration(1800 - ttl)} more" in refused.stderr) == (1, True)
+    box.do("extend", by=1800 - ttl)
     assert [event["reason"] for event in box.events("ttl.extended")] == [None, "tests still running", None]
     time.sleep(max(first + 1 - time.time(), 0))
     assert box.sh("echo alive") == "alive"
@@ -80,8 +86,8 @@ def test_an_extension_outlives_the_old_deadline_up_to_max_ttl(shared):
 @pytest.mark.parametrize("ahead", [0.3, 0.1])
 @side_by_side
 def test_an_extension_that_races_the_expiry_has_one_winner(shared, ahead):
-    box = on_demand(shared, ttl=6)
-    row = shared.row(box.name)
+    row = shared.create(ttl=6)
+    box = Box(shared, row["name"])
     time.sleep(max(seconds(row["expires_at"]) - ahead - time.time(), 0))
     try:
         box.do("extend", by="1h")
