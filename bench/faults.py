@@ -7,10 +7,10 @@ from collections import Counter
 from pathlib import Path
 
 from bench.report import table
-from tests.compatibility.test_upgrade import Release
 from tests.support import chaos as seeded
 from tests.support.boxes import GATED, on_demand, seconds
 from tests.support.drifts import DAMAGE, stray, weaknesses
+from tests.support.release import Release
 from tests.support.site import Site, docker, eventually
 
 SEEN_SECONDS, MENDED_SECONDS = 1.0, 5.0

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import stockade
-from tests.compatibility.test_upgrade import Release
+from tests.support.release import Release
 
 pytestmark = pytest.mark.slow
 RUN = "import json, stockade; print(json.dumps(stockade.run(['cat'], stdin='in', fallback='host').to_json()))"

@@ -1,13 +1,7 @@
 """Sandboxes that the code of 0.1.0 started run on under today's supervisor, and keep their data."""
 
 import contextlib
-import io
-import os
 import re
-import shutil
-import subprocess
-import sys
-import tarfile
 import time
 import urllib.request
 from datetime import datetime, timedelta
@@ -17,54 +11,18 @@ import pytest
 import yaml
 
 from tests.support.certificates import Authority
-from tests.support.deployments import CHECKOUT, life, remove_built_images, up
+from tests.support.deployments import life, remove_built_images, up
 from tests.support.lab import lab
-from tests.support.needs import need
 from tests.support.origin import Origin
-from tests.support.site import Site, docker, eventually, unique
+from tests.support.release import Release
+from tests.support.site import Site, eventually, unique
 
 pytestmark = pytest.mark.docker
 
-RELEASE = "97754d2"
-PACKAGES = ("cli", "infra", "supervisor", "sdk", "egress")
 MORE = timedelta(minutes=5)
 KEY = "key-from-before-the-upgrade"
 DOCKERFILE = "FROM {}\nWORKDIR /app\nRUN mkdir /cache && echo built | tee job /cache/seed\nVOLUME /cache\n"
 CREATE = "import sys, stockade; stockade.Sandbox.create(name=sys.argv[1], ttl='30m').write_file('note', 'kept')"
-
-
-class Release:
-    """The released code, whose images have tags of their own and are built on one of today's."""
-
-    def __init__(self, folder, base):
-        self.folder, self.repository = folder, f"stockade-test/{unique()}"
-        git = ["git", "-c", "safe.directory=*", "-C", CHECKOUT, "archive", RELEASE, *PACKAGES, "images"]
-        archive = shutil.which("git") and subprocess.run(git, capture_output=True).stdout
-        need(archive, f"git, and commit {RELEASE} in the checkout's history")
-        with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
-            tar.extraction_filter = getattr(tarfile, "data_filter", None)
-            tar.extractall(folder)
-        # Other tests use the engine's stockade/agent:latest meanwhile.
-        self._edit("library.py", '"stockade/', f'"{self.repository}-')
-        self._edit("contexts.py", '"stockade/', f'"{self.repository}-')
-        self._edit("base.py", '"stockade/base:{VERSION}"', f'"{base}"')
-
-    def python(self, *arguments, **options):
-        env = {"PYTHONPATH": os.pathsep.join(str(self.folder / name) for name in PACKAGES), "STOCKADE_OFFLINE": "1"}
-        done = subprocess.run(
-            [sys.executable, *arguments], env=os.environ | env, capture_output=True, text=True, **options
-        )
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
-
-    def remove_images(self):
-        if tags := docker("image", "ls", "--format={{.Repository}}:{{.Tag}}", f"{self.repository}-*").split():
-            docker("rmi", "-f", *tags, check=False)
-
-    def _edit(self, name, old, new):
-        file = self.folder / "supervisor/stockade_supervisor/images" / name
-        assert old in file.read_text()
-        file.write_text(file.read_text().replace(old, new))
 
 
 def write_project(folder, base, egress):

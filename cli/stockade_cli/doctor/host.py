@@ -34,9 +34,7 @@ def subnets(config: Config, docker: Docker) -> Finding:
 def broadcasts(docker: Docker) -> Finding:
     """A new bridge takes the default setting, and a supervisor that is root then sets its own."""
     if docker.host and docker.host.rootless:
-        return Finding(
-            "broadcasts", "ok", "a rootless engine's bridges are in its own network namespace"
-        )
+        return Finding("broadcasts", "ok", "a rootless engine's bridges are in its own network namespace")
     if filters_sources("default") or os.access("/proc/sys/net/ipv4/conf/default/rp_filter", os.W_OK):
         return Finding("broadcasts", "ok", "rp_filter keeps agents' UDP from the host")
     detail = "With rp_filter at 0, UDP from an agent, such as broadcasts, can reach the host."
