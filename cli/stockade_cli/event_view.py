@@ -99,6 +99,8 @@ _SUMMARIES: dict[str, Callable[[Event], str]] = {
     "sandbox.exited": _exit,
     "sandbox.verified": lambda event: "all checks hold" if event["ok"] else f"FAILED: {', '.join(event['failed'])}",
     "sandbox.removed": lambda event: "data kept" if event["data_kept"] else "with its data",
+    "image.removed": lambda event: str(event["image"]),
+    "journal.behind": lambda event: f"missing events: {event['missing_events'] or 'an unknown number'}",
     "ttl.extended": _extension,
     "ttl.warning": lambda event: f"{span(event['seconds_left'])} left",
     "ttl.terminating": lambda _: "sent TERM",
@@ -107,6 +109,8 @@ _SUMMARIES: dict[str, Callable[[Event], str]] = {
     (
         "drift.repair_failed",
         "sandbox.quarantined",
+        "sandbox.adopted",
+        "sandbox.set_aside",
         "policy.invalid",
         "metrics.unavailable",
         "port.unreachable",
