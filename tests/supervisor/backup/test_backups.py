@@ -81,7 +81,7 @@ def test_a_restore_beside_live_sandboxes_overwrites_nothing(site, tmp_path):
     said = site.cli("restore", file, "--volumes", check=True).stdout
     assert f"Kept the volume {box.volume} as it is" in said
     assert [path.read_bytes() for path in site.home.path.glob("replaced-*/journal.db")] == [journal]
-    assert (box.life, box.sh("cat note")) == (life, "new\n".strip())
+    assert (box.life, box.sh("cat note")) == (life, "new")
 
     other = tmp_path / "other"
     done = site.cli("restore", file, "--volumes", env=os.environ | {"STOCKADE_HOME": str(other)})

@@ -109,4 +109,4 @@ def test_a_failed_admission_takes_no_room_and_begins_no_ttl(site):
 def test_chaos(site):
     counts = chaos.run(site, faults=12, seed=1)
     assert counts["faults"] >= 12
-    assert counts["kills"]
+    assert counts["kills"] and counts["restores"] and counts["copies"]
