@@ -69,10 +69,9 @@ def stranger():
         subprocess.run([*pip, "install", "-q", *folder.glob("*.whl")], check=True)
         user = Stranger(folder)
         (folder / "user/.cache").mkdir(parents=True)
-        if tool_cache().exists():
-            # Spares a second download of Pulumi.
-            skipped = shutil.ignore_patterns("*.tar")
-            shutil.copytree(tool_cache(), folder / "user/.cache/stockade", symlinks=True, ignore=skipped)
+        if (pulumi := tool_cache() / "pulumi").exists():
+            # Spares a second download. The cache's Debian roots must not be copied: their device files never end.
+            shutil.copytree(pulumi, folder / "user/.cache/stockade/pulumi", symlinks=True)
         with Site(user.home) as site:
             assert site.home.id
             user.own(folder)
