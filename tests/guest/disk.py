@@ -13,7 +13,7 @@ from tests.guest.mock import API
 from tests.support.certificates import Authority
 
 _HERE = Path(__file__).parent
-_MOCK_FILES = ("tests/guest/mock.py", "tests/support/origin.py", "tests/support/resolver.py")
+_MOCK_FILES = ("tests/guest/mock.py", *(f"tests/support/{name}.py" for name in ("origin", "ports", "resolver")))
 
 
 def make(folder):

@@ -52,7 +52,7 @@ class Machine:
         self._qemu = psutil.Popen(["setpriv", "--pdeathsig", "KILL", *program, *flags], stdin=subprocess.DEVNULL)
         self.port = eventually(self._listeners, PATIENCE, "QEMU's port")[0].laddr.port
         eventually(self._answers, PATIENCE, "a login")
-        Login(self).sh("systemctl is-system-running --wait || { systemctl --failed; exit 1; }")
+        Login(self).sh("systemctl is-system-running --wait || { systemctl --failed; journalctl -b -n 60; exit 1; }")
 
     def reboot(self, *kernel_options):
         """Where the firmware would take over, QEMU exits, so that the next boot can have other options."""
