@@ -17,14 +17,14 @@ setup: .venv/.product ## Make .venv with the stockade command, and get Pulumi an
 demo: setup ## Deploy a sandbox, show what it can and cannot do, and clean up
 	@$(BIN)/python -m demo
 
-test: setup .venv/.dev .venv/downloads ## Run all tests; those that need Docker are skipped without it
+test: setup .venv/.dev .venv/downloads .venv/agent-packages ## Run all tests; those that need Docker are skipped without it
 	@scripts/system-packages tests
 	$(BIN)/pytest -q -n 3 --dist loadfile $(ARGS)
 
 test-fast: .venv/.dev ## Run the tests that need no Docker, in under a minute
 	$(BIN)/pytest -q -n 2 --dist loadfile -m "not docker and not slow" $(ARGS)
 
-test-platforms: setup ## Run the platform tests on Docker 28 with conda-forge's newest Python; ENGINE=26 for that one
+test-platforms: setup .venv/agent-packages ## Run the platform tests on Docker 28 with conda-forge's newest Python; ENGINE=26 for that one
 	scripts/test-platforms $(or $(ENGINE),28) $(ARGS)
 
 test-guest: setup .venv/.dev ## Test in a QEMU guest with cgroup v2, systemd and AppArmor; needs root
@@ -66,4 +66,10 @@ $(BIN)/pip:
 .venv/downloads: tests/jobs/downloads.txt | $(BIN)/pip
 	@rm -rf $@ $@.part
 	$(BIN)/pip download -q --no-deps -r $< -d $@.part
+	@mv $@.part $@
+
+# A test mounts these in the agent's image, whose Python need not be the host's.
+.venv/agent-packages: | $(BIN)/pip
+	@rm -rf $@.part
+	$(BIN)/pip install -q --python-version 3.11 --only-binary :all: --target $@.part openai
 	@mv $@.part $@

@@ -55,6 +55,8 @@ def comparable(site, name):
     result = {"volume": {k: inspect(row["volume"], "volume")[k] for k in ("Driver", "Labels", "Options")}}
     for key in ("network", "outer_network"):
         network = inspect(row[key], "network")
+        # Newer engines drop this option if the request also has EnableIPv6, which is compared.
+        network["Options"].pop("com.docker.network.enable_ipv6", None)
         result[key] = {k: network[k] for k in network.keys() - {"Id", "Created", "Containers"}}
     for key in ("gate", "container"):
         data = inspect(row[key])

@@ -9,13 +9,13 @@ import zipfile
 from pathlib import Path
 from types import SimpleNamespace
 
-import openai
 import pytest
 
 from stockade_egress.contract import PLACEHOLDER
 from tests.support.certificates import Authority
 from tests.support.gate import read_head
 from tests.support.lab import lab as make_lab
+from tests.support.needs import need
 from tests.support.origin import Origin, Reply
 from tests.support.ports import unused_port
 from tests.support.site import docker, eventually, inspect
@@ -24,6 +24,7 @@ pytestmark = pytest.mark.docker
 
 KEY = f"sk-{os.urandom(16).hex()}"
 CA = "/opt/trust/ca.pem"
+PACKAGES = Path(__file__).parents[2] / ".venv/agent-packages"
 CLIENTS = {
     "curl": ("curl -fsS https://HOST/hello", "hello"),
     "urllib": ("python -c 'import urllib.request as u; print(u.urlopen(\"https://HOST/hello\").read())'", "hello"),
@@ -95,6 +96,7 @@ class Sites:
 
 @pytest.fixture(scope="module")
 def world(shared, tmp_path_factory):
+    need(PACKAGES.is_dir(), "the files from `make .venv/agent-packages`")
     files, trust = tmp_path_factory.mktemp("files"), tmp_path_factory.mktemp("trust")
     _publish(files)
     authority = Authority(trust)
@@ -113,7 +115,7 @@ def world(shared, tmp_path_factory):
         row = shared.create(
             command=["python3", "-c", WEB_AGENT],
             env=trusting | {"PIP_DISABLE_PIP_VERSION_CHECK": "1"},
-            mounts=[f"{authority.path}:{CA}", f"{Path(openai.__file__).parents[1]}:/opt/packages"],
+            mounts=[f"{authority.path}:{CA}", f"{PACKAGES}:/opt/packages"],
             ports=[f"{port}:5173"],
             egress=egress | {"extra_ca": str(authority.path)},
             credentials=[{"upstream": "https://api.test/v1", **route}],
@@ -144,9 +146,11 @@ def test_a_client_reaches_the_listed_name_and_no_other(shared, world, client):
 
 def test_the_agent_itself_gets_no_query_to_the_resolver(world):
     query = rb"\0\0\1\0\0\1\0\0\0\0\0\0\4leak\4test\0\0\1\0\1".decode()
-    servers = f'"{world.resolver.address}", "127.0.0.11"'
-    direct = f'import socket; [socket.socket(type=2).sendto(b"{query}", (server, 53)) for server in ({servers})]'
-    assert world.sh(f"python -c '{direct}' && getent hosts leak.test").exit_code == 2
+    for server in (world.resolver.address, "127.0.0.11"):
+        sent = world.sh(f"""python -c 'import socket; socket.socket(type=2).sendto(b"{query}", ("{server}", 53))'""")
+        # Newer engines give an internal network no default route.
+        assert sent.exit_code == 0 or "Network is unreachable" in sent.stderr
+    assert world.sh("getent hosts leak.test").exit_code == 2
     assert world.sh("curl -fsS https://origin.test/hello").stdout == "hello"
     assert "leak.test" not in world.resolver.queries
     links = inspect(world.row["gate"])["NetworkSettings"]["Networks"]
