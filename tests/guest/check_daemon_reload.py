@@ -1,8 +1,14 @@
-"""On a reload, systemd writes its own idea of the limits to every container's cgroup."""
+"""systemd may write its own idea of the limits to a container's cgroup at any time, such as on a reload."""
 
 import pytest
 
 from tests.guest.boxes import LIMIT_FILES
+
+# The guest's systemd leaves the memory files alone on a reload. A change to any one setting makes it write them all.
+RELOAD = (
+    "systemctl daemon-reload; for id in $(docker ps --quiet --no-trunc); do "
+    "systemctl set-property --runtime docker-$id.scope MemoryHigh=1T; done"
+)
 
 
 @pytest.fixture(scope="module")
@@ -11,7 +17,7 @@ def after_reload(root, strict, rooted):
     names = "$(docker ps --filter label=stockade.sandbox --format '{{.Names}}')"
     files = f"for name in {names}; do echo $name $(docker exec $name sh -c '{LIMIT_FILES}'); done"
     try:
-        lines = root.sh(f"systemctl stop stockade; systemctl daemon-reload; {files}").splitlines()
+        lines = root.sh(f"systemctl stop stockade; {RELOAD}; {files}").splitlines()
     finally:
         root.sh("systemctl start stockade")
         root.until("stockade supervisor status")
@@ -23,11 +29,11 @@ def test_no_container_gains_swap(after_reload):
     assert {name: files[1] for name, files in after_reload.items()} == dict.fromkeys(names, "0")
 
 
-def test_a_reload_does_lift_the_swap_limit_of_a_plain_container(root):
+def test_systemd_does_lift_the_swap_limit_of_a_plain_container(root):
     image = "$(docker images --quiet stockade/agent | head -1)"
     swap = "docker exec plain cat /sys/fs/cgroup/memory.swap.max"
     root.sh(f"docker run --detach --name plain --network none --memory 64m --memory-swap 64m {image}")
-    assert root.sh(f"{swap}; systemctl daemon-reload; {swap}; docker rm -f plain").split()[:2] == ["0", "max"]
+    assert root.sh(f"{swap}; {RELOAD}; {swap}; docker rm -f plain").split()[:2] == ["0", "max"]
 
 
 def test_a_third_of_a_cpu_holds_and_passes_verify(after_reload, strict):
@@ -47,5 +53,5 @@ def test_the_sweep_mends_limits_that_changed_behind_dockers_back(root, rooted):
     rooted.until("drift.repaired", "agent.pids")
     found = {event["field"]: event["found"] for event in rooted.events("drift.detected")}
     assert found == {"agent.swap": "unlimited", "agent.pids": 9999}
-    root.sh("systemctl daemon-reload")
+    root.sh(RELOAD)
     assert rooted.sh(LIMIT_FILES).split()[1:3] == ["0", "256"]

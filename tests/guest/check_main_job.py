@@ -41,10 +41,14 @@ def test_a_second_up_replaces_nothing(root, strict):
     assert root.sh(started) == before != ""
 
 
-@pytest.mark.parametrize("profile", ["strict", "root"])
-def test_run_in_a_workspace(root, profile):
-    run = f"stockade run -w . --profile {profile} --timeout 5m -- sh -c 'git status --short && echo made >result'"
+def test_run_in_a_workspace(root):
+    run = "stockade run -w . --timeout 5m -- sh -c 'git status --short && echo made >result'"
     assert root.sh(f"cd $(mktemp -d); git init -q; touch new; {run}; cat result").splitlines() == ["?? new", "made"]
+
+
+def test_a_root_run_reads_a_workspace_and_writes_its_image(root):
+    run = "stockade run -w . --read-only --profile root --timeout 5m -- sh -c 'touch /etc/made && git status --short'"
+    assert root.sh(f"cd $(mktemp -d); git init -q; touch new; {run}") == "?? new"
 
 
 def test_a_run_that_exceeds_its_memory_says_so(root):

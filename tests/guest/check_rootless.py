@@ -26,12 +26,16 @@ def test_the_engine_is_rootless(user):
     assert "name=rootless" in user.json("docker info --format '{{json .SecurityOptions}}'")
 
 
-@pytest.mark.parametrize("profile", ["strict", "root"])
-def test_a_run_writes_to_its_home_and_its_workspace(user, profile):
+def test_a_run_writes_to_its_home_and_its_workspace(user):
     script = "touch ~/file /tmp/file && whoami >/dev/null && git status --short && touch made"
-    run = f"stockade run -w . --profile {profile} --timeout 5m -- sh -c '{script}'"
+    run = f"stockade run -w . --timeout 5m -- sh -c '{script}'"
     lines = user.sh(f"cd $(mktemp -d); git init -q; touch new; {run}; stat -c %U made").splitlines()
     assert lines == ["?? new", "rootless"]
+
+
+def test_a_root_run_reads_a_workspace_and_writes_its_image(user):
+    run = "stockade run -w . --read-only --profile root --timeout 5m -- sh -c 'touch /etc/made && git status --short'"
+    assert user.sh(f"cd $(mktemp -d); git init -q; touch new; {run}") == "?? new"
 
 
 def test_up_gives_limits_egress_and_keys(box):

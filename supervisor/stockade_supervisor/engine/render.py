@@ -9,7 +9,7 @@ def limits(planned: Container, *, systemd: bool = False) -> dict[str, Any]:
     """The settings that can be changed on a live container. `systemd` is whether that keeps the engine's cgroups."""
     return {
         "Memory": planned.memory,
-        # runc does not tell systemd of a swap limit of 0, so a `daemon-reload` would lift it. It does tell it of one
+        # runc does not tell systemd of a swap limit of 0, so a `daemon-reload` could lift it. It does tell it of one
         # byte, which the kernel rounds down to no page at all.
         "MemorySwap": planned.memory + 1 if systemd else planned.memory,
         "NanoCpus": round(planned.cpus * 1e9),
