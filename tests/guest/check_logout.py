@@ -15,7 +15,7 @@ CREATE = "import json, stockade, sys; stockade.Sandbox.create(json.load(sys.stdi
 def left(root):
     """A sandbox with a key, whose owner has logged out and left no supervisor."""
     member = Login(root.machine, "member")
-    script = f'/opt/stockade/bin/python -c "{CREATE}"; stockade supervisor stop; grep -rl $API_KEY /dev/shm'
+    script = f'/opt/stockade/bin/python -c "{CREATE}"; stockade supervisor stop; grep -rqs $API_KEY /dev/shm'
     member.sh(script, json.dumps(spec()), API_KEY=KEYS["first"])
     root.until('test -z "$(find /dev/shm -user member)"')
     yield Box(member, "left")

@@ -10,7 +10,7 @@ from tests.guest.machine import Login
 def user(root):
     root.sh("modprobe ip_tables; loginctl enable-linger rootless")
     login = Login(root.machine, "rootless")
-    login.sh("PATH=$PATH:/usr/share/docker.io/contrib; dockerd-rootless-setuptool.sh install")
+    login.sh("dockerd-rootless-setuptool.sh install")
     yield login
     login.sh("stockade supervisor stop; systemctl --user disable --now docker")
     root.sh("loginctl disable-linger rootless")

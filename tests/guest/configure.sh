@@ -9,6 +9,8 @@ echo "/dev/vda / ext4 defaults 0 0" >/etc/fstab
 echo STOCKADE_OFFLINE=1 | tee /etc/default/stockade >/etc/environment
 echo "AuthorizedKeysFile /etc/ssh/authorized_keys" >/etc/ssh/sshd_config.d/tests.conf
 ln -s /opt/stockade/bin/stockade /usr/local/bin/
+# The script that sets up a rootless engine looks for `docker` beside itself.
+ln -s /usr/share/docker.io/contrib/dockerd-rootless*.sh /usr/bin/
 chmod -R a+rX /srv /etc/ssh/authorized_keys
 
 cat >/etc/systemd/network/qemu.network <<END
