@@ -11,6 +11,7 @@ from tests.support.site import eventually
 
 MOST_LATENESS = 30
 """A paused agent cannot die while the supervisor is dead, and a busy machine is slow to start the next."""
+_TAKEN_UP = ("sandbox.adopted", "sandbox.set_aside")
 
 
 def check(host, users):
@@ -52,8 +53,8 @@ def _check_life(host, held):
 def _check_journals(journals, acknowledged):
     """A restore takes events out of the home. They must be in the journal that it replaced, and be reported."""
     for kind, text in acknowledged:
-        counts = [sum(event["type"] == kind and text in str(event) for event in events) for events in journals]
-        assert max(counts) == 1, f"{kind} for {text} is in the journals {counts} times"
+        stories = [[event["type"] for event in events if text in str(event)] for events in journals]
+        assert max(_times(kind, story) for story in stories) == 1, f"{kind} for {text} is not there once: {stories}"
     identities = {(event["id"], event["time"]) for events in journals for event in events}
     assert len(identities) == len(dict(identities)), "an event's id was given out twice"
     for before, after in itertools.pairwise(journals):
@@ -67,6 +68,12 @@ def _check_journals(journals, acknowledged):
     assert not (late := [event for event in expiries if event["lateness"] >= MOST_LATENESS]), late
     assert not (given_up := _of_type(journals, "sandbox.quarantined") + _of_type(journals, "sandbox.exited")), given_up
     return len(expiries)
+
+
+def _times(kind, story):
+    """An older journal brings back the record of a removed sandbox. Once that is reported, it can be removed again."""
+    stretches = itertools.groupby(story, lambda each: kind == "sandbox.removed" and each in _TAKEN_UP)
+    return max((list(stretch).count(kind) for _, stretch in stretches), default=0)
 
 
 def _check_data(held, *, live):
