@@ -50,6 +50,9 @@ async def expire(services: Services, record: Record, agent_pid: int | None) -> N
 
     When many end at once, Docker takes long to notice. The record then goes by the kernel's word on `agent_pid`.
     """
+    if agent_pid and time.time() > record.deadline + _DOCKER_SECONDS and not psutil.pid_exists(agent_pid):
+        # This look comes late, and the kernel does not say since when a process has been gone.
+        agent_pid = None
     halting = asyncio.create_task(_halted_at(services, record), name=f"halt {record.name}")
     try:
         gone = None

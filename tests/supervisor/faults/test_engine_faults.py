@@ -5,7 +5,7 @@ import time
 import pytest
 
 from stockade.errors import EngineUnavailable
-from tests.support.boxes import GATED, PATIENCE, declared, is_running, on_demand
+from tests.support.boxes import GATED, PATIENCE, declared, is_running, on_demand, seconds
 from tests.support.deadlines import expire_in
 from tests.support.drifts import weaknesses
 from tests.support.engine_relay import EngineRelay
@@ -41,10 +41,11 @@ def test_drift_is_mended_when_events_are_dropped_or_stall(relay, tmp_path):
 def test_a_hung_call_holds_up_neither_other_sandboxes_nor_the_deadline(relay, tmp_path):
     with Site(tmp_path, {"sweep_interval": "0.5s"}, DOCKER_HOST=relay.url) as site:
         other, stuck = on_demand(site), declared(site)
-        agent = inspect(stuck.container)["Id"]
+        agent = stuck.container
         _, deadline = expire_in(stuck, 8)
         # Without events, only the sweep can find the other's drift.
-        relay.hang = f"/containers/{agent}/json|/events"
+        # The test asks for the agent by name, so its own looks get through.
+        relay.hang = f"/containers/{inspect(agent)['Id']}/json|/events"
         eventually(lambda: any("/containers/" in line for line in relay.held))
         docker("update", "--cpus=2", other.container)
         other.until("drift.repaired")
@@ -53,6 +54,24 @@ def test_a_hung_call_holds_up_neither_other_sandboxes_nor_the_deadline(relay, tm
         eventually(lambda: not is_running(agent), PATIENCE)
         relay.hang = None
         assert len(stuck.until("ttl.expired")) == 1
+
+
+def test_the_wait_for_a_hung_call_is_not_counted_as_the_agents_lateness(relay, tmp_path):
+    with Site(tmp_path, {"sweep_interval": "0.5s"}, DOCKER_HOST=relay.url) as site:
+        box = declared(site)
+        agent = inspect(box.container)["Id"]
+        _, deadline = expire_in(box, 8)
+        box.look()
+        relay.hang = f"/containers/{agent}/json"
+        # The look is given up long after the deadline, and the expiry's own call hangs in turn.
+        eventually(lambda: relay.held and time.time() > deadline + 5)
+        held = len(relay.held)
+        eventually(lambda: len(relay.held) > held, PATIENCE)
+        time.sleep(5)
+        relay.hang = None
+        (expiry,) = box.until("ttl.expired")
+        ended = seconds(inspect(agent)["State"]["FinishedAt"])
+        assert expiry["lateness"] == pytest.approx(max(ended - deadline, 0), abs=0.01)
 
 
 def test_an_expiry_is_recorded_on_the_kernels_word_while_docker_is_slow(relay, tmp_path):
