@@ -3,20 +3,27 @@
 A module that sends a script to a container reads that script when it is imported.
 """
 
+import codecs
 import importlib
 
 from stockade import installation
 from stockade.model import Model
+from stockade_supervisor.commands.workplace import installed_folders
 from stockade_supervisor.images.contexts import context
 
 # Imported on first use, by the libraries or by Python itself.
-_LAZY_MODULES = ("apscheduler.triggers.date", "concurrent.futures.thread", "encodings.idna")
+_LAZY_MODULES = ("apscheduler.triggers.date", "concurrent.futures.thread")
+# Those of host names and of text files.
+_CODECS = ("idna", "punycode", "utf-8-sig", "utf-16", "utf-16-be", "utf-16-le", "utf-32", "utf-32-be", "utf-32-le")
 
 
 def preload() -> None:
     installation.this()
+    installed_folders()
     for name in _LAZY_MODULES:
         importlib.import_module(name)
+    for name in _CODECS:
+        codecs.lookup(name)
     for image in ("agent", "gate"):
         context(image)
     _build(Model)

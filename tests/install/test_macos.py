@@ -15,8 +15,8 @@ LINUX_ONLY = (
     *("socket.SO_PEERCRED", "socket.MSG_NOSIGNAL", "socket.SOCK_NONBLOCK", "socket.TCP_KEEPIDLE", "fcntl.F_NOTIFY"),
     *("fcntl.F_SETPIPE_SZ", "resource.prlimit", "signal.sigtimedwait"),
 )
-# Python's own modules have met the real platform by then.
-MACOS = "import asyncio, ctypes, sys, sysconfig, urllib.request, uuid\nsysconfig.get_config_vars()\n"
+# Python's own modules have met the real platform by then. So has psutil, whose build for macOS is not here.
+MACOS = "import asyncio, ctypes, psutil, sys, sysconfig, urllib.request, uuid\nsysconfig.get_config_vars()\n"
 MACOS += f"sys.platform = 'darwin'\n{without(LINUX_ONLY)}"
 LIBRARY = """
 import asyncio, stockade

@@ -59,8 +59,10 @@ def use_everything(site, folder):
     (context := folder / "context").mkdir()
     (context / "Dockerfile").write_text("FROM stockade/agent\n")
     subprocess.run("git init -q && echo A=b > .env && git add .", shell=True, cwd=context, check=True)
-    site.home.policy.write_text("rules: [{id: no-db, command: [psql], verdict: block, reason: No.}]", "utf-16")
-    assert stockade.run(["psql"]).outcome == "blocked"
+    for encoding in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32-le"):
+        rule = f"{{id: no-db, command: [db-{encoding}], verdict: block, reason: No.}}"
+        site.home.policy.write_text(f"rules: [{rule}]", encoding)
+        assert stockade.run([f"db-{encoding}"]).outcome == "blocked"
     asked = stockade.run(["git", "push"])
     assert site.call("POST", f"approvals/{asked.approval_id}/approve")["token"]
     assert stockade.run(["git", "status"], workspace=context, allow=["bücher.test"]).ok

@@ -27,7 +27,7 @@ _Check = Callable[[str, str], Path]
 
 
 @functools.cache
-def _installation() -> frozenset[Path]:
+def installed_folders() -> frozenset[Path]:
     """A command that could write here would run on the host at Stockade's next start."""
     found = {package_folder(package).parent for package in _PACKAGES} | {assets.folder("images")}
     return frozenset(found | ({Path(sys.prefix).resolve()} if sys.prefix != sys.base_prefix else set()))
@@ -106,12 +106,12 @@ def _follow_git_file(view: View, root: Path, check: _Check, *, writable: bool) -
 
 
 def _is_installed(path: Path) -> bool:
-    return any(map(path.is_relative_to, _installation()))
+    return any(map(path.is_relative_to, installed_folders()))
 
 
 def _protect(view: View, root: Path, paths: list[Path]) -> None:
     """Mount the workspace writable, but for these paths and Stockade's installation."""
-    protected = {*paths, *(folder for folder in _installation() if folder.is_relative_to(root) and folder.exists())}
+    protected = {*paths, *(folder for folder in installed_folders() if folder.is_relative_to(root) and folder.exists())}
     protected = {path for path in protected if protected.isdisjoint(path.parents)}
     # A mount point cannot be renamed. Without that, a protected folder could be moved aside with its parent.
     pinned = {parent for path in protected for parent in path.parents if parent.is_relative_to(root)} | {root}
