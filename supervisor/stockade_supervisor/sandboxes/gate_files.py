@@ -47,13 +47,13 @@ def set_deadline(claim: Claim, deadline: float) -> None:
     _steer(claim, contract.DEADLINE_FILE, f"{deadline:.3f}\n")
 
 
-def deadline(claim: Claim) -> float:
-    """The one that the gate has, or 0."""
+def latest_deadline(claim: Claim, known: float) -> float:
+    """The gate's own if that is later than `known`, and not merely `known` as the file rounds it."""
     try:
         found = float(Path(claim.folder, "control", contract.DEADLINE_FILE).read_bytes())
     except (OSError, ValueError):
-        return 0.0
-    return found if 0 < found < LAST_TIME else 0.0
+        return known
+    return found if max(known, round(known, 3)) < found < LAST_TIME else known
 
 
 def _steer(claim: Claim, name: str, text: str) -> None:

@@ -56,7 +56,7 @@ def _take_up(services: Services, name: str, copies: Sequence[RecordCopy]) -> Non
     record, notes = _at_home(services, known.record), []
     if not (known.certain and record.changed_at):
         # Nothing vouches for the record's deadline, and a life is never shortened.
-        record = dataclasses.replace(record, deadline=max(record.deadline, gate_files.deadline(record.claim)))
+        record = dataclasses.replace(record, deadline=gate_files.latest_deadline(record.claim, record.deadline))
     if not known.certain and record.state is not State.SET_ASIDE:
         record = dataclasses.replace(record, state=State.SET_ASIDE, cause=set_aside.UNCERTAIN)
         notes.append(set_aside.note(record))
