@@ -12,6 +12,8 @@ from stockade_supervisor.sandboxes.observation import Observation
 from stockade_supervisor.sandboxes.records import Record
 
 _LIMITS = (*LIMIT_FIELDS, "cpu_quota")
+# How Docker lists a network's endpoint that is in no container, as the agent's own is while it starts or stops.
+_BARE_ENDPOINT = "ep-"
 
 
 class Kind(StrEnum):
@@ -94,7 +96,7 @@ def _of_networks(record: Record, plan: Plan, seen: Observation) -> Iterator[Drif
             yield Drift(Kind.SETTINGS, f"{role} network.{field}", expected, found)
         # Any third party on the agent's network could be a way round the gate.
         for member, name in network.members.items() if planned.internal else ():
-            if member not in (record.gate_id, record.agent_id):
+            if member not in (record.gate_id, record.agent_id) and not member.startswith(_BARE_ENDPOINT):
                 yield Drift(Kind.INTRUDER, f"{role} network.members", "the gate and the agent", name)
 
 

@@ -155,3 +155,8 @@ def test_what_a_state_asks_for(made, found, kind):
 )
 def test_what_counts_as_drift(changes, drift):
     assert compare(record(), seen(**changes)) == [drift]
+
+
+def test_the_endpoint_of_an_agent_that_is_being_removed_is_no_intruder():
+    leaving = seen(agent=None, inner={"members": {"gate": "g", "ep-a3c1af3b": "the-agent"}})
+    assert [drift.kind for drift in compare(record(), leaving)] == ["removed_agent"]
