@@ -10,7 +10,7 @@ import stockade
 from bench.report import compared, timed
 from stockade.plan import Image, profile
 from stockade.plan.run import Workplace, plan_run
-from stockade.run_spec import RunSpec
+from stockade.spec.run import RunSpec
 from stockade_supervisor.images import Library
 from tests.support.site import STOCKADE, Site, docker
 

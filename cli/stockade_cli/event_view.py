@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from stockade.units import format_duration
+from stockade.spec.units import format_duration
 from stockade_cli.layout import ABSENT, local_time, size, span
 from stockade_cli.text import command_line, plain
 

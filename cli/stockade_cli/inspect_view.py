@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from stockade.units import format_duration, format_size
+from stockade.spec.units import format_duration, format_size
 from stockade_cli.event_view import Event, destination, summary
 from stockade_cli.layout import local_time, size, table, time_left
 from stockade_cli.text import plain

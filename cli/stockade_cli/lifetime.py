@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from stockade.connection import call
-from stockade.spec import check_name
+from stockade.client.connection import call
+from stockade.spec.sandbox import check_name
 
 
 def change(name: str, action: str, body: dict[str, Any], as_json: bool) -> None:

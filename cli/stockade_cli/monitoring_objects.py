@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from stockade.engine_address import engine_url
 from stockade.errors import NotFound
-from stockade.home import Home
+from stockade.host.engine_address import engine_url
+from stockade.host.home import Home
 from stockade_infra.monitoring_plan import PIDS, ROLES, object_name
 from stockade_supervisor.engine import Engine
 from stockade_supervisor.images.library import Library, Notify

@@ -5,9 +5,9 @@ import shutil
 from collections.abc import Mapping
 from typing import Any
 
-from stockade.connection import call
+from stockade.client.connection import call
 from stockade.errors import Refused, Unavailable
-from stockade.home import Home
+from stockade.host.home import Home
 from stockade_cli import monitoring_checks as checks
 from stockade_cli import monitoring_objects as objects
 from stockade_infra.driver import Driver

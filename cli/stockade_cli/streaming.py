@@ -9,11 +9,11 @@ import signal
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from stockade.collecting import collect, failed
+from stockade.client.collecting import collect, failed
+from stockade.client.exchange import Exchange
+from stockade.client.wire import Frame
 from stockade.errors import InvalidInput, StockadeError
-from stockade.exchange import Exchange
 from stockade.results import Result
-from stockade.wire import Frame
 from stockade_cli.text import plain
 
 STREAMS = {Frame.STDOUT: 1, Frame.STDERR: 2}

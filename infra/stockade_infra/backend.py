@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from stockade.home import Home
+from stockade.host.home import Home
 from stockade_infra.tools import Tools
 
 # `stockade env` lists here what it exported, so that a later call can tell that from the user's own choices.

@@ -5,7 +5,7 @@ import stat
 from pathlib import Path
 
 from stockade.building.context import BuildContext, readable
-from stockade.home import Home
+from stockade.host.home import Home
 
 
 def stage(context: BuildContext, target: Path) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from stockade.connection import call
+from stockade.client.connection import call
 from stockade.errors import NotFound
 
 PULUMI_OWNER = "pulumi:"

@@ -14,13 +14,13 @@ import pulumi_docker as docker
 from pulumi import Output, ResourceOptions
 
 from stockade import plan
-from stockade.connection import call
-from stockade.home import Home
+from stockade.client.connection import call
+from stockade.host.home import Home
 from stockade.plan import profile
 from stockade.plan.sandbox import gate as plan_gate
 from stockade.plan.sandbox import has_timer
 from stockade.plan.sandbox import timer as plan_timer
-from stockade.spec import SandboxSpec
+from stockade.spec.sandbox import SandboxSpec
 from stockade_infra import images, rendering
 from stockade_infra.docker_provider import docker_provider
 from stockade_infra.preparation import Prepared, failure, standing

@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 import pulumi
 import pulumi_docker as docker
 
-from stockade.engine_address import resolve_engine
+from stockade.host.engine_address import resolve_engine
 
 _BY_STACK: WeakKeyDictionary[pulumi.Resource, docker.Provider] = WeakKeyDictionary()
 

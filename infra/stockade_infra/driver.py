@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 
 from pulumi import automation
 
-from stockade.engine_address import engine_url
 from stockade.errors import Conflict, StockadeError
-from stockade.home import Home
+from stockade.host.engine_address import engine_url
+from stockade.host.home import Home
 from stockade_infra import backend, stack_locks
 from stockade_infra.lean_automation import Command, Stack
 from stockade_infra.progress import Listener, Watcher

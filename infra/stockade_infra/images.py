@@ -8,7 +8,7 @@ from pulumi.output import UNKNOWN
 
 from stockade.building.context import BuildContext
 from stockade.errors import NotFound
-from stockade.home import Home
+from stockade.host.home import Home
 from stockade.plan import Image
 from stockade_infra.build_context import discard, stage, staging_folder
 from stockade_infra.preparation import Prepared, Source, image_facts

@@ -5,11 +5,11 @@ import dataclasses
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from stockade import access
-from stockade.connection import call
+from stockade.client.connection import call
 from stockade.errors import Conflict, InvalidInput, NotFound, StockadeError
-from stockade.home import Home
-from stockade.spec import SandboxSpec, check_name
+from stockade.host import access
+from stockade.host.home import Home
+from stockade.spec.sandbox import SandboxSpec, check_name
 from stockade_infra import claims
 from stockade_infra.build_context import discard, staging_folder
 from stockade_infra.driver import Driver, PulumiFailed

@@ -7,7 +7,7 @@ import pulumi_docker as docker
 from pulumi import ResourceOptions
 
 from stockade import plan
-from stockade.home import Home
+from stockade.host.home import Home
 from stockade_infra import rendering
 from stockade_infra.docker_provider import docker_provider
 from stockade_infra.monitoring_folder import MonitoringFolder

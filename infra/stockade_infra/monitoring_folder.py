@@ -5,9 +5,9 @@ import os
 import secrets
 from pathlib import Path
 
-from stockade import assets
-from stockade.home import Home
-from stockade.monitoring_files import targets_folder
+from stockade.host import assets
+from stockade.host.home import Home
+from stockade.host.monitoring_files import targets_folder
 
 # Grafana logs an error for each provisioning folder that it does not find.
 _EMPTY = ("provisioning/plugins", "provisioning/alerting")

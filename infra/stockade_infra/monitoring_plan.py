@@ -6,7 +6,7 @@ from pathlib import Path
 from stockade.plan import HOME_LABEL, ROLE_LABEL, Container, Mount, docker_name
 from stockade.plan.folders import scratch
 from stockade.plan.profile import PUBLISH_ADDRESS
-from stockade.units import GIB, MIB
+from stockade.spec.units import GIB, MIB
 from stockade_infra.monitoring_folder import MonitoringFolder
 
 ROLES = ("prometheus", "grafana")

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from stockade.building.context import BuildContext
-from stockade.connection import call
+from stockade.client.connection import call
 from stockade.errors import InvalidInput, NotFound
-from stockade.home import Home
+from stockade.host.home import Home
 from stockade.plan import Image
-from stockade.resolve import Resolved, resolve
-from stockade.spec import SandboxSpec, check_name
+from stockade.spec.resolve import Resolved, resolve
+from stockade.spec.sandbox import SandboxSpec, check_name
 from stockade_infra import claims
 
 

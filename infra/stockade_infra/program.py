@@ -7,8 +7,8 @@ from collections.abc import Iterable
 import pulumi
 
 from stockade.errors import InvalidInput
-from stockade.mistakes import listing
-from stockade.spec import SandboxSpec, check_name
+from stockade.spec.mistakes import listing
+from stockade.spec.sandbox import SandboxSpec, check_name
 from stockade_infra.component import Sandbox
 from stockade_infra.preparation import Prepared
 from stockade_infra.stack_context import prepare_for_stack

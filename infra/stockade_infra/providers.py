@@ -15,10 +15,10 @@ from typing import Any
 
 from pulumi.dynamic import ConfigureRequest, CreateResult, DiffResult, ReadResult, ResourceProvider, UpdateResult
 
-from stockade.connection import call
+from stockade.client.connection import call
 from stockade.errors import Conflict, InvalidInput, StockadeError
-from stockade.home import Home
-from stockade.resolve import environment
+from stockade.host.home import Home
+from stockade.spec.resolve import environment
 from stockade_infra import claims
 from stockade_infra.plugin_life import exit_after_pulumi
 

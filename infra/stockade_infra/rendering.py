@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from stockade.plan import Container, Mount, Network, Volume, profile
-from stockade.units import MIB
+from stockade.spec.units import MIB
 
 Arguments = dict[str, Any]
 

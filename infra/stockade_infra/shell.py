@@ -8,8 +8,8 @@ from typing import Any
 
 import yaml
 
-from stockade import assets
-from stockade.home import Home
+from stockade.host import assets
+from stockade.host.home import Home
 from stockade_infra import backend
 from stockade_infra.tools import Tools, ensure_tools
 from stockade_infra.tools.programs import ProgramFailed, run

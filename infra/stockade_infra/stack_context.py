@@ -9,7 +9,7 @@ from typing import Any
 import pulumi
 
 from stockade.errors import StockadeError
-from stockade.spec import SandboxSpec
+from stockade.spec.sandbox import SandboxSpec
 from stockade_infra import claims
 from stockade_infra.preparation import Prepared, prepare
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from stockade.results import Result, Verdict
     from stockade.running import check, run
     from stockade.sandbox import Sandbox, SandboxInfo
-    from stockade.spec import SandboxSpec
+    from stockade.spec.sandbox import SandboxSpec
 
 __all__ = [
     "Conflict",

@@ -8,6 +8,7 @@ from collections.abc import Coroutine, Generator, Mapping
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, cast
 
 from stockade import running, sandbox
+from stockade.client.threads import in_thread, on_loop
 from stockade.files import READ_LIMIT, Copied, Entry
 from stockade.options import (
     Argv,
@@ -22,10 +23,9 @@ from stockade.options import (
 )
 from stockade.results import Result, Verdict
 from stockade.sandbox import SandboxInfo
-from stockade.threads import in_thread, on_loop
 
 if TYPE_CHECKING:
-    from stockade.spec import SandboxSpec
+    from stockade.spec.sandbox import SandboxSpec
 
 __all__ = ["Sandbox", "check", "run"]
 _Options = TypeVar("_Options", bound=CommandOptions)

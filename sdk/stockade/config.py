@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
-from stockade.documents import load_document
-from stockade.fields import (
+from stockade.host.home import Home
+from stockade.loading.documents import load_document
+from stockade.spec.fields import (
     Count,
     Cpus,
     Distinct,
@@ -21,10 +22,9 @@ from stockade.fields import (
     number,
     whole,
 )
-from stockade.home import Home
-from stockade.model import Model
-from stockade.spec import PolicyName, ProfileName
-from stockade.units import GIB
+from stockade.spec.model import Model
+from stockade.spec.sandbox import PolicyName, ProfileName
+from stockade.spec.units import GIB
 
 _ACCOUNT = r"[^\s:,@][^\s:,]*"
 _NAME_OR_ID = WithJsonSchema({"type": ["string", "integer"]})

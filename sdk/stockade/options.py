@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import IO, TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
 
 if TYPE_CHECKING:
-    from stockade.spec import Credential, Egress, Limits, Mount, Port, Private, Tmp
+    from stockade.spec.sandbox import Credential, Egress, Limits, Mount, Port, Private, Tmp
 
 PathName: TypeAlias = str | os.PathLike[str]
 Argv: TypeAlias = Sequence[PathName]

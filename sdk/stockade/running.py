@@ -7,11 +7,11 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Literal, Unpack
 
-from stockade.collecting import collect
-from stockade.command_requests import command_request, run_request
+from stockade.client.collecting import collect
+from stockade.client.command_requests import command_request, run_request
+from stockade.client.exchange import Exchange, ask
 from stockade.errors import InvalidInput
-from stockade.exchange import Exchange, ask
-from stockade.home import Home
+from stockade.host.home import Home
 from stockade.options import Argv, RunOptions, Variables
 from stockade.outcomes import Isolation
 from stockade.results import Result, Verdict

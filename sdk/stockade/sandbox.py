@@ -11,19 +11,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, Unpack
 from urllib.parse import quote
 
-from stockade import connection, errors
-from stockade.collecting import failed
-from stockade.command_requests import command_request
-from stockade.exchange import ask
+from stockade import errors
+from stockade.client import connection
+from stockade.client.collecting import failed
+from stockade.client.command_requests import command_request
+from stockade.client.exchange import ask
 from stockade.files import READ_LIMIT, Copied, Entry, Files
-from stockade.home import Home
+from stockade.host.home import Home
 from stockade.options import Argv, Duration, ExecOptions, PathName, Size, SpecKeys
 from stockade.outcomes import State
 from stockade.results import Result
 from stockade.running import follow
 
 if TYPE_CHECKING:
-    from stockade.spec import SandboxSpec
+    from stockade.spec.sandbox import SandboxSpec
 
 OWNER = "sdk"
 CAPACITY_WAIT = 60.0
@@ -73,8 +74,8 @@ class Sandbox:
         `base` is the folder of the spec's relative paths and of .env.
         With `build`, the image is built first, unless it was before. A failed build raises `InvalidInput`.
         """
-        from stockade.resolve import resolve
-        from stockade.spec import SandboxSpec, check_name
+        from stockade.spec.resolve import resolve
+        from stockade.spec.sandbox import SandboxSpec, check_name
 
         chosen = spec if isinstance(spec, SandboxSpec) else None
         if chosen is None or keys:
@@ -186,7 +187,7 @@ class Sandbox:
         """Keys and `pass_env` are held in memory, so after a reboot the supervisor needs them again."""
         if not (names := self._row()["lost_values"]):
             return {}
-        from stockade.resolve import environment
+        from stockade.spec.resolve import environment
 
         known = environment(Path())
         return {name: known[name] for name in names if name in known}

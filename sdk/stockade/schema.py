@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from stockade.config import Config
-from stockade.model import Model
-from stockade.spec import SandboxSpec
-from stockade.units import BYTES, NUMBER, SECONDS, format_duration, format_size
+from stockade.spec.model import Model
+from stockade.spec.sandbox import SandboxSpec
+from stockade.spec.units import BYTES, NUMBER, SECONDS, format_duration, format_size
 
 Schema = dict[str, Any]
 

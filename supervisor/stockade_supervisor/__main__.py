@@ -7,8 +7,8 @@ import shlex
 import time
 
 from stockade import errors
-from stockade.connection import dial
-from stockade.home import Home
+from stockade.client.connection import dial
+from stockade.host.home import Home
 
 _HANDOVER_SECONDS = 45
 

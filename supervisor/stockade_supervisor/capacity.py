@@ -9,8 +9,8 @@ import psutil
 from stockade.config import Config
 from stockade.errors import NoCapacity, Refused
 from stockade.outcomes import State
-from stockade.spec import SandboxSpec
-from stockade.units import format_duration, format_size
+from stockade.spec.sandbox import SandboxSpec
+from stockade.spec.units import format_duration, format_size
 from stockade_supervisor.engine.seen import Host
 from stockade_supervisor.sandboxes.records import Records
 

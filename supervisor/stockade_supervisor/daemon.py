@@ -13,9 +13,9 @@ import structlog
 from aiohttp import web
 
 from stockade.config import load_config
-from stockade.engine_address import engine_url
 from stockade.errors import StockadeError
-from stockade.home import Home
+from stockade.host.engine_address import engine_url
+from stockade.host.home import Home
 from stockade_supervisor import logs
 from stockade_supervisor.api.app import application
 from stockade_supervisor.api.requests import Serving

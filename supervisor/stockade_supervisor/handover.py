@@ -5,9 +5,9 @@ import contextlib
 import dataclasses
 from collections.abc import AsyncIterator, Sequence
 
+from stockade.client.wire import Frame
 from stockade.errors import Unavailable
 from stockade.plan import Image, Mount, profile
-from stockade.wire import Frame
 from stockade_supervisor.attached import Attached
 from stockade_supervisor.helpers import helper, unstarted
 from stockade_supervisor.services import Services

@@ -6,9 +6,9 @@ import dataclasses
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
+from stockade.client.wire import Frame
 from stockade.errors import Unavailable
 from stockade.plan import ROLE_LABEL, Container, Image, Mount, profile
-from stockade.wire import Frame
 from stockade_supervisor.attached import Attached, remove_transient
 from stockade_supervisor.services import Services
 

@@ -7,7 +7,7 @@ import socket
 from collections.abc import Iterator
 
 from stockade.errors import Conflict, InvalidInput
-from stockade.home import Home
+from stockade.host.home import Home
 from stockade_supervisor.actors import group_id
 
 

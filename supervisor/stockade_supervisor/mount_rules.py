@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from stockade.errors import InvalidInput, Refused
-from stockade.home import Home, tool_cache
+from stockade.host.home import Home, tool_cache
 
 _SYSTEM = ("/proc", "/sys", "/run/containerd", "/run/docker", "/var/lib/docker", "/var/lib/containerd")
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from stockade.errors import StockadeError
-from stockade.home import Home
+from stockade.host.home import Home
 from stockade.plan import ROLE_LABEL
 from stockade_supervisor.engine import SeenContainer
 from stockade_supervisor.services import Services

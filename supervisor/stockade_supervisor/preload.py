@@ -6,8 +6,8 @@ A module that sends a script to a container reads that script when it is importe
 import codecs
 import importlib
 
-from stockade import installation
-from stockade.model import Model
+from stockade.host import installation
+from stockade.spec.model import Model
 from stockade_supervisor.commands.workplace import installed_folders
 from stockade_supervisor.images.contexts import context
 

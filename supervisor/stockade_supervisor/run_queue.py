@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from stockade.config import Config
 from stockade.errors import NoCapacity, Refused
-from stockade.units import format_size
+from stockade.spec.units import format_size
 from stockade_supervisor.capacity import memory_budget, taking_room
 from stockade_supervisor.sandboxes.records import Records
 

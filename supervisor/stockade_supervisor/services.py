@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from stockade.config import Config
-from stockade.home import Home
+from stockade.host.home import Home
 from stockade.outcomes import State
 from stockade.plan import HOME_LABEL, Claim, Image
 from stockade_supervisor.engine import Engine

@@ -14,7 +14,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from stockade.errors import Refused
-from stockade.home import Home
+from stockade.host.home import Home
 from stockade_egress import contract
 from stockade_supervisor.files import make_folder, replace_file
 

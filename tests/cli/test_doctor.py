@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from stockade.config import Config
-from stockade.home import Home
+from stockade.host.home import Home
 from stockade_cli.doctor import engine, host, state, tools, trial
 from stockade_supervisor.engine.seen import Host
 from tests.support.engine_relay import EngineRelay

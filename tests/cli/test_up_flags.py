@@ -3,7 +3,7 @@
 import pytest
 
 from stockade.errors import InvalidInput
-from stockade.spec import SandboxSpec
+from stockade.spec.sandbox import SandboxSpec
 from stockade_cli.commands import up
 
 

@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from stockade.engine_address import engine_url
+from stockade.host.engine_address import engine_url
 from tests.compatibility.surface import surface
 from tests.support.site import Site, eventually
 

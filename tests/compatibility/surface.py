@@ -9,7 +9,7 @@ from pydantic import BaseModel
 import stockade
 import stockade_infra
 from stockade.config import Config
-from stockade.run_spec import ExecSpec, RunSpec
+from stockade.spec.run import ExecSpec, RunSpec
 from stockade_cli.main import cli
 from stockade_supervisor.api import app
 from stockade_supervisor.metrics.catalogue import METRICS

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from dashboards.generator.files import generated
-from stockade.home import Home
+from stockade.host.home import Home
 from stockade_infra.monitoring_folder import MonitoringFolder
 from stockade_infra.monitoring_plan import Service, plan_grafana
 

@@ -7,7 +7,7 @@ import sys
 import tomllib
 from pathlib import Path
 
-from stockade.home import tool_cache
+from stockade.host.home import tool_cache
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 SUITE, PYTHON = "trixie", "3.13"

@@ -5,7 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
-from stockade.home import tool_cache
+from stockade.host.home import tool_cache
 from stockade_supervisor.images import Library
 from tests.guest import debian
 from tests.guest.debian import CHECKOUT, run

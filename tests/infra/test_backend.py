@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from stockade.home import Home
+from stockade.host.home import Home
 from stockade_infra import backend, shell
 from stockade_infra.tools import Tools
 

@@ -9,7 +9,7 @@ import pytest
 
 from stockade.building.context import BuildContext
 from stockade.errors import InvalidInput
-from stockade.home import Home
+from stockade.host.home import Home
 from stockade_infra.build_context import stage
 
 FILES = [

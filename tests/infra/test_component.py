@@ -9,10 +9,10 @@ import pulumi
 import pytest
 from pulumi.runtime import mocks, rpc
 
-from stockade.home import Home
+from stockade.host.home import Home
 from stockade.plan import Image
-from stockade.resolve import Resolved
-from stockade.spec import SandboxSpec
+from stockade.spec.resolve import Resolved
+from stockade.spec.sandbox import SandboxSpec
 from stockade_infra.preparation import Prepared, Source
 from stockade_infra.program import declare
 

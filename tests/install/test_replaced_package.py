@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 import stockade
-from stockade.home import Home
+from stockade.host.home import Home
 from tests.support.commands import nap, sleepers
 from tests.support.site import Site, eventually
 from tests.support.startup import at_startup

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from stockade.engine_address import resolve_engine
-from stockade.home import tool_cache
+from stockade.host.engine_address import resolve_engine
+from stockade.host.home import tool_cache
 from tests.support.needs import need
 from tests.support.site import Site, eventually, unique
 

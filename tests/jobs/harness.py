@@ -12,7 +12,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from stockade.building.request import build_folder
-from stockade.home import Home
+from stockade.host.home import Home
 from tests.support.site import docker, inspect, unique
 
 HERE = Path(__file__).parent

@@ -4,7 +4,7 @@ import pytest
 
 from stockade.config import Config, load_config
 from stockade.errors import InvalidInput
-from stockade.home import Home
+from stockade.host.home import Home
 
 
 @pytest.fixture

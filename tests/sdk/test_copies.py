@@ -14,7 +14,7 @@ import pytest
 
 import stockade
 from stockade import Sandbox
-from stockade.exchange import Exchange
+from stockade.client.exchange import Exchange
 from stockade.files.packing import Packer
 from tests.jobs.harness import built, staged
 from tests.support.needs import need

@@ -4,9 +4,9 @@ import traceback
 
 import pytest
 
-from stockade.documents import load_document, read_dotenv
 from stockade.errors import InvalidInput
-from stockade.spec import Port, SandboxSpec
+from stockade.loading.documents import load_document, read_dotenv
+from stockade.spec.sandbox import Port, SandboxSpec
 
 SAVED = [
     (mark, encoding, newline)

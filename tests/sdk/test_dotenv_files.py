@@ -2,10 +2,10 @@
 
 import pytest
 
-from stockade.dotenv_files import is_dotenv
 from stockade.errors import InvalidInput
-from stockade.resolve import resolve
-from stockade.spec import SandboxSpec
+from stockade.loading.secret_files import is_dotenv
+from stockade.spec.resolve import resolve
+from stockade.spec.sandbox import SandboxSpec
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from stockade.engine_address import engine_url, resolve_engine
 from stockade.errors import EngineUnavailable
+from stockade.host.engine_address import engine_url, resolve_engine
 from tests.support.needs import need
 from tests.support.site import docker
 

@@ -16,7 +16,7 @@ import pytest
 
 import stockade
 from stockade import Sandbox
-from stockade.exchange import Exchange
+from stockade.client.exchange import Exchange
 from stockade.files.packing import Packer
 from stockade_supervisor.sandboxes import quota
 from tests.support.needs import need

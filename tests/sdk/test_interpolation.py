@@ -2,7 +2,7 @@
 
 import pytest
 
-from stockade.interpolation import interpolate
+from stockade.loading.interpolation import interpolate
 
 VARIABLES = {"SET": "$x", "EMPTY": ""}
 

@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from stockade.link import Link, chunk
+from stockade.client.link import Link, chunk
 
 STREAMED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n" + chunk(b"ab") + chunk(b"\r\n" * 9) + chunk(b"z")
 PLAIN = b"HTTP/1.1 404 Not Found\r\ncontent-LENGTH: 4\r\n\r\nnull"

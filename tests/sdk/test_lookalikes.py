@@ -2,14 +2,14 @@
 
 import pytest
 
-from stockade.authorities import read_authorities
 from stockade.building.context import BuildContext
 from stockade.config import Config
-from stockade.documents import load_document, read_dotenv
 from stockade.errors import InvalidInput
-from stockade.home import Home
+from stockade.host.home import Home
 from stockade.integrations.compose.keys import ComposeFile
-from stockade.spec import SandboxSpec
+from stockade.loading.authorities import read_authorities
+from stockade.loading.documents import load_document, read_dotenv
+from stockade.spec.sandbox import SandboxSpec
 from stockade_supervisor.policy import Gateway
 from tests.support.certificates import Authority
 

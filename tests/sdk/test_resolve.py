@@ -3,8 +3,8 @@
 import pytest
 
 from stockade.errors import InvalidInput
-from stockade.resolve import environment, resolve
-from stockade.spec import SandboxSpec
+from stockade.spec.resolve import environment, resolve
+from stockade.spec.sandbox import SandboxSpec
 
 ROUTES = [{"upstream": "https://api.test", "secret_env": "SPEC_KEY", "url_env": "URL"}]
 PROXY = {"upstream_proxy": "http://10.0.0.1:3128", "upstream_proxy_secret_env": "SPEC_KEY"}

@@ -5,10 +5,10 @@ import subprocess
 
 import pytest
 
-from stockade.argv import ARGUMENT_OVERHEAD
 from stockade.errors import InvalidInput
-from stockade.run_spec import MAX_ARGUMENT_BYTES, MAX_ARGV_BYTES, ExecSpec, RunSpec
-from stockade.spec import Limits
+from stockade.spec.argv import ARGUMENT_OVERHEAD
+from stockade.spec.run import MAX_ARGUMENT_BYTES, MAX_ARGV_BYTES, ExecSpec, RunSpec
+from stockade.spec.sandbox import Limits
 
 
 def test_defaults_and_what_the_caller_asked_for():

@@ -13,11 +13,11 @@ from pathlib import Path
 import pytest
 
 import stockade
-from stockade.collecting import collect
-from stockade.command_requests import run_request
-from stockade.exchange import Exchange
+from stockade.client.collecting import collect
+from stockade.client.command_requests import run_request
+from stockade.client.exchange import Exchange
 from stockade.options import RunOptions, SpecKeys
-from stockade.run_spec import RunSpec
+from stockade.spec.run import RunSpec
 from tests.support.site import eventually
 
 KEYS = {"outcome", "exit_code", "stdout", "stderr", "truncated", "duration_ms", "timed_out", "signal"}

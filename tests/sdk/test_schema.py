@@ -9,10 +9,10 @@ import yaml
 from jsonschema import Draft202012Validator
 
 from stockade.config import Config
-from stockade.documents import load_document
 from stockade.errors import InvalidInput
+from stockade.loading.documents import load_document
 from stockade.schema import FILES, json_schema, render
-from stockade.spec import SandboxSpec
+from stockade.spec.sandbox import SandboxSpec
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGE = (DOCS / "files.md").read_text()

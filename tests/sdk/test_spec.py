@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from stockade.errors import InvalidInput
-from stockade.spec import Limits, Mount, Port, SandboxSpec, check_name
+from stockade.spec.sandbox import Limits, Mount, Port, SandboxSpec, check_name
 
 ROUTE = {"upstream": "https://api.test/v1", "secret_env": "KEY", "url_env": "URL"}
 PROXY = {"upstream_proxy": "http://proxy.test:3128", "upstream_proxy_secret_env": "LOGIN"}

@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 
 from stockade.errors import InvalidInput
-from stockade.units import format_duration, format_size, parse_duration, parse_size
+from stockade.spec.units import format_duration, format_size, parse_duration, parse_size
 
 
 @pytest.mark.parametrize(

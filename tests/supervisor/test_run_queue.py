@@ -8,8 +8,8 @@ import pytest
 from stockade.config import Config
 from stockade.errors import NoCapacity, Refused
 from stockade.outcomes import State
-from stockade.spec import SandboxSpec
-from stockade.units import GIB
+from stockade.spec.sandbox import SandboxSpec
+from stockade.spec.units import GIB
 from stockade_supervisor import run_queue
 from stockade_supervisor.run_queue import MOST_WAITING_BYTES, RunQueue
 

@@ -6,10 +6,10 @@ import dataclasses
 import socket
 from datetime import datetime
 
-from stockade.engine_address import engine_url
 from stockade.errors import NotFound, StockadeError
+from stockade.host.engine_address import engine_url
 from stockade.plan import Claim, Image, plan
-from stockade.spec import SandboxSpec
+from stockade.spec.sandbox import SandboxSpec
 from stockade_supervisor.engine import Engine
 from tests.support.site import eventually, inspect, unique
 

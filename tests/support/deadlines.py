@@ -3,7 +3,7 @@
 import math
 import time
 
-from stockade.spec import SandboxSpec
+from stockade.spec.sandbox import SandboxSpec
 from tests.support.boxes import seconds
 
 

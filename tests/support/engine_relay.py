@@ -9,7 +9,7 @@ import tempfile
 import threading
 import time
 
-from stockade.engine_address import engine_url, socket_path
+from stockade.host.engine_address import engine_url, socket_path
 
 
 class EngineRelay(socketserver.ThreadingUnixStreamServer):

@@ -16,11 +16,11 @@ from urllib.parse import urlencode
 import psutil
 import yaml
 
-from stockade import connection
+from stockade.client import connection
+from stockade.client.exchange import Exchange
+from stockade.client.wire import Frame
 from stockade.errors import Unavailable
-from stockade.exchange import Exchange
-from stockade.home import Home
-from stockade.wire import Frame
+from stockade.host.home import Home
 
 STOCKADE = str(Path(sys.executable).with_name("stockade"))
 

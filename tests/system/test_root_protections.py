@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from stockade.config import Config
-from stockade.engine_address import engine_url
+from stockade.host.engine_address import engine_url
 from stockade.plan import Mount
 from stockade_supervisor.sandboxes import gate_files
 from stockade_supervisor.services import Services

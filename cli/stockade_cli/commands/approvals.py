@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from stockade.connection import call
+from stockade.client.connection import call
 
 _COLUMNS = 80
 _LABEL = 14

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from stockade.access import require_linux
-from stockade.home import Home
+from stockade.host.access import require_linux
+from stockade.host.home import Home
 from stockade_cli.layout import size
 from stockade_cli.text import plain
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from stockade.command_requests import command_request
-from stockade.connection import call
+from stockade.client.command_requests import command_request
+from stockade.client.connection import call
 from stockade.outcomes import EXIT_REFUSED
 from stockade_cli.command_flags import FLAGS_FIRST, given, judged
 from stockade_cli.text import plain

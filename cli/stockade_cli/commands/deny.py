@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 import click
 
-from stockade.connection import call
+from stockade.client.connection import call
 
 
 @click.command("deny")

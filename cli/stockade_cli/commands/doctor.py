@@ -4,9 +4,9 @@ import json
 
 import click
 
-from stockade.access import require_linux
-from stockade.connection import forgo_age_warning
-from stockade.home import Home
+from stockade.client.connection import forgo_age_warning
+from stockade.host.access import require_linux
+from stockade.host.home import Home
 from stockade_cli.checklist import print_checklist
 from stockade_cli.text import plain
 

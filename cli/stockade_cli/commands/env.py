@@ -5,8 +5,8 @@ import shlex
 
 import click
 
-from stockade.access import require_owner
-from stockade.home import Home
+from stockade.host.access import require_owner
+from stockade.host.home import Home
 
 
 @click.command("env")

@@ -10,9 +10,9 @@ from urllib.parse import urlencode
 
 import click
 
-from stockade.connection import call
+from stockade.client.connection import call
 from stockade.errors import InvalidInput, Unavailable
-from stockade.units import parse_duration
+from stockade.spec.units import parse_duration
 from stockade_cli.event_view import Event, line
 
 PAGE = 2000

@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 import click
 
-from stockade.command_requests import command_request
+from stockade.client.command_requests import command_request
 from stockade_cli.command_flags import FLAGS_FIRST, executed, given
 from stockade_cli.streaming import relay
 

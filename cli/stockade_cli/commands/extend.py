@@ -15,7 +15,7 @@ def command(name: str, by: str, reason: str | None, as_json: bool) -> None:
     Example:
       stockade extend demo 30m --reason "tests still running"
     """
-    from stockade.units import parse_duration
+    from stockade.spec.units import parse_duration
     from stockade_cli.lifetime import change
 
     change(name, "extend", {"by": parse_duration(by), "reason": reason}, as_json)

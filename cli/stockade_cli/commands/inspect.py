@@ -4,7 +4,7 @@ import json
 
 import click
 
-from stockade.connection import call
+from stockade.client.connection import call
 from stockade_cli.inspect_view import lines
 
 
@@ -22,7 +22,7 @@ def command(name: str, as_json: bool) -> None:
       stockade inspect demo
       stockade inspect demo --json | jq .hosts
     """
-    from stockade.spec import check_name
+    from stockade.spec.sandbox import check_name
 
     story = call("GET", f"/v1/history/{check_name(name)}")
     click.echo(json.dumps(story) if as_json else "\n".join(lines(story)))

@@ -8,8 +8,8 @@ from urllib.parse import quote
 
 import click
 
-from stockade.exchange import Exchange
-from stockade.wire import Frame
+from stockade.client.exchange import Exchange
+from stockade.client.wire import Frame
 from stockade_cli.streaming import EXIT_BROKEN_PIPE, STREAMS, write_all
 from stockade_cli.text import plain
 

@@ -4,7 +4,7 @@ import json
 
 import click
 
-from stockade.connection import call
+from stockade.client.connection import call
 from stockade.outcomes import State
 from stockade_cli.layout import local_time, table, time_left
 from stockade_cli.text import plain

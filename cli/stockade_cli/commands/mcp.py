@@ -36,7 +36,7 @@ def command(timeout: str, max_output: str, wait_approval: str | None, context: t
     import asyncio
     import importlib.util
 
-    from stockade.units import parse_duration, parse_size
+    from stockade.spec.units import parse_duration, parse_size
 
     if not importlib.util.find_spec("mcp"):
         raise Unavailable("This needs the MCP extra. Install it with: pip install 'stockade[mcp]'")
@@ -59,8 +59,8 @@ def _opener(
     from pathlib import Path
 
     from stockade import Sandbox, aio
-    from stockade.resolve import load_spec, resolve
-    from stockade.spec import SandboxSpec
+    from stockade.spec.resolve import load_spec, resolve
+    from stockade.spec.sandbox import SandboxSpec
 
     if sandbox is not None:
         if file or image or ttl or allow:

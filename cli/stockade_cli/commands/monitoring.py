@@ -4,8 +4,8 @@ import json
 
 import click
 
-from stockade.access import require_owner
-from stockade.home import Home
+from stockade.host.access import require_owner
+from stockade.host.home import Home
 from stockade_cli.deployment_progress import Progress
 
 _PORT = click.IntRange(0, 65535)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
-from stockade.access import require_linux
 from stockade.errors import Conflict
-from stockade.home import Home
+from stockade.host.access import require_linux
+from stockade.host.home import Home
 from stockade_cli.layout import local_time
 from stockade_cli.text import plain
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from stockade.command_requests import run_request
+from stockade.client.command_requests import run_request
 from stockade.errors import InvalidInput
 from stockade_cli.command_flags import FLAGS_FIRST, executed, given
 from stockade_cli.streaming import relay

@@ -18,9 +18,9 @@ def command(name: str, as_json: bool) -> None:
     Example:
       stockade start demo
     """
-    from stockade.connection import call
-    from stockade.resolve import environment
-    from stockade.spec import check_name
+    from stockade.client.connection import call
+    from stockade.spec.resolve import environment
+    from stockade.spec.sandbox import check_name
     from stockade_cli.lifetime import change
 
     wanted = call("GET", f"/v1/sandboxes/{check_name(name)}")["lost_values"]

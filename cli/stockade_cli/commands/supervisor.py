@@ -6,10 +6,10 @@ import time
 
 import click
 
-from stockade import access
-from stockade.connection import NotRunning, call, forgo_age_warning
+from stockade.client.connection import NotRunning, call, forgo_age_warning
 from stockade.errors import Unavailable
-from stockade.home import Home
+from stockade.host import access
+from stockade.host.home import Home
 from stockade_cli.text import plain
 
 _STOP_SECONDS = 60

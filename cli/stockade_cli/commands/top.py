@@ -7,7 +7,7 @@ import time
 
 import click
 
-from stockade.connection import call
+from stockade.client.connection import call
 from stockade.errors import Unavailable
 from stockade_cli.top_view import Facts, frame
 

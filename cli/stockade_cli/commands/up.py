@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stockade.access import require_owner
 from stockade.errors import StockadeError
-from stockade.home import Home
+from stockade.host.access import require_owner
+from stockade.host.home import Home
 from stockade_cli.deployment_progress import Progress
 
 if TYPE_CHECKING:
-    from stockade.spec import SandboxSpec
+    from stockade.spec.sandbox import SandboxSpec
 
 _TOP_LEVEL = ("image", "build", "profile", "policy", "restart", "ttl", "max_ttl", "idle_timeout")
 _LIMITS = ("memory", "cpus", "pids", "disk")
@@ -54,7 +54,7 @@ def command(name: str, file: str | None, as_json: bool, **flags: Any) -> None:
       stockade up web --build ./agent --port 15173:5173 -- node server.js
       stockade up reviewer -f reviewer.yaml
     """
-    from stockade.spec import check_name
+    from stockade.spec.sandbox import check_name
 
     check_name(name)
     require_owner(Home().path)
@@ -79,8 +79,8 @@ def command(name: str, file: str | None, as_json: bool, **flags: Any) -> None:
 
 def build_spec(file: str | None, flags: dict[str, Any]) -> "SandboxSpec":
     """The file's spec under the flags: single values replace the file's, and lists grow."""
-    from stockade.resolve import load_spec
-    from stockade.spec import SandboxSpec
+    from stockade.spec.resolve import load_spec
+    from stockade.spec.sandbox import SandboxSpec
 
     values = load_spec(file).model_dump(mode="json", exclude_unset=True) if file else {}
     given = {key: value for key, value in flags.items() if value not in (None, ())}

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import click
 
-from stockade.connection import call
+from stockade.client.connection import call
 from stockade_cli.checklist import print_checklist, wrapped
 
 

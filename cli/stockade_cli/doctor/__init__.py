@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Callable
 
-from stockade import access
-from stockade.home import Home
+from stockade.host import access
+from stockade.host.home import Home
 from stockade_cli.doctor import engine, host, state, tools, trial
 from stockade_cli.doctor.finding import Finding
 

@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from stockade.engine_address import engine_url, socket_path
 from stockade.errors import StockadeError
+from stockade.host.engine_address import engine_url, socket_path
 from stockade_cli.doctor.finding import Finding, from_error
 from stockade_supervisor.engine import Engine
 from stockade_supervisor.engine.seen import Host

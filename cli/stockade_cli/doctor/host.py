@@ -11,8 +11,8 @@ import psutil
 
 from stockade.config import Config
 from stockade.errors import NoCapacity
-from stockade.home import Home
-from stockade.units import GIB, format_size
+from stockade.host.home import Home
+from stockade.spec.units import GIB, format_size
 from stockade_cli.doctor.engine import Docker
 from stockade_cli.doctor.finding import Finding, from_error
 from stockade_supervisor.capacity import SPARE_DISK, SPARE_MEMORY

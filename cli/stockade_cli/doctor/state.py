@@ -8,11 +8,11 @@ import stat
 import threading
 from typing import Any
 
-from stockade import access, installation
+from stockade.client.connection import RESTART, NotRunning, begin, json_answer, lost_contact
 from stockade.config import Config, load_config
-from stockade.connection import RESTART, NotRunning, begin, json_answer, lost_contact
 from stockade.errors import StockadeError
-from stockade.home import Home
+from stockade.host import access, installation
+from stockade.host.home import Home
 from stockade_cli.doctor.engine import Docker
 from stockade_cli.doctor.finding import Finding, from_error
 from stockade_cli.doctor.host import nearest_existing

@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 
-from stockade.home import offline, tool_cache
+from stockade.host.home import offline, tool_cache
 from stockade_cli.doctor.engine import Docker
 from stockade_cli.doctor.finding import Finding
 from stockade_infra.tools import selection

@@ -12,7 +12,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import IO
 
-from stockade.home import tool_cache
+from stockade.host.home import tool_cache
 from stockade_infra.tools.programs import ProgramFailed, cli_version, run
 
 RELEASES = "https://github.com/pulumi/pulumi/releases/download"

@@ -9,7 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from stockade.errors import Unavailable
-from stockade.home import offline, tool_cache
+from stockade.host.home import offline, tool_cache
 from stockade_infra.tools import mirror, official
 from stockade_infra.tools.programs import ProgramFailed, cli_version
 

@@ -11,11 +11,11 @@ from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 from stockade.building.dockerignore import DockerIgnore
-from stockade.dotenv_files import is_dotenv
 from stockade.errors import InvalidInput
 from stockade.files import packing
-from stockade.home import Home
-from stockade.text_file import read_text
+from stockade.host.home import Home
+from stockade.loading.secret_files import is_dotenv
+from stockade.loading.text_file import read_text
 
 # Docker needs these two whatever .dockerignore says, and leaves them out of COPY itself.
 _ALWAYS_SENT = ("Dockerfile", ".dockerignore")

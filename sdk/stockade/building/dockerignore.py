@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stockade.errors import InvalidInput
-from stockade.lookalikes import as_it_looks, disguise
-from stockade.text_file import located, read_text
+from stockade.loading.lookalikes import as_it_looks, disguise
+from stockade.loading.text_file import located, read_text
 
 _TOKEN = re.compile(r"\*\*/?|\\.|\[\^?(?:\\.|[^\]\\])+\]|.", re.DOTALL)
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from stockade.building.context import BuildContext, Skip
-from stockade.exchange import Exchange
-from stockade.home import Home
-from stockade.wire import Frame
+from stockade.client.exchange import Exchange
+from stockade.client.wire import Frame
+from stockade.host.home import Home
 
 log = logging.getLogger("stockade")
 

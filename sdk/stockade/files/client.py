@@ -12,16 +12,16 @@ from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from stockade.client.exchange import Exchange
+from stockade.client.wire import Frame
 from stockade.errors import InvalidInput, Unavailable
-from stockade.exchange import Exchange
 from stockade.files import packing
 from stockade.files.download import Download
 from stockade.files.unpacking import Unpacker, save_file
-from stockade.home import Home
+from stockade.host.home import Home
 from stockade.options import PathName, Size
 from stockade.running import as_bytes, pieces
-from stockade.units import format_size, parse_size
-from stockade.wire import Frame
+from stockade.spec.units import format_size, parse_size
 
 READ_LIMIT = 256 << 20
 _LISTING_LIMIT = 32 << 20

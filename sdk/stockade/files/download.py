@@ -3,7 +3,7 @@
 import errno
 from collections.abc import Iterator
 
-from stockade.units import format_size
+from stockade.spec.units import format_size
 
 
 class Download:

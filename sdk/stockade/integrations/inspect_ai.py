@@ -23,15 +23,16 @@ from inspect_ai.util import (
     sandboxenv,
 )
 
-from stockade import aio, connection, errors
-from stockade.home import Home
+from stockade import aio, errors
+from stockade.client import connection
+from stockade.host.home import Home
 from stockade.integrations.compose.project import ROOT_REMEDY
 from stockade.integrations.inspect_config import DOCKER_FILES, SPEC_FILE, describe
 from stockade.integrations.inspect_launch import Launcher, task_folder
 from stockade.outcomes import Outcome, State
 from stockade.results import Result
 from stockade.sandbox import OWNER, Sandbox
-from stockade.spec import SandboxSpec
+from stockade.spec.sandbox import SandboxSpec
 
 log = logging.getLogger("stockade")
 TASK_LABEL = "inspect.task"

@@ -13,10 +13,10 @@ from pydantic import BaseModel
 
 from stockade.errors import InvalidInput
 from stockade.integrations.compose.project import Project, Source
-from stockade.mistakes import Mistakes
-from stockade.resolve import load_spec, resolve
-from stockade.spec import SandboxSpec
-from stockade.text_file import read_text
+from stockade.loading.text_file import read_text
+from stockade.spec.mistakes import Mistakes
+from stockade.spec.resolve import load_spec, resolve
+from stockade.spec.sandbox import SandboxSpec
 
 log = logging.getLogger("stockade")
 SPEC_FILE = "stockade.yaml"

@@ -9,14 +9,14 @@ from pathlib import Path
 
 from stockade import aio
 from stockade.building.request import build_folder, build_text
+from stockade.client.threads import in_thread
 from stockade.errors import Unavailable
-from stockade.home import Home
+from stockade.host.home import Home
 from stockade.integrations.compose.keys import Healthcheck
 from stockade.integrations.compose.project import Source
 from stockade.integrations.inspect_config import Description
 from stockade.outcomes import Outcome
-from stockade.spec import SandboxSpec
-from stockade.threads import in_thread
+from stockade.spec.sandbox import SandboxSpec
 
 log = logging.getLogger("stockade")
 _CAPACITY_WAIT = "10m"

@@ -7,7 +7,7 @@ import dataclasses
 from collections.abc import Mapping
 
 from stockade.plan.objects import Claim, Container, Image, Mount
-from stockade.spec import SandboxSpec
+from stockade.spec.sandbox import SandboxSpec
 
 
 def agent(common: Container, spec: SandboxSpec, claim: Claim, image: Image, gate: str | None) -> Container:

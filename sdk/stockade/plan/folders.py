@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from stockade.plan.objects import Contents, Image
 from stockade.plan.profile import AGENT_HOME, AGENT_UID, DATA, WORKSPACE
-from stockade.run_spec import RunSpec
-from stockade.spec import SandboxSpec, Tmp
-from stockade.units import MIB, format_size
+from stockade.spec.run import RunSpec
+from stockade.spec.sandbox import SandboxSpec, Tmp
+from stockade.spec.units import MIB, format_size
 
 LARGEST_COPY = 256 * MIB
 """The most of an image that is copied into memory for one container."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from stockade.errors import InvalidInput
 from stockade.plan.objects import Contents, Image
 from stockade.plan.profile import AGENT_UID
-from stockade.spec import SandboxSpec
+from stockade.spec.sandbox import SandboxSpec
 
 _SHELL = ("/bin/sh",)
 # A program that reads commands until its input ends, with flags at most. A wrapper may stand before it.

@@ -9,7 +9,7 @@ from stockade.plan import etc, folders, profile
 from stockade.plan.environment import agent_env
 from stockade.plan.objects import HOME_LABEL, ROLE_LABEL, Container, Contents, Image, Mount, Network, Volume
 from stockade.plan.program import ignored_user
-from stockade.run_spec import RunSpec
+from stockade.spec.run import RunSpec
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from stockade.plan import etc, first_release, folders, profile
 from stockade.plan.environment import agent_env
 from stockade.plan.objects import Claim, Container, Contents, Image, Mount, Network, Plan, Volume
 from stockade.plan.program import first_user, ignored_user, program
-from stockade.spec import Credential, Egress, Port, SandboxSpec
+from stockade.spec.sandbox import Credential, Egress, Port, SandboxSpec
 from stockade_egress import contract
 from stockade_egress.layout import GATE_NAME, TIMER_ONLY
 

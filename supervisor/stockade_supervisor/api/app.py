@@ -7,7 +7,9 @@ import structlog
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from stockade import errors, installation, wire
+from stockade import errors
+from stockade.client import wire
+from stockade.host import installation
 from stockade_supervisor.api import backups, builds, checks, commands, deployment, files, reports, sandboxes
 from stockade_supervisor.api.requests import PARTS, SERVING, Serving, services_of
 from stockade_supervisor.parts import Parts

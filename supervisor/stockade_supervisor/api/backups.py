@@ -4,8 +4,8 @@ from typing import Any
 
 from aiohttp import web
 
+from stockade.client.wire import Frame
 from stockade.errors import NotFound, Unavailable
-from stockade.wire import Frame
 from stockade_supervisor.api.channel import HttpChannel
 from stockade_supervisor.api.requests import services_of
 from stockade_supervisor.api.validation import Asked, String

@@ -6,8 +6,8 @@ from typing import Any
 
 from aiohttp import web
 
+from stockade.client.wire import Frame
 from stockade.errors import Unavailable
-from stockade.wire import Frame
 from stockade_supervisor.api.channel import HttpChannel
 from stockade_supervisor.api.requests import PARTS
 from stockade_supervisor.api.validation import Asked, String, Strings

@@ -10,8 +10,9 @@ from typing import Any
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from stockade import errors, wire
-from stockade.wire import Frame
+from stockade import errors
+from stockade.client import wire
+from stockade.client.wire import Frame
 from stockade_supervisor.api.requests import SERVING, Body, actor_of, is_gone, parse_body
 from stockade_supervisor.backlog import Backlog, OutputBudget
 from stockade_supervisor.commands.process import SUPERVISOR_STOPPED, call_off

@@ -4,9 +4,9 @@ from typing import Any
 
 from aiohttp import web
 
+from stockade.client.wire import WHOLE_QUERY
 from stockade.plan import profile
-from stockade.run_spec import CheckSpec, ExecSpec, RunSpec
-from stockade.wire import WHOLE_QUERY
+from stockade.spec.run import CheckSpec, ExecSpec, RunSpec
 from stockade_supervisor.api.channel import HttpChannel
 from stockade_supervisor.api.requests import PARTS, SERVING, Body, actor_of, body_of, name_of, services_of
 from stockade_supervisor.capacity import check_permitted

@@ -7,13 +7,13 @@ from aiohttp import web
 from pydantic import AfterValidator, Field, model_validator
 
 from stockade.errors import InvalidInput
-from stockade.fields import ImageReference, matching, text
-from stockade.mistakes import Mistake, Mistakes
 from stockade.outcomes import State
 from stockade.plan import Image
 from stockade.plan.sandbox import has_timer
-from stockade.spec import SandboxSpec
-from stockade.units import MAX_SIZE
+from stockade.spec.fields import ImageReference, matching, text
+from stockade.spec.mistakes import Mistake, Mistakes
+from stockade.spec.sandbox import SandboxSpec
+from stockade.spec.units import MAX_SIZE
 from stockade_supervisor.api.requests import actor_of, name_of, services_of
 from stockade_supervisor.api.validation import Asked, Name, String, Strings, read_body
 from stockade_supervisor.image_contents import with_contents

@@ -9,8 +9,8 @@ from typing import Annotated
 from aiohttp import web
 from pydantic import Field
 
-from stockade import installation
 from stockade.errors import NotFound
+from stockade.host import installation
 from stockade_supervisor.api.event_answer import send_events
 from stockade_supervisor.api.requests import PARTS, SERVING, is_gone, name_of, services_of
 from stockade_supervisor.api.validation import LARGEST, Asked, String, Whole, read_query

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from aiohttp import web
 
 from stockade.errors import InvalidInput, Unavailable
-from stockade.spec import check_name
+from stockade.spec.sandbox import check_name
 from stockade_supervisor.actors import Actor
 from stockade_supervisor.api import validation
 from stockade_supervisor.commands.process import Channel

@@ -6,7 +6,7 @@ from typing import Any
 from aiohttp import web
 
 from stockade.errors import Conflict
-from stockade.fields import DurationOrZero
+from stockade.spec.fields import DurationOrZero
 from stockade_supervisor.api.channel import HttpChannel
 from stockade_supervisor.api.deployment import Admission
 from stockade_supervisor.api.requests import PARTS, actor_of, is_gone, name_of, services_of

@@ -8,12 +8,12 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from pydantic import BeforeValidator, ConfigDict, Field
 
-from stockade import wire
+from stockade.client import wire
 from stockade.errors import InvalidInput
-from stockade.fields import text
-from stockade.model import Model
-from stockade.spec import check_name
-from stockade.units import format_size
+from stockade.spec.fields import text
+from stockade.spec.model import Model
+from stockade.spec.sandbox import check_name
+from stockade.spec.units import format_size
 
 M = TypeVar("M", bound=Model)
 LARGEST = (1 << 63) - 1

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from stockade.home import Home
+from stockade.host.home import Home
 
 VERSION = 1
 MANIFEST = "manifest.json"

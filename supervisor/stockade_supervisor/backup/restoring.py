@@ -14,9 +14,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from stockade.config import load_config
-from stockade.engine_address import engine_url
 from stockade.errors import Conflict, InvalidInput, Unavailable
-from stockade.home import Home
+from stockade.host.engine_address import engine_url
+from stockade.host.home import Home
 from stockade_supervisor.backup import volumes
 from stockade_supervisor.backup.contents import JOURNAL, MANIFEST, PULUMI, VERSION, Manifest, is_kept
 from stockade_supervisor.journal.database import MIGRATIONS, JournalUnavailable, checked_version

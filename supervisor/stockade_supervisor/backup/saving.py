@@ -9,12 +9,12 @@ import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
-from stockade.access import require_owner
-from stockade.connection import call
+from stockade.client.connection import call
+from stockade.client.exchange import Exchange
+from stockade.client.wire import Frame
 from stockade.errors import Conflict, NotFound, Unavailable
-from stockade.exchange import Exchange
-from stockade.home import Home
-from stockade.wire import Frame
+from stockade.host.access import require_owner
+from stockade.host.home import Home
 from stockade_supervisor.backup.contents import JOURNAL, MANIFEST, VERSION, Manifest, SavedVolume, home_files
 from stockade_supervisor.journal.database import MIGRATIONS, checked_version, open_reader
 from stockade_supervisor.journal.queries import iso

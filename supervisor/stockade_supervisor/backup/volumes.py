@@ -7,7 +7,7 @@ from stockade.errors import NotFound
 from stockade.plan import ROLE_LABEL, SANDBOX_LABEL, Mount, Volume, docker_name
 from stockade.plan import sandbox as planning
 from stockade.plan.sandbox import FOLDER_ROLE
-from stockade.spec import SandboxSpec
+from stockade.spec.sandbox import SandboxSpec
 from stockade_supervisor.attached import remove_transient
 from stockade_supervisor.backup.contents import SavedVolume
 from stockade_supervisor.helpers import helper

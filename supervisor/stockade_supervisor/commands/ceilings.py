@@ -3,9 +3,9 @@
 from collections.abc import Container
 from typing import TypeVar
 
+from stockade.client.wire import Frame
 from stockade.config import Config
-from stockade.run_spec import CommandSpec, ExecSpec, RunSpec
-from stockade.wire import Frame
+from stockade.spec.run import CommandSpec, ExecSpec, RunSpec
 from stockade_supervisor.capacity import check_ceilings, check_permitted
 
 S = TypeVar("S", bound=CommandSpec)

@@ -12,8 +12,8 @@ import structlog
 from stockade.errors import Refused
 from stockade.outcomes import EXIT_REFUSED, Outcome
 from stockade.plan import profile
-from stockade.run_spec import CommandSpec, ExecSpec
-from stockade.spec import PolicyName
+from stockade.spec.run import CommandSpec, ExecSpec
+from stockade.spec.sandbox import PolicyName
 from stockade_supervisor.commands.approvals import Approval, Approvals
 from stockade_supervisor.commands.command import Command
 from stockade_supervisor.commands.ending import Ending

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from stockade.run_spec import ExecSpec, RunSpec
+from stockade.spec.run import ExecSpec, RunSpec
 from stockade_supervisor.journal.masking import callers_secrets, masked, secret_values
 
 RECORDED_ARGV_BYTES = 4096

@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 
 from stockade.errors import Conflict, Unavailable
 from stockade.plan.sandbox import GUARD_CAPABILITY, has_timer
-from stockade.run_spec import ExecSpec
+from stockade.spec.run import ExecSpec
 from stockade_supervisor.commands import shim_script, tree_killer
 from stockade_supervisor.commands.ending import KILLED, MEMORY_WARNING, Ending, exited, failure
 from stockade_supervisor.commands.memory_kills import MemoryKills

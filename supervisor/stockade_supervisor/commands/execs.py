@@ -9,7 +9,7 @@ from pathlib import Path
 from stockade.errors import Conflict, Refused, Unavailable
 from stockade.outcomes import Outcome, State
 from stockade.plan import profile
-from stockade.run_spec import ExecSpec
+from stockade.spec.run import ExecSpec
 from stockade_supervisor.commands import shim_script
 from stockade_supervisor.commands.ending import Ending, failure
 from stockade_supervisor.commands.exec_process import END_OF_FILE_KEY, ExecProcess

@@ -10,7 +10,7 @@ from stockade.errors import Refused
 from stockade.outcomes import Isolation, Outcome
 from stockade.plan import profile
 from stockade.plan.run import Workplace
-from stockade.run_spec import RunSpec
+from stockade.spec.run import RunSpec
 from stockade_supervisor.commands import bubblewrap, workplace
 from stockade_supervisor.commands.ending import Ending, failure
 from stockade_supervisor.commands.local_process import LocalProcess

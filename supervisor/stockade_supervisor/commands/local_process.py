@@ -10,8 +10,8 @@ from typing import Any
 
 import psutil
 
+from stockade.client.wire import Frame
 from stockade.errors import Unavailable
-from stockade.wire import Frame
 from stockade_supervisor.commands.ending import Ending, exited
 from stockade_supervisor.commands.process import Channel
 from stockade_supervisor.commands.progress import mark

@@ -6,10 +6,10 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from stockade.client.wire import Frame
 from stockade.errors import StockadeError
 from stockade.outcomes import EXIT_TIMED_OUT, Outcome
-from stockade.units import format_duration
-from stockade.wire import Frame
+from stockade.spec.units import format_duration
 from stockade_supervisor.actors import Actor
 from stockade_supervisor.commands.ending import Ending, cancelled, failure
 from stockade_supervisor.tasks import cancel

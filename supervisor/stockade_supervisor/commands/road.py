@@ -10,7 +10,7 @@ import structlog
 from stockade.errors import Refused, StockadeError
 from stockade.outcomes import EXIT_FAILURE, Isolation, Outcome
 from stockade.plan.run import Workplace
-from stockade.run_spec import RunSpec
+from stockade.spec.run import RunSpec
 from stockade_supervisor.backlog import OutputBudget
 from stockade_supervisor.commands import workplace
 from stockade_supervisor.commands.clearance import Clearance

@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator
 
 from stockade.plan import SANDBOX_LABEL, Claim, Network, networks
 from stockade.plan.sandbox import gate
-from stockade.run_spec import RunSpec
-from stockade.spec import SandboxSpec
+from stockade.spec.run import RunSpec
+from stockade.spec.sandbox import SandboxSpec
 from stockade_supervisor.sandboxes import claims, gate_files
 from stockade_supervisor.sandboxes.converge import shut_out_broadcasts
 from stockade_supervisor.services import Services

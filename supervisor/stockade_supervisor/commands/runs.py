@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from stockade.errors import EngineUnavailable, Refused
 from stockade.plan import Container, Image, Network
 from stockade.plan.run import Workplace, plan_run
-from stockade.run_spec import RunSpec
+from stockade.spec.run import RunSpec
 from stockade_supervisor import capacity
 from stockade_supervisor.commands import shim_script, workplace
 from stockade_supervisor.commands.ending import Ending

@@ -4,8 +4,8 @@ import asyncio
 import os
 import time
 
+from stockade.client.wire import Frame
 from stockade.errors import Unavailable
-from stockade.wire import Frame
 from stockade_supervisor.commands.ending import Ending, exited, failure
 from stockade_supervisor.commands.process import Channel, Span
 from stockade_supervisor.engine import Stream

@@ -5,7 +5,7 @@ import contextlib
 import time
 from collections.abc import AsyncIterator
 
-from stockade.run_spec import RunSpec
+from stockade.spec.run import RunSpec
 from stockade_supervisor.commands.process import Cancelled, Channel
 from stockade_supervisor.commands.progress import Progress
 from stockade_supervisor.run_queue import RunQueue, Turn

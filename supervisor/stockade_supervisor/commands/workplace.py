@@ -7,12 +7,12 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from stockade import assets
-from stockade.dotenv_files import dotenv_files
 from stockade.errors import InvalidInput
+from stockade.host import assets
+from stockade.loading.secret_files import dotenv_files
 from stockade.plan import profile
 from stockade.plan.run import Workplace
-from stockade.run_spec import RunSpec
+from stockade.spec.run import RunSpec
 from stockade_supervisor.commands.git import folders, masks
 from stockade_supervisor.commands.git.ownership import Foreign, named_repository
 from stockade_supervisor.commands.git.plumbing import Repository, Unreadable

@@ -4,8 +4,8 @@ import asyncio
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 
+from stockade.client.wire import Frame
 from stockade.plan import Container
-from stockade.wire import Frame
 from stockade_supervisor.engine import render
 from stockade_supervisor.engine.seen import Host, Listed, SeenContainer
 from stockade_supervisor.engine.stream import Stream

@@ -6,7 +6,7 @@ import socket
 import struct
 from typing import Self
 
-from stockade.wire import Frame
+from stockade.client.wire import Frame
 
 _HEAD = struct.Struct(">BxxxI")
 _CHUNK = 1 << 18

@@ -9,8 +9,8 @@ from typing import Any
 
 import aiohttp
 
-from stockade.engine_address import socket_path
 from stockade.errors import EngineUnavailable, Unavailable
+from stockade.host.engine_address import socket_path
 from stockade_supervisor.engine import unsupported
 from stockade_supervisor.engine.stream import Stream
 

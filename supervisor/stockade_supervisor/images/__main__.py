@@ -3,8 +3,8 @@
 import asyncio
 import sys
 
-from stockade.engine_address import engine_url
 from stockade.errors import EngineUnavailable, StockadeError
+from stockade.host.engine_address import engine_url
 from stockade_supervisor.engine import Engine
 from stockade_supervisor.images import Library
 

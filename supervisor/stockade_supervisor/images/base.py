@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from stockade.errors import Unavailable
-from stockade.home import tool_cache
+from stockade.host.home import tool_cache
 
 PUBLIC_BASE = "debian:bookworm-slim"
 PACKAGES = (

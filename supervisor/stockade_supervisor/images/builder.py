@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 import structlog
 
 from stockade.errors import InvalidInput, NotFound
-from stockade.home import Home
+from stockade.host.home import Home
 from stockade_supervisor.engine import Engine
 from stockade_supervisor.engine.build_log import BuildFailed
 from stockade_supervisor.images.dockerfile import Dockerfile

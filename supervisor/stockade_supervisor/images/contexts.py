@@ -8,7 +8,7 @@ import tarfile
 from pathlib import Path
 from typing import NamedTuple
 
-from stockade import assets
+from stockade.host import assets
 from stockade_supervisor.images import base
 
 _PACKAGES = {"agent": (), "gate": ("stockade_egress", "h11")}

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from stockade.interpolation import interpolate
+from stockade.loading.interpolation import interpolate
 
 _SYNTAX = re.compile(r"(?i)\A((?:#\s*\w+\s*=.*\n)*?)#\s*syntax\s*=\s*(\S+).*")
 _HEREDOC = re.compile(r"""(?<!\S)\d*<<-?(["']?)([A-Za-z_][\w.-]*)\1(?!\S)""")

@@ -7,7 +7,7 @@ import re
 from collections.abc import AsyncIterator, Callable
 
 from stockade.errors import NotFound, Unavailable
-from stockade.home import offline, tool_cache
+from stockade.host.home import offline, tool_cache
 from stockade.plan import Image
 from stockade_supervisor.engine import Engine, EngineRefused
 from stockade_supervisor.engine.build_log import BuildFailed

@@ -10,8 +10,8 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from stockade import assets
 from stockade.errors import Unavailable
+from stockade.host import assets
 from stockade_supervisor.engine import Engine
 from stockade_supervisor.images import base
 from stockade_supervisor.images.library import Notify

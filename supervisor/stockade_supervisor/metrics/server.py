@@ -12,7 +12,7 @@ import structlog
 from aiohttp import web
 
 from stockade.errors import StockadeError
-from stockade.monitoring_files import targets_folder
+from stockade.host.monitoring_files import targets_folder
 from stockade_supervisor.api.requests import Serving
 from stockade_supervisor.files import make_folder, replace_file
 from stockade_supervisor.journal import JournalUnavailable

@@ -8,9 +8,9 @@ from types import MappingProxyType
 
 import structlog
 
-from stockade.documents import load_document
 from stockade.errors import InvalidInput
-from stockade.spec import PolicyName
+from stockade.loading.documents import load_document
+from stockade.spec.sandbox import PolicyName
 
 from .judgement import judge
 from .rules.catalogue import DEFAULT_ID, BuiltIn

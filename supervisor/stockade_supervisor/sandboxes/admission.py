@@ -9,7 +9,7 @@ from typing import Any
 from stockade.errors import Conflict, InvalidInput, Refused
 from stockade.outcomes import State
 from stockade.plan import Image
-from stockade.spec import SandboxSpec
+from stockade.spec.sandbox import SandboxSpec
 from stockade_supervisor.actors import Actor
 from stockade_supervisor.journal.masking import masked, secret_values
 from stockade_supervisor.journal.queries import iso

@@ -5,11 +5,11 @@ import dataclasses
 import os
 from collections.abc import Callable
 
-from stockade.engine_address import socket_path
 from stockade.errors import Conflict, StockadeError
+from stockade.host.engine_address import socket_path
 from stockade.outcomes import State
 from stockade.plan import HOME_LABEL, SANDBOX_LABEL, Claim, Image, docker_name, networks, plan
-from stockade.spec import SandboxSpec, check_name
+from stockade.spec.sandbox import SandboxSpec, check_name
 from stockade_supervisor.engine import EngineRefused
 from stockade_supervisor.sandboxes import built_images, gate_files, quota, set_aside, subnets, volumes
 from stockade_supervisor.sandboxes.halting import halt

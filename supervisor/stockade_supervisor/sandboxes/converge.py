@@ -11,7 +11,7 @@ from pathlib import Path
 
 from stockade.errors import Refused
 from stockade.plan import HOME_LABEL, Container, Network
-from stockade.spec import SandboxSpec
+from stockade.spec.sandbox import SandboxSpec
 from stockade_supervisor import handover
 from stockade_supervisor.engine import EngineRefused, SeenContainer, SeenNetwork
 from stockade_supervisor.mount_rules import require_read_only

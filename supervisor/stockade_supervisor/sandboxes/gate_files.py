@@ -12,7 +12,7 @@ from pathlib import Path
 from stockade.errors import Unavailable
 from stockade.plan import Claim, networks, profile
 from stockade.plan.sandbox import relay_port, route_name
-from stockade.spec import SandboxSpec
+from stockade.spec.sandbox import SandboxSpec
 from stockade_egress import contract
 from stockade_supervisor.files import ensure_file, make_folder, write_identity
 from stockade_supervisor.sandboxes.spools import LAST_TIME, gate_status, remove_entry, spool_folder

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from stockade.errors import Conflict, InvalidInput, Refused
 from stockade.outcomes import State
-from stockade.units import format_duration
+from stockade.spec.units import format_duration
 from stockade_supervisor.capacity import check_permitted
 from stockade_supervisor.journal import JournalUnavailable
 from stockade_supervisor.journal.queries import iso

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from stockade.errors import Conflict, InvalidInput, NoCapacity, Unavailable
 from stockade.plan import docker_name
-from stockade.spec import check_name
+from stockade.spec.sandbox import check_name
 from stockade_supervisor.actors import Actor
 from stockade_supervisor.image_contents import with_contents
 from stockade_supervisor.sandboxes import claims, first_moments, gate_files, preflight, quota

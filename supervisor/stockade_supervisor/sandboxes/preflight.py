@@ -3,10 +3,10 @@
 import socket
 from pathlib import Path
 
-from stockade.authorities import read_authorities
 from stockade.errors import Conflict, InvalidInput, Refused
+from stockade.loading.authorities import read_authorities
 from stockade.plan import docker_name, profile
-from stockade.spec import SandboxSpec
+from stockade.spec.sandbox import SandboxSpec
 from stockade_supervisor import capacity
 from stockade_supervisor.actors import Actor
 from stockade_supervisor.sandboxes import quota

@@ -13,9 +13,9 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 
 from stockade.errors import Refused
-from stockade.home import Home
+from stockade.host.home import Home
 from stockade.plan import Claim, profile
-from stockade.units import format_size
+from stockade.spec.units import format_size
 from stockade_supervisor.files import make_folder
 from stockade_supervisor.tasks import Tasks, cancel
 

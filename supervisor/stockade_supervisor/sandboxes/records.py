@@ -14,7 +14,7 @@ from stockade.errors import Conflict, NotFound
 from stockade.outcomes import State
 from stockade.plan import Claim, Image, Plan, plan, profile
 from stockade.plan.sandbox import has_timer, working_folder
-from stockade.spec import SandboxSpec
+from stockade.spec.sandbox import SandboxSpec
 from stockade_supervisor.journal import Journal, JournalUnavailable
 from stockade_supervisor.journal.database import RESTORE
 from stockade_supervisor.journal.events import SUPERVISOR

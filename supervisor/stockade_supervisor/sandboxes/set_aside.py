@@ -6,7 +6,7 @@ import contextlib
 from stockade.errors import Conflict, InvalidInput, StockadeError
 from stockade.outcomes import State
 from stockade.plan import SANDBOX_LABEL, docker_name
-from stockade.spec import check_name
+from stockade.spec.sandbox import check_name
 from stockade_supervisor.ownership import ENGINE_SECONDS, mount_sources
 from stockade_supervisor.sandboxes.records import Note, Record
 from stockade_supervisor.services import Services

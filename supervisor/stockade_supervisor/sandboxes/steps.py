@@ -4,7 +4,7 @@ import signal
 from dataclasses import dataclass
 
 from stockade.outcomes import State
-from stockade.spec import SandboxSpec
+from stockade.spec.sandbox import SandboxSpec
 from stockade_supervisor.engine import SeenContainer
 from stockade_supervisor.sandboxes.drift import Drift, Kind, compare, lost_volume
 from stockade_supervisor.sandboxes.observation import Observation

@@ -8,9 +8,9 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable, Iterator
 
+from stockade.client.wire import Frame
 from stockade.errors import StockadeError
 from stockade.plan import docker_name
-from stockade.wire import Frame
 from stockade_supervisor.actors import Actor
 from stockade_supervisor.commands.execs import Execs
 from stockade_supervisor.commands.process import Channel, call_off

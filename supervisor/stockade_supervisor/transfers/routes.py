@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from stockade.errors import Conflict
 from stockade.plan.folders import is_within
-from stockade.run_spec import ExecSpec
+from stockade.spec.run import ExecSpec
 from stockade_supervisor.commands.ending import Ending, cancelled
 from stockade_supervisor.commands.execs import Execs
 from stockade_supervisor.commands.process import Cancelled, Channel

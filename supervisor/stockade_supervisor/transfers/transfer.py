@@ -8,10 +8,10 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from stockade.errors import Conflict, InvalidInput, StockadeError, Unavailable
-from stockade.fields import Filled, Text, User
-from stockade.model import Model
 from stockade.outcomes import Outcome
 from stockade.plan.folders import is_within
+from stockade.spec.fields import Filled, Text, User
+from stockade.spec.model import Model
 from stockade_supervisor.commands.ending import Ending
 from stockade_supervisor.commands.execs import Execs, check_user
 from stockade_supervisor.commands.process import Channel

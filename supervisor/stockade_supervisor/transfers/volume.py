@@ -4,10 +4,10 @@ import dataclasses
 import os
 from collections.abc import Sequence
 
+from stockade.client.wire import Frame
 from stockade.errors import Conflict
 from stockade.plan import Mount, profile
 from stockade.plan.folders import is_within
-from stockade.wire import Frame
 from stockade_supervisor.attached import Attached
 from stockade_supervisor.commands.ending import Ending, exited
 from stockade_supervisor.commands.process import Channel, supervise

@@ -7,9 +7,9 @@ import socket
 from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
+from stockade.client.wire import Frame
 from stockade.errors import Unavailable
 from stockade.plan import Container, Network, profile
-from stockade.wire import Frame
 from stockade_egress import contract
 from stockade_supervisor.attached import Attached
 from stockade_supervisor.engine import SeenContainer

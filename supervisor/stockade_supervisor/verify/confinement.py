@@ -8,8 +8,8 @@ from typing import Any
 
 from stockade.plan import Container, profile
 from stockade.plan.sandbox import has_timer
-from stockade.spec import SandboxSpec
-from stockade.units import format_duration, format_size
+from stockade.spec.sandbox import SandboxSpec
+from stockade.spec.units import format_duration, format_size
 from stockade_supervisor.usage.limits import Limits
 from stockade_supervisor.verify.probes.witness import KERNEL_FOLDERS
 from stockade_supervisor.verify.report import Check

@@ -5,7 +5,7 @@ import json
 import os
 import time
 
-from stockade.engine_address import socket_path
+from stockade.host.engine_address import socket_path
 from stockade.plan import profile
 from stockade_egress import contract
 from stockade_supervisor.engine import SeenContainer

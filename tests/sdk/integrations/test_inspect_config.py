@@ -7,7 +7,7 @@ from inspect_ai.util._sandbox.compose import COMPOSE_FILES
 from stockade import InvalidInput, SandboxSpec
 from stockade.integrations.inspect_ai import StockadeEnvironment
 from stockade.integrations.inspect_config import describe
-from stockade.spec import Limits
+from stockade.spec.sandbox import Limits
 
 
 def write(folder, files):

@@ -6,7 +6,7 @@ import pytest
 
 from stockade import InvalidInput, SandboxSpec
 from stockade.plan import Claim, Contents, Image, plan
-from stockade.units import MIB, parse_size
+from stockade.spec.units import MIB, parse_size
 
 CLAIM = Claim("box", "sdk", "home", "/folder", "/secrets", "/quota", "10.213.0.0/29", "10.213.0.8/29")
 HOME = "/home/agent"

@@ -7,8 +7,9 @@ import time
 
 import pytest
 
-from stockade import Sandbox, connection, wire
-from stockade.exchange import Exchange
+from stockade import Sandbox
+from stockade.client import connection, wire
+from stockade.client.exchange import Exchange
 from stockade_supervisor.journal import Journal
 from tests.support.site import eventually
 

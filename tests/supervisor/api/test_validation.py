@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import pytest
 
-from stockade import connection, wire
+from stockade.client import connection, wire
 from stockade_supervisor.api.app import application
 from tests.support.site import Site
 

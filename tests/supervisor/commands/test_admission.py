@@ -9,7 +9,7 @@ import pytest
 
 import stockade
 from bench import burst
-from stockade.units import MIB
+from stockade.spec.units import MIB
 from tests.support.commands import client, last_finished, nap, sleepers
 from tests.support.prometheus import Scrape
 from tests.support.site import Site, eventually

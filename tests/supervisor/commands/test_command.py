@@ -2,7 +2,7 @@
 
 import pytest
 
-from stockade.run_spec import RunSpec
+from stockade.spec.run import RunSpec
 from stockade_supervisor.commands.command import Command
 
 

@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from stockade.engine_address import resolve_engine
+from stockade.host.engine_address import resolve_engine
 from tests.support.commands import client, nap, sleepers
 from tests.support.site import Site, eventually
 

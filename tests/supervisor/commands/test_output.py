@@ -10,11 +10,11 @@ import pytest
 
 import stockade
 from bench.burst import peak_memory
+from stockade.client.exchange import Exchange
+from stockade.client.wire import Frame
 from stockade.config import Config
-from stockade.exchange import Exchange
-from stockade.run_spec import ExecSpec
-from stockade.units import GIB, MIB
-from stockade.wire import Frame
+from stockade.spec.run import ExecSpec
+from stockade.spec.units import GIB, MIB
 from stockade_supervisor.commands.ceilings import output_caps, within_ceilings
 from tests.support.commands import client, last_finished, nap, sleepers
 from tests.support.prometheus import Scrape

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from stockade.engine_address import resolve_engine
 from stockade.errors import InvalidInput, Refused
-from stockade.home import tool_cache
+from stockade.host.engine_address import resolve_engine
+from stockade.host.home import tool_cache
 from tests.support.commands import last_finished, settled
 from tests.support.other_user import as_user
 from tests.support.site import Site

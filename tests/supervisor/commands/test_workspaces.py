@@ -67,7 +67,9 @@ def test_links_are_resolved_and_their_targets_protected(run, tmp_path):
 def test_stockades_own_installation_is_read_only(run):
     checkout = Path(__file__).resolve().parents[3]
     need(Path(sys.modules["stockade"].__file__).is_relative_to(checkout / "sdk"), "an editable installation")
-    result = run.sh("for f in . sdk sdk/stockade/home.py cli images; do test -w $f; echo $?; done", workspace=checkout)
+    result = run.sh(
+        "for f in . sdk sdk/stockade/host/home.py cli images; do test -w $f; echo $?; done", workspace=checkout
+    )
     assert result.stdout.split() == ["0", "1", "1", "1", "1"]
 
 

@@ -4,7 +4,7 @@ import dataclasses
 
 import pytest
 
-from stockade.engine_address import engine_url
+from stockade.host.engine_address import engine_url
 from stockade.plan import Container, profile
 from stockade_infra import rendering
 from stockade_supervisor.engine import Engine, render, seen

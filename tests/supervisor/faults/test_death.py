@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from stockade.connection import begin
+from stockade.client.connection import begin
 from stockade.errors import Conflict, InvalidInput, Unavailable
 from tests.support import chaos
 from tests.support.boxes import GATED, PATIENCE, Declared, declared, is_running, on_demand, seconds

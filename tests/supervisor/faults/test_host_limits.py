@@ -6,8 +6,8 @@ import pytest
 
 from stockade.config import Config
 from stockade.errors import EngineUnavailable, NoCapacity, Refused
-from stockade.home import Home
-from stockade.spec import SandboxSpec
+from stockade.host.home import Home
+from stockade.spec.sandbox import SandboxSpec
 from stockade_supervisor import capacity, vault
 from stockade_supervisor.engine.seen import Host
 from stockade_supervisor.engine.transport import choose_version

@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from stockade.monitoring_files import targets_folder
+from stockade.host.monitoring_files import targets_folder
 from stockade.outcomes import Isolation, Outcome
 from stockade_supervisor.api.requests import Serving
 from stockade_supervisor.metrics import server

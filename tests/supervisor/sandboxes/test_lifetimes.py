@@ -6,7 +6,7 @@ import time
 import pytest
 
 from stockade.errors import Conflict, InvalidInput, Refused
-from stockade.units import format_duration
+from stockade.spec.units import format_duration
 from tests.support.boxes import GATED, PATIENCE, Box, Declared, declared, is_running, on_demand, seconds
 from tests.support.deadlines import expire_in
 from tests.support.side_by_side import side_by_side

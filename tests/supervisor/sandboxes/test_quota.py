@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from stockade.errors import Refused
-from stockade.home import Home
+from stockade.host.home import Home
 from stockade_supervisor.sandboxes import quota
 from tests.support.boxes import PATIENCE, Declared, declared, is_running, on_demand
 from tests.support.needs import need

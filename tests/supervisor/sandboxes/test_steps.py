@@ -6,7 +6,7 @@ import pytest
 
 from stockade.outcomes import State
 from stockade.plan import Claim, Contents, Image
-from stockade.spec import SandboxSpec
+from stockade.spec.sandbox import SandboxSpec
 from stockade_supervisor.engine import SeenContainer, SeenNetwork, SeenVolume, render
 from stockade_supervisor.sandboxes import steps
 from stockade_supervisor.sandboxes.drift import compare

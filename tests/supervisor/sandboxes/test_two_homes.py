@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from stockade.config import Config
-from stockade.engine_address import engine_url
 from stockade.errors import Conflict
+from stockade.host.engine_address import engine_url
 from stockade.plan import networks
 from stockade_supervisor.sandboxes import claims
 from stockade_supervisor.services import Services

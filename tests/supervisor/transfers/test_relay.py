@@ -3,7 +3,7 @@
 import asyncio
 from types import SimpleNamespace
 
-from stockade.wire import Frame
+from stockade.client.wire import Frame
 from stockade_supervisor.transfers.relay import Relay
 from stockade_supervisor.transfers.scripts import READY, Script
 

@@ -13,8 +13,8 @@ from unittest import mock
 import pytest
 
 from stockade.config import Config
-from stockade.engine_address import engine_url
 from stockade.errors import Unavailable
+from stockade.host.engine_address import engine_url
 from stockade_egress import contract
 from stockade_supervisor.engine import render
 from stockade_supervisor.files import replace_file

@@ -10,9 +10,9 @@ import time
 import psutil
 import pytest
 
-from stockade import connection
+from stockade.client import connection
 from stockade.errors import Refused, Unavailable
-from stockade.home import Home
+from stockade.host.home import Home
 from stockade_supervisor.journal.queries import Filter, read_events
 from tests.support.boxes import PATIENCE
 from tests.support.site import Site

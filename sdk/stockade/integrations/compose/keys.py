@@ -7,8 +7,9 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from stockade.argv import ArgvOrNothing
-from stockade.fields import (
+from stockade.integrations.compose.section import OWN_EXTENSION, Section, cannot, is_empty, only
+from stockade.spec.argv import ArgvOrNothing
+from stockade.spec.fields import (
     Count,
     Cpus,
     DurationOrZero,
@@ -24,10 +25,9 @@ from stockade.fields import (
     User,
     matching,
 )
-from stockade.integrations.compose.section import OWN_EXTENSION, Section, cannot, is_empty, only
-from stockade.mistakes import Mistake, refuse
-from stockade.model import Blank
-from stockade.spec import SandboxSpec
+from stockade.spec.mistakes import Mistake, refuse
+from stockade.spec.model import Blank
+from stockade.spec.sandbox import SandboxSpec
 
 _MACHINES = {"x86_64": "amd64", "aarch64": "arm64"}
 

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from stockade.documents import load_document
 from stockade.errors import InvalidInput
 from stockade.integrations.compose.keys import ComposeFile
 from stockade.integrations.compose.section import cannot
 from stockade.integrations.compose.variables import Variables
-from stockade.mistakes import Mistake, Mistakes, listing
+from stockade.loading.documents import load_document
 from stockade.plan.profile import AGENT_UID, PROFILES
-from stockade.spec import SandboxSpec
-from stockade.units import parse_size
+from stockade.spec.mistakes import Mistake, Mistakes, listing
+from stockade.spec.sandbox import SandboxSpec
+from stockade.spec.units import parse_size
 
 ROOT_REMEDY = "To allow it, write `profile: root` in a stockade.yaml beside the task."
 

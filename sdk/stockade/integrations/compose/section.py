@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 
 from pydantic import AfterValidator, ValidationError, ValidatorFunctionWrapHandler, model_validator
 
-from stockade.mistakes import Mistake, Mistakes, refuse
-from stockade.model import Blank, Model
+from stockade.spec.mistakes import Mistake, Mistakes, refuse
+from stockade.spec.model import Blank, Model
 
 OWN_EXTENSION = "x-stockade"
 # A key that is in no list is refused too, as a slip of the pen.

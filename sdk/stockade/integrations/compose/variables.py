@@ -7,11 +7,11 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from stockade.documents import read_dotenv
 from stockade.errors import InvalidInput
-from stockade.interpolation import interpolate
-from stockade.mistakes import KeyPath, Mistake, refuse
-from stockade.text_file import read_text
+from stockade.loading.documents import read_dotenv
+from stockade.loading.interpolation import interpolate
+from stockade.loading.text_file import read_text
+from stockade.spec.mistakes import KeyPath, Mistake, refuse
 
 log = logging.getLogger("stockade")
 

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from stockade.dotenv_files import dotenv_files
+from stockade.loading.secret_files import dotenv_files
 from stockade.plan import profile
 from stockade_supervisor.commands.git import untrusted
 from stockade_supervisor.commands.git.ownership import Foreign, working_tree, working_tree_settings

@@ -8,10 +8,10 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
-from stockade.fields import Exact, Filled, Text, matching, repeats
-from stockade.lookalikes import COMMAS, Scalar, refuse_disguise
-from stockade.mistakes import KeyPath, Mistake, refuse
-from stockade.model import Blank, Model
+from stockade.loading.lookalikes import COMMAS, Scalar, refuse_disguise
+from stockade.spec.fields import Exact, Filled, Text, matching, repeats
+from stockade.spec.mistakes import KeyPath, Mistake, refuse
+from stockade.spec.model import Blank, Model
 
 from ..ruling import Verdict
 from .catalogue import RESERVED_IDS

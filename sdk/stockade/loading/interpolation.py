@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 
-from stockade.fields import ENV_NAME
+from stockade.spec.fields import ENV_NAME
 
 _START = re.compile(rf"\$(?:(\$)|({ENV_NAME})|\{{({ENV_NAME})(\}}|:?[-+?])|\{{)")
 

@@ -4,8 +4,8 @@ import re
 import ssl
 
 from stockade.errors import InvalidInput
-from stockade.lookalikes import disguise
-from stockade.text_file import located, read_text
+from stockade.loading.lookalikes import disguise
+from stockade.loading.text_file import located, read_text
 
 
 def read_authorities(path: str) -> str:

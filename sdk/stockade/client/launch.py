@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from stockade import errors
-from stockade.home import Home
+from stockade.host.home import Home
 
 T = TypeVar("T")
 _START_SECONDS = 60

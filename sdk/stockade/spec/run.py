@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
-from stockade.argv import MAX_ARGUMENT_BYTES, MAX_ARGV_BYTES, Argv, Environment, check_total
-from stockade.fields import Cpus, Distinct, Duration, Filled, ImageReference, Memory, Pids, Size, Text, User, whole
-from stockade.mistakes import Mistake, refuse
-from stockade.model import Model
-from stockade.mount_spec import Mount, Mounts, overlap
-from stockade.network_spec import AllowList, Egress, Private, Resolvers
-from stockade.spec import DEFAULT_CPUS, DEFAULT_MEMORY, DEFAULT_PIDS, Limits, PolicyName, ProfileName, Tmp
-from stockade.units import MIB
+from stockade.spec.argv import MAX_ARGUMENT_BYTES, MAX_ARGV_BYTES, Argv, Environment, check_total
+from stockade.spec.fields import Cpus, Distinct, Duration, Filled, ImageReference, Memory, Pids, Size, Text, User, whole
+from stockade.spec.mistakes import Mistake, refuse
+from stockade.spec.model import Model
+from stockade.spec.mounts import Mount, Mounts, overlap
+from stockade.spec.network import AllowList, Egress, Private, Resolvers
+from stockade.spec.sandbox import DEFAULT_CPUS, DEFAULT_MEMORY, DEFAULT_PIDS, Limits, PolicyName, ProfileName, Tmp
+from stockade.spec.units import MIB
 
 __all__ = ["MAX_ARGUMENT_BYTES", "MAX_ARGV_BYTES", "CheckSpec", "CommandSpec", "ExecSpec", "RunSpec"]
 

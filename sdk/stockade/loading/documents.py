@@ -6,13 +6,13 @@ from typing import TypeVar
 
 import yaml
 
-from stockade.dotenv_file import read_dotenv
 from stockade.errors import InvalidInput
-from stockade.lookalikes import disguise
-from stockade.mistakes import Mistakes, listing
-from stockade.model import Model
-from stockade.text_file import located, read_text
-from stockade.yaml_tree import TOO_DEEP, Reader, Unreadable
+from stockade.loading.dotenv_file import read_dotenv
+from stockade.loading.lookalikes import disguise
+from stockade.loading.text_file import located, read_text
+from stockade.loading.yaml_tree import TOO_DEEP, Reader, Unreadable
+from stockade.spec.mistakes import Mistakes, listing
+from stockade.spec.model import Model
 
 __all__ = ["load_document", "read_dotenv"]
 

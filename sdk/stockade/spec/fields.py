@@ -8,10 +8,10 @@ from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, WithJsonSchema
 
-from stockade.lookalikes import refuse_disguise
-from stockade.mistakes import Mistake
-from stockade.model import Blank
-from stockade.units import MIB, NUMBER, format_size, parse_duration, parse_size
+from stockade.loading.lookalikes import refuse_disguise
+from stockade.spec.mistakes import Mistake
+from stockade.spec.model import Blank
+from stockade.spec.units import MIB, NUMBER, format_size, parse_duration, parse_size
 
 T = TypeVar("T")
 H = TypeVar("H", bound=Hashable)

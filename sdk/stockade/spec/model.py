@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidatorFunctionWrapHandler, model_validator
 
-from stockade.mistakes import Mistakes
+from stockade.spec.mistakes import Mistakes
 
 
 class Blank(str):

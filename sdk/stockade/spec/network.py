@@ -8,9 +8,9 @@ from urllib.parse import SplitResult, urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
 
-from stockade.fields import Distinct, EnvName, Filled, PortNumber, matching, text
-from stockade.lookalikes import Scalar, refuse_disguise
-from stockade.model import Model
+from stockade.loading.lookalikes import Scalar, refuse_disguise
+from stockade.spec.fields import Distinct, EnvName, Filled, PortNumber, matching, text
+from stockade.spec.model import Model
 from stockade_egress.contract import check_private_range, normalise_host, parse_target
 
 # The gate sets these itself, or frames the message by them.

@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote
 
-from stockade import access, errors, installation
-from stockade.engine_address import engine_url, is_named
-from stockade.home import Home
-from stockade.link import Link
-from stockade.wire import ENGINE_HEADER
+from stockade import errors
+from stockade.client.link import Link
+from stockade.client.wire import ENGINE_HEADER
+from stockade.host import access, installation
+from stockade.host.engine_address import engine_url, is_named
+from stockade.host.home import Home
 
 RESTART = "Run `stockade supervisor stop`. The next command starts a new one, and sandboxes run on."
 _compared: dict[str | None, object] = {}
@@ -95,7 +96,7 @@ def _connect(home: Home, start: bool) -> socket.socket:
         )
     if not start:
         raise NotRunning(f"No supervisor is running for {home.path}. Any command starts one.")
-    from stockade.launch import launched
+    from stockade.client.launch import launched
 
     return launched(home, functools.partial(dial, home))
 

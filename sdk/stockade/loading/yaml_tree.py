@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 
 import yaml
 
-from stockade.lookalikes import Scalar
-from stockade.mistakes import KeyPath, show_key
-from stockade.model import Blank
-from stockade.text_file import MAX_FILE_BYTES
+from stockade.loading.lookalikes import Scalar
+from stockade.loading.text_file import MAX_FILE_BYTES
+from stockade.spec.mistakes import KeyPath, show_key
+from stockade.spec.model import Blank
 
 MAX_DEPTH = 32
 # Both count an alias as everything that it stands for.

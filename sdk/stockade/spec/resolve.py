@@ -6,13 +6,13 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from stockade.argv import overlong
-from stockade.documents import load_document, read_dotenv
-from stockade.dotenv_files import dotenv_files, is_dotenv
-from stockade.fields import ENV_NAME, text
-from stockade.lookalikes import disguise
-from stockade.mistakes import KeyPath, Mistake, refuse
-from stockade.spec import Mount, SandboxSpec
+from stockade.loading.documents import load_document, read_dotenv
+from stockade.loading.lookalikes import disguise
+from stockade.loading.secret_files import dotenv_files, is_dotenv
+from stockade.spec.argv import overlong
+from stockade.spec.fields import ENV_NAME, text
+from stockade.spec.mistakes import KeyPath, Mistake, refuse
+from stockade.spec.sandbox import Mount, SandboxSpec
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from stockade.home import Home
+from stockade.host.home import Home
 
 
 def targets_folder(home: Home) -> Path:

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 
-from stockade.argv import Argv, ArgvOrNothing, Environment, check_total
 from stockade.errors import InvalidInput
-from stockade.fields import (
+from stockade.spec.argv import Argv, ArgvOrNothing, Environment, check_total
+from stockade.spec.fields import (
     Cpus,
     Distinct,
     Duration,
@@ -25,11 +25,11 @@ from stockade.fields import (
     Text,
     repeats,
 )
-from stockade.mistakes import Mistake, refuse
-from stockade.model import Model
-from stockade.mount_spec import Mount, Mounts
-from stockade.network_spec import Credential, Egress, Port, Private, PublishedPort
-from stockade.units import GIB, MIB, format_duration, format_size
+from stockade.spec.mistakes import Mistake, refuse
+from stockade.spec.model import Model
+from stockade.spec.mounts import Mount, Mounts
+from stockade.spec.network import Credential, Egress, Port, Private, PublishedPort
+from stockade.spec.units import GIB, MIB, format_duration, format_size
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from stockade import errors
-from stockade.exchange import Exchange
+from stockade.client.exchange import Exchange
+from stockade.client.wire import Frame
 from stockade.outcomes import EXIT_FAILURE, Outcome
 from stockade.results import Result
-from stockade.wire import Frame
 
 _NOT_THE_CALLERS_FAULT = (errors.Unavailable, errors.NoCapacity)
 _SENT_KEYS = ("truncated", "duration_ms", "signal", "isolation", "profile", "warning", "reason", "approval_id")

@@ -62,7 +62,7 @@ def _numbers(version: str) -> list[int]:
 
 
 def _changed() -> int:
-    beside = os.path.dirname(os.path.dirname(__file__))
+    beside = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
     versions = [f"{beside}/{name}/METADATA" for name in os.listdir(beside) if name.startswith("stockade-")]
     # Not the time of modification, which installers and copies carry over.
     return max(os.stat(path).st_ctime_ns for path in (*_sources(), *filter(os.path.exists, versions)))

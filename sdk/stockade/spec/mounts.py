@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import AfterValidator, Field
 
-from stockade.fields import Exact, Filled, Listed, repeats
-from stockade.lookalikes import refuse_disguise
-from stockade.mistakes import refuse
-from stockade.model import Model
+from stockade.loading.lookalikes import refuse_disguise
+from stockade.spec.fields import Exact, Filled, Listed, repeats
+from stockade.spec.mistakes import refuse
+from stockade.spec.model import Model
 
 RESERVED_TARGETS = ("/data", "/tmp", "/home/agent", "/proc", "/sys", "/dev", "/etc/passwd", "/etc/group")
 

@@ -7,9 +7,9 @@ import re
 from dotenv.parser import parse_stream
 
 from stockade.errors import InvalidInput
-from stockade.lookalikes import disguise
-from stockade.mistakes import listing
-from stockade.text_file import located, read_text
+from stockade.loading.lookalikes import disguise
+from stockade.loading.text_file import located, read_text
+from stockade.spec.mistakes import listing
 
 MAX_LINES = 10_000
 

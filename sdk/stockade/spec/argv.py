@@ -5,9 +5,9 @@ from typing import Annotated
 
 from pydantic import AfterValidator, ValidatorFunctionWrapHandler, WrapValidator
 
-from stockade.fields import EnvName, Text
-from stockade.mistakes import Mistake, refuse
-from stockade.units import KIB, MIB, format_size
+from stockade.spec.fields import EnvName, Text
+from stockade.spec.mistakes import Mistake, refuse
+from stockade.spec.units import KIB, MIB, format_size
 
 # The kernel takes 2 MiB. The rest is left for the image's variables and Stockade's own.
 MAX_ARGV_BYTES = 3 * MIB // 2

@@ -5,7 +5,7 @@ import os
 import re
 
 from stockade.errors import InvalidInput
-from stockade.units import MIB, format_size
+from stockade.spec.units import MIB, format_size
 
 MAX_FILE_BYTES = MIB
 

@@ -12,7 +12,7 @@ import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from stockade.cancellation import CURRENT, Cancellation, on_cancel
+from stockade.client.cancellation import CURRENT, Cancellation, on_cancel
 from stockade.errors import StockadeError
 
 T = TypeVar("T")

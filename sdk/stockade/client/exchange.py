@@ -12,12 +12,13 @@ from collections.abc import Generator, Iterable, Iterator, Mapping
 from datetime import timedelta
 from typing import Any
 
-from stockade import connection, errors, wire
-from stockade.cancellation import on_cancel
-from stockade.home import Home
-from stockade.link import Link, chunk
+from stockade import errors
+from stockade.client import connection, wire
+from stockade.client.cancellation import on_cancel
+from stockade.client.link import Link, chunk
+from stockade.client.wire import Frame
+from stockade.host.home import Home
 from stockade.outcomes import Isolation
-from stockade.wire import Frame
 
 _ACCEPT_MILLISECONDS = 5000
 # How a supervisor of release 0.1.0, which sends no FACTS, announces a fallback.

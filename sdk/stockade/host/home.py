@@ -5,8 +5,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from stockade.access import require_owner
 from stockade.errors import Unavailable
+from stockade.host.access import require_owner
 
 
 def offline() -> bool:

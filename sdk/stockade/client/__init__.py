@@ -1,0 +1,1 @@
+"""How a caller reaches a supervisor: the transport, and one typed function for each route."""
