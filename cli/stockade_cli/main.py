@@ -60,7 +60,7 @@ def main() -> None:
         error.show()
         code = reserved or error.exit_code
     except StockadeError as error:
-        from stockade_cli.text import plain
+        from stockade_cli.views.text import plain
 
         click.echo(f"stockade: {plain(str(error), lines=True)}", err=True)
         code = reserved or 1

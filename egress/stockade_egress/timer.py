@@ -109,7 +109,7 @@ class Proxy(Children):
         try:
             # asyncio loads OpenSSL if it can, which would cost megabytes in gates that never need it.
             sys.modules["ssl"] = None  # type: ignore[assignment]
-            from stockade_egress.server import run
+            from stockade_egress.proxy.server import run
 
             del sys.modules["ssl"]
             run(self._restarts, *self._arguments)

@@ -21,11 +21,11 @@ from stockade.plan.sandbox import gate as plan_gate
 from stockade.plan.sandbox import has_timer
 from stockade.plan.sandbox import timer as plan_timer
 from stockade.spec.sandbox import SandboxSpec
-from stockade_infra import images, rendering
-from stockade_infra.docker_provider import docker_provider
-from stockade_infra.preparation import Prepared, failure, standing
 from stockade_infra.providers import VERSION, ClaimProvider, LeaseProvider
-from stockade_infra.stack_context import one_line, prepare_for_stack
+from stockade_infra.sandbox import images, rendering
+from stockade_infra.sandbox.docker_provider import docker_provider
+from stockade_infra.sandbox.preparation import Prepared, failure, standing
+from stockade_infra.sandbox.stack_context import one_line, prepare_for_stack
 
 # In the order of a plan's networks.
 _NETWORKS = ("inner", "outer")

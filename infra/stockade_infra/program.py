@@ -10,8 +10,8 @@ from stockade.errors import InvalidInput
 from stockade.spec.mistakes import listing
 from stockade.spec.sandbox import SandboxSpec, check_name
 from stockade_infra.component import Sandbox
-from stockade_infra.preparation import Prepared
-from stockade_infra.stack_context import prepare_for_stack
+from stockade_infra.sandbox.preparation import Prepared
+from stockade_infra.sandbox.stack_context import prepare_for_stack
 
 
 def main() -> None:

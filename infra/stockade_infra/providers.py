@@ -19,8 +19,8 @@ from stockade.client.connection import call
 from stockade.errors import Conflict, InvalidInput, StockadeError
 from stockade.host.home import Home
 from stockade.spec.resolve import environment
-from stockade_infra import claims
 from stockade_infra.plugin_life import exit_after_pulumi
+from stockade_infra.sandbox import claims
 
 VERSION = 1
 Properties = dict[str, Any]

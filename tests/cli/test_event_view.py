@@ -2,7 +2,7 @@
 
 import pytest
 
-from stockade_cli.event_view import summary
+from stockade_cli.views.events import summary
 
 RAN = {"type": "run.finished", "outcome": "exited", "exit_code": 0, "isolation": "docker", "duration_ms": 1}
 

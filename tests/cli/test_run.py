@@ -102,7 +102,7 @@ def test_nothing_heavy_is_imported(shared, args):
     argv = [sys.executable, "-X", "importtime", "-m", "stockade_cli", *args]
     report = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True).stderr
     imported = {line.rpartition("| ")[2].strip() for line in report.splitlines()}
-    assert "stockade.exchange" in imported
+    assert "stockade.client.exchange" in imported
     assert not imported & {"pydantic", "rich", "asyncio", "yaml"}
 
 

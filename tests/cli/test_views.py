@@ -4,7 +4,9 @@ import time
 
 import pytest
 
-from stockade_cli import event_view, inspect_view, layout, top_view
+from stockade_cli.views import events as event_view
+from stockade_cli.views import inspect, layout
+from stockade_cli.views import top as top_view
 from stockade_supervisor import history
 from stockade_supervisor.journal import Journal
 from stockade_supervisor.journal.queries import Filter, iso, read_events
@@ -46,7 +48,7 @@ def test_hostile_text_stays_text_in_every_view(journal):
     journal.record("later.invented", sandbox=HOSTILE, what=HOSTILE)
     events = read_events(journal.path, Filter())
     top = {"engine_up": True, "approvals_pending": 0, "sandboxes": [], "blocks": events[2:4]}
-    for lines in (map(event_view.line, events), inspect_view.lines(story(journal)), top_view.frame(top)):
+    for lines in (map(event_view.line, events), inspect.lines(story(journal)), top_view.frame(top)):
         text = "".join(lines)
         assert text.isprintable() and r"\x1b[2J\x9b\r\n\u202e[red]x[/]" in text
 
@@ -59,7 +61,7 @@ def test_the_first_ending_is_the_cause_and_hosts_are_summed(journal):
     for _ in range(history.MOST_LISTED):
         journal.record("sandbox.verified", sandbox="a", ok=False, failed=["user"])
     journal.record("sandbox.removed", sandbox="a", data_kept=True)
-    lines = list(inspect_view.lines(story(journal)))
+    lines = list(inspect.lines(story(journal)))
     assert lines[2].startswith("Ended") and lines[2].endswith("out_of_memory, exit code 137")
     assert any(line.endswith("a.test:443  x4  allowed up 20b down 4k") for line in lines)
     journal.record("sandbox.created", sandbox="a", spec={"ttl": 5})
@@ -71,7 +73,7 @@ def test_a_flood_of_hosts_is_cut_and_said_to_be(journal):
     for number in range(history.MOST_LISTED + 1):
         journal.record("egress.denied", sandbox="a", host=f"{number}.test", reason="not_allowed", **REQUEST)
     assert story(journal)["cut"] == ["hosts"]
-    assert any(line.startswith("Hosts tried (the last 200;") for line in inspect_view.lines(story(journal)))
+    assert any(line.startswith("Hosts tried (the last 200;") for line in inspect.lines(story(journal)))
 
 
 @pytest.mark.parametrize("count", [1, 16, 17, 100])

@@ -10,8 +10,8 @@ import yaml
 
 from dashboards.generator.files import generated
 from stockade.host.home import Home
-from stockade_infra.monitoring_folder import MonitoringFolder
-from stockade_infra.monitoring_plan import Service, plan_grafana
+from stockade_infra.monitoring.folder import MonitoringFolder
+from stockade_infra.monitoring.plan import Service, plan_grafana
 
 ROOT = Path(__file__).parents[2]
 BOARDS = [json.loads(file.read_text()) for file in sorted(ROOT.glob("dashboards/grafana/*.json"))]

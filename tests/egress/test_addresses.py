@@ -5,11 +5,11 @@ from ipaddress import ip_address, ip_network
 
 import pytest
 
-from stockade_egress.connector import Connector
 from stockade_egress.contract import GateConfig, PrivateRule, Route, Target
 from stockade_egress.limits import Limits
+from stockade_egress.proxy.connector import Connector
+from stockade_egress.proxy.rules import Rules
 from stockade_egress.refusals import Refusal
-from stockade_egress.rules import Rules
 
 TARGET = Target("a.test", 443)
 PUBLIC = "11.0.0.1"

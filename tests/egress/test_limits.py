@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from stockade_egress.audit.ledger import Ledger
+from stockade_egress.audit.spool import Spool
 from stockade_egress.contract import RELAY_BASE_PORT, Reason, Relay, Target
-from stockade_egress.ledger import Ledger
 from stockade_egress.limits import Limits
-from stockade_egress.spool import Spool
 from tests.support.gate import eventually, local, outcome, read_all, read_spool
 from tests.support.origin import Listener, Reply
 

@@ -13,7 +13,7 @@ import pytest
 
 import stockade_egress
 from stockade_egress.contract import CONFIG_FILE, CREDENTIAL_PORT, DEADLINE_FILE, SECRETS_FILE, Route, Target
-from stockade_egress.tunnel import _PIPES
+from stockade_egress.net.tunnel import _PIPES
 from tests.support.gate import LOCAL, eventually, local, outcome, read_all, read_head, replace
 from tests.support.origin import Listener, echo
 

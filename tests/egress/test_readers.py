@@ -6,10 +6,10 @@ from contextlib import suppress
 
 import pytest
 
-from stockade_egress import dns
-from stockade_egress.hello import HelloReader
 from stockade_egress.limits import Limits
-from stockade_egress.messages import Agent
+from stockade_egress.net import dns
+from stockade_egress.net.hello import HelloReader
+from stockade_egress.proxy.messages import Agent
 from stockade_egress.refusals import Refusal
 
 REQUESTS = [

@@ -8,9 +8,9 @@ import httpx
 import pytest
 
 from stockade_egress.contract import CREDENTIAL_PORT, PROXY_PORT, Route
-from stockade_egress.redirects import Redirects
+from stockade_egress.proxy.redirects import Redirects
+from stockade_egress.proxy.routes import CredentialRoute
 from stockade_egress.refusals import Refusal
-from stockade_egress.routes import CredentialRoute
 from tests.support.gate import local, outcome, read_all
 from tests.support.origin import Reply
 

@@ -5,9 +5,9 @@ import struct
 
 import pytest
 
-from stockade_egress import dns
+from stockade_egress.net import dns
+from stockade_egress.net.resolver import Resolver, system_nameservers
 from stockade_egress.refusals import Refusal
-from stockade_egress.resolver import Resolver, system_nameservers
 from tests.support.resolver import RecordingResolver
 
 

@@ -9,9 +9,9 @@ import openai
 import pytest
 
 from stockade_egress.contract import CREDENTIAL_PORT, PLACEHOLDER, PROXY_PORT, Route
-from stockade_egress.masking import Mask
+from stockade_egress.proxy.masking import Mask
+from stockade_egress.proxy.routes import CredentialRoute
 from stockade_egress.refusals import Refusal
-from stockade_egress.routes import CredentialRoute
 from tests.support.gate import local, outcome, read_all, read_head
 from tests.support.origin import Listener, Reply
 

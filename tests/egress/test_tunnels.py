@@ -8,8 +8,8 @@ import time
 
 import pytest
 
-from stockade_egress import tunnel
 from stockade_egress.contract import ACTIVITY_FILE, RELAY_BASE_PORT, Reason, Relay, Target
+from stockade_egress.net import tunnel
 from tests.support.gate import eventually, local, outcome, read_all, read_head
 from tests.support.origin import Listener, Reply
 

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from stockade.host.home import Home
-from stockade_infra import backend, shell
+from stockade_infra.stacks import shell, state
 from stockade_infra.tools import Tools
 
 
@@ -41,13 +41,13 @@ def test_the_default_is_files_in_the_home_with_a_private_passphrase(evaluate):
     assert passphrase.stat().st_mode & 0o777 == 0o600
     secret = passphrase.read_text()
     assert len(secret) > 30 and secret not in str(variables)
-    assert backend.passphrase_file(Home()).read_text() == secret
+    assert state.passphrase_file(Home()).read_text() == secret
 
 
 def test_earlier_exports_are_not_taken_for_the_users_choice(evaluate, monkeypatch, tmp_path):
     evaluate()
     monkeypatch.setenv("STOCKADE_HOME", str(tmp_path / "second"))
-    assert backend.users_backend() is None
+    assert state.users_backend() is None
     assert "first" not in str(evaluate())
 
 
@@ -59,7 +59,7 @@ def test_a_users_backend_is_left_alone(evaluate, monkeypatch, tmp_path, chosen_b
         (tmp_path / ".pulumi").mkdir()
         (tmp_path / ".pulumi/credentials.json").write_text(json.dumps({"current": "file:///theirs"}))
     assert not evaluate().keys() & {"PULUMI_BACKEND_URL", "PULUMI_HOME", "PULUMI_CONFIG_PASSPHRASE_FILE"}
-    assert backend.users_backend() == "file:///theirs"
+    assert state.users_backend() == "file:///theirs"
 
 
 def test_choosing_a_backend_later_withdraws_the_homes_passphrase(evaluate, monkeypatch):

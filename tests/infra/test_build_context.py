@@ -10,7 +10,7 @@ import pytest
 from stockade.building.context import BuildContext
 from stockade.errors import InvalidInput
 from stockade.host.home import Home
-from stockade_infra.build_context import stage
+from stockade_infra.sandbox.build_context import stage
 
 FILES = [
     "a.md",

@@ -13,8 +13,8 @@ from stockade.host.home import Home
 from stockade.plan import Image
 from stockade.spec.resolve import Resolved
 from stockade.spec.sandbox import SandboxSpec
-from stockade_infra.preparation import Prepared, Source
 from stockade_infra.program import declare
+from stockade_infra.sandbox.preparation import Prepared, Source
 
 KEY = "the-key-that-stays-outside"
 SPEC = {

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from stockade.errors import Conflict
-from stockade_infra.stack_locks import require_stale
+from stockade_infra.stacks.locks import require_stale
 
 
 def check(*holders):

@@ -34,7 +34,7 @@ def note(event, details):
 if sys.orig_argv[-1] == "stockade_supervisor":
     sys.addaudithook(note)
 """
-ASK_TWICE = "from stockade.connection import call; call('GET', '/v1/status'); call('GET', '/v1/approvals')"
+ASK_TWICE = "from stockade.client.connection import call; call('GET', '/v1/status'); call('GET', '/v1/approvals')"
 
 
 def install(folder, version=None):

@@ -14,7 +14,7 @@ from tests.support.startup import at_startup
 
 pytestmark = pytest.mark.slow
 CALLERS = 32
-ASK = "from stockade.connection import call; print(call('GET', '/v1/status')['pid'])"
+ASK = "from stockade.client.connection import call; print(call('GET', '/v1/status')['pid'])"
 # Each launch is counted, and is held for as long as the file `hold` is there.
 WATCH = """
 import os, sys, time

@@ -85,5 +85,5 @@ def test_formats():
 
 
 def test_units_do_not_import_pydantic():
-    code = "import sys, stockade.units; sys.exit('pydantic' in sys.modules)"
+    code = "import sys, stockade.spec.units; sys.exit('pydantic' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

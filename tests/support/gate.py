@@ -16,10 +16,10 @@ from pathlib import Path
 
 from stockade_egress import contract
 from stockade_egress.contract import Decision, GateConfig, PrivateRule
-from stockade_egress.gate import Gate
 from stockade_egress.limits import Limits
-from stockade_egress.link import Poller, dial
-from stockade_egress.rules import Rules
+from stockade_egress.net.link import Poller, dial
+from stockade_egress.proxy.gate import Gate
+from stockade_egress.proxy.rules import Rules
 
 LOCAL = "127.0.0.1"
 

@@ -7,8 +7,8 @@ import click
 
 from stockade.host.access import require_linux
 from stockade.host.home import Home
-from stockade_cli.layout import size
-from stockade_cli.text import plain
+from stockade_cli.views.layout import size
+from stockade_cli.views.text import plain
 
 
 @click.command("backup")

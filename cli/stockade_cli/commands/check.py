@@ -9,7 +9,7 @@ from stockade.client.command_requests import command_request
 from stockade.client.connection import call
 from stockade.outcomes import EXIT_REFUSED
 from stockade_cli.command_flags import FLAGS_FIRST, given, judged
-from stockade_cli.text import plain
+from stockade_cli.views.text import plain
 
 
 @click.command("check", context_settings=FLAGS_FIRST)

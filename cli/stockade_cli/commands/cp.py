@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from stockade.errors import InvalidInput, StockadeError
-from stockade_cli.text import plain
+from stockade_cli.views.text import plain
 
 if TYPE_CHECKING:
     from stockade.files import Copied

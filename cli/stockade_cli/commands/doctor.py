@@ -7,8 +7,8 @@ import click
 from stockade.client.connection import forgo_age_warning
 from stockade.host.access import require_linux
 from stockade.host.home import Home
-from stockade_cli.checklist import print_checklist
-from stockade_cli.text import plain
+from stockade_cli.views.checklist import print_checklist
+from stockade_cli.views.text import plain
 
 _MARKS = {"ok": "ok", "warn": "warn", "fail": "FAIL"}
 

@@ -5,7 +5,7 @@ import json
 import click
 
 from stockade.errors import StockadeError
-from stockade_cli.deployment_progress import Progress
+from stockade_cli.views.progress import Progress
 
 
 @click.command("down")
@@ -23,7 +23,7 @@ def command(names: tuple[str, ...], purge: bool, as_json: bool) -> None:
       stockade down demo
       stockade down demo web --purge
     """
-    from stockade_infra import lifecycle
+    from stockade_infra.stacks import lifecycle
 
     done, failures = [], []
     with Progress() as progress:

@@ -22,7 +22,7 @@ def command(as_json: bool) -> None:
     """
     require_owner(Home().path)
 
-    from stockade_infra.shell import prepare_shell
+    from stockade_infra.stacks.shell import prepare_shell
 
     variables = prepare_shell(lambda notice: click.echo(f"stockade: {notice}", err=True))
     if as_json:

@@ -13,7 +13,7 @@ import click
 from stockade.client.connection import call
 from stockade.errors import InvalidInput, Unavailable
 from stockade.spec.units import parse_duration
-from stockade_cli.event_view import Event, line
+from stockade_cli.views.events import Event, line
 
 PAGE = 2000
 GLANCE = 50

@@ -7,7 +7,7 @@ import click
 
 from stockade.client.command_requests import command_request
 from stockade_cli.command_flags import FLAGS_FIRST, executed, given
-from stockade_cli.streaming import relay
+from stockade_cli.tty.streaming import relay
 
 
 class _Named(click.Command):

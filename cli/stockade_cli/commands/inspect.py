@@ -5,7 +5,7 @@ import json
 import click
 
 from stockade.client.connection import call
-from stockade_cli.inspect_view import lines
+from stockade_cli.views.inspect import lines
 
 
 @click.command("inspect")

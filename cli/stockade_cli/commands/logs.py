@@ -10,8 +10,8 @@ import click
 
 from stockade.client.exchange import Exchange
 from stockade.client.wire import Frame
-from stockade_cli.streaming import EXIT_BROKEN_PIPE, STREAMS, write_all
-from stockade_cli.text import plain
+from stockade_cli.tty.streaming import EXIT_BROKEN_PIPE, STREAMS, write_all
+from stockade_cli.views.text import plain
 
 
 @click.command("logs")

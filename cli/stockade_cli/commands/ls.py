@@ -6,8 +6,8 @@ import click
 
 from stockade.client.connection import call
 from stockade.outcomes import State
-from stockade_cli.layout import local_time, table, time_left
-from stockade_cli.text import plain
+from stockade_cli.views.layout import local_time, table, time_left
+from stockade_cli.views.text import plain
 
 
 @click.command("ls")

@@ -6,7 +6,7 @@ import click
 
 from stockade.host.access import require_owner
 from stockade.host.home import Home
-from stockade_cli.deployment_progress import Progress
+from stockade_cli.views.progress import Progress
 
 _PORT = click.IntRange(0, 65535)
 
@@ -45,11 +45,11 @@ def up(
     """
     require_owner(Home().path)
 
-    from stockade_cli import monitoring_stack
+    from stockade_cli.monitoring import stack
 
     images = {"prometheus": prometheus_image, "grafana": grafana_image}
     with Progress() as progress:
-        facts = monitoring_stack.up(images, {"prometheus": prometheus_port, "grafana": grafana_port}, progress)
+        facts = stack.up(images, {"prometheus": prometheus_port, "grafana": grafana_port}, progress)
     if as_json:
         click.echo(json.dumps(facts | {"notices": progress.notices}))
         return
@@ -71,10 +71,10 @@ def down(purge: bool, as_json: bool) -> None:
     """
     require_owner(Home().path)
 
-    from stockade_cli import monitoring_stack
+    from stockade_cli.monitoring import stack
 
     with Progress() as progress:
-        done = monitoring_stack.down(progress, purge=purge)
+        done = stack.down(progress, purge=purge)
     if as_json:
         click.echo(json.dumps(done))
     elif done["purged"]:

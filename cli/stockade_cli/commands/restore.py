@@ -8,8 +8,8 @@ import click
 from stockade.errors import Conflict
 from stockade.host.access import require_linux
 from stockade.host.home import Home
-from stockade_cli.layout import local_time
-from stockade_cli.text import plain
+from stockade_cli.views.layout import local_time
+from stockade_cli.views.text import plain
 
 
 @click.command("restore")

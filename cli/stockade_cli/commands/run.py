@@ -7,7 +7,7 @@ import click
 from stockade.client.command_requests import run_request
 from stockade.errors import InvalidInput
 from stockade_cli.command_flags import FLAGS_FIRST, executed, given
-from stockade_cli.streaming import relay
+from stockade_cli.tty.streaming import relay
 
 
 @click.command("run", context_settings=FLAGS_FIRST)

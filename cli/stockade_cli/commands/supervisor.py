@@ -10,7 +10,7 @@ from stockade.client.connection import NotRunning, call, forgo_age_warning
 from stockade.errors import Unavailable
 from stockade.host import access
 from stockade.host.home import Home
-from stockade_cli.text import plain
+from stockade_cli.views.text import plain
 
 _STOP_SECONDS = 60
 

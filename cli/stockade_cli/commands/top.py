@@ -9,7 +9,7 @@ import click
 
 from stockade.client.connection import call
 from stockade.errors import Unavailable
-from stockade_cli.top_view import Facts, frame
+from stockade_cli.views.top import Facts, frame
 
 _REFRESH_SECONDS = 1.0
 
@@ -44,7 +44,7 @@ def _watch(facts: Facts | None) -> None:
     from rich.live import Live
     from rich.text import Text
 
-    from stockade_cli.quit_key import quit_key
+    from stockade_cli.tty.quit_key import quit_key
 
     console = Console()
     with quit_key() as pressed, Live(console=console, screen=True, auto_refresh=False) as live:

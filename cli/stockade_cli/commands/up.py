@@ -10,7 +10,7 @@ import click
 from stockade.errors import StockadeError
 from stockade.host.access import require_owner
 from stockade.host.home import Home
-from stockade_cli.deployment_progress import Progress
+from stockade_cli.views.progress import Progress
 
 if TYPE_CHECKING:
     from stockade.spec.sandbox import SandboxSpec
@@ -61,7 +61,7 @@ def command(name: str, file: str | None, as_json: bool, **flags: Any) -> None:
     spec = build_spec(file, flags)
     base = Path(file).absolute().parent if file and Path(file).is_file() else Path.cwd()
 
-    from stockade_infra import lifecycle
+    from stockade_infra.stacks import lifecycle
 
     with Progress() as progress:
         try:

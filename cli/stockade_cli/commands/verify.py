@@ -7,7 +7,7 @@ from urllib.parse import quote
 import click
 
 from stockade.client.connection import call
-from stockade_cli.checklist import print_checklist, wrapped
+from stockade_cli.views.checklist import print_checklist, wrapped
 
 
 @click.command("verify")

@@ -14,7 +14,7 @@ __all__ = ["Credential", "Egress", "Limits", "Mount", "Port", "Private", "Sandbo
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name not in __all__ and not name.startswith("DEFAULT_"):
+        if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         import stockade.spec.sandbox
 

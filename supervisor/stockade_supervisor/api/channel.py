@@ -1,4 +1,4 @@
-"""A command's caller, at the other end of one HTTP request. `stockade.wire` has the format."""
+"""A command's caller, at the other end of one HTTP request. `stockade.client.wire` has the format."""
 
 import asyncio
 import contextlib

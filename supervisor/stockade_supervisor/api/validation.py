@@ -63,7 +63,9 @@ async def read_frame(request: web.Request, model: type[M]) -> M:
     try:
         kind, size = wire.HEAD.unpack(await request.content.readexactly(wire.HEAD.size))
         if kind != wire.Frame.REQUEST:
-            raise InvalidInput("This route takes frames, not plain JSON. Begin with a REQUEST frame of stockade.wire.")
+            raise InvalidInput(
+                "This route takes frames, not plain JSON. Begin with a REQUEST frame of stockade.client.wire."
+            )
         if size > wire.MAX_REQUEST_BYTES:
             raise InvalidInput(_TOO_LARGE)
         return model.parse(json_object(await request.content.readexactly(size)))

@@ -6,7 +6,7 @@ import pytest
 
 from stockade.host.engine_address import engine_url
 from stockade.plan import Container, profile
-from stockade_infra import rendering
+from stockade_infra.sandbox import rendering
 from stockade_supervisor.engine import Engine, render, seen
 from stockade_supervisor.images import Library
 from tests.support.site import docker, inspect, unique

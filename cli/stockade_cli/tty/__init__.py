@@ -1,0 +1,1 @@
+"""Connects this process's terminal, streams and signals to a command or a view."""

@@ -1,0 +1,144 @@
+"""Connects a command to this process's stdin, stdout, stderr, signals and exit code."""
+
+import contextlib
+import functools
+import json
+import os
+import select
+import signal
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from stockade.client.collecting import collect, failed
+from stockade.client.exchange import Exchange
+from stockade.client.wire import Frame
+from stockade.errors import InvalidInput, StockadeError
+from stockade.results import Result
+from stockade_cli.views.text import plain
+
+STREAMS = {Frame.STDOUT: 1, Frame.STDERR: 2}
+EXIT_BROKEN_PIPE = 128 + signal.SIGPIPE
+_CHUNK = 1 << 16
+
+
+def relay(path: str, request: dict[str, Any], *, as_json: bool) -> int:
+    """Run the command, and return the code to exit with."""
+    try:
+        with _exit_on(signal.SIGTERM, signal.SIGHUP):
+            speaker = _Speaker()
+            result = _follow(path, request, speaker, as_json)
+            if as_json:
+                write_all(1, json.dumps(result.to_json()).encode() + b"\n")
+            speaker.conclude(result)
+    except BrokenPipeError:
+        return EXIT_BROKEN_PIPE
+    return result.exit_code
+
+
+def write_all(descriptor: int, data: bytes) -> None:
+    """Unbuffered, also to a pipe that the caller has made non-blocking."""
+    rest = memoryview(data)
+    while rest:
+        try:
+            rest = rest[os.write(descriptor, rest) :]
+        except BlockingIOError:
+            select.select([], [descriptor], [])
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise InvalidInput(f"Cannot write the output: {error.strerror}. Send it somewhere else.") from error
+
+
+class _Speaker:
+    """Stockade's own words on stderr: each once, and on a line of its own."""
+
+    def __init__(self) -> None:
+        self._said: list[str] = []
+        self._mid_line = False
+        self.before_stdout: Callable[[], None] = lambda: None
+
+    def stdout(self, data: bytes) -> None:
+        self.before_stdout()
+        write_all(1, data)
+
+    def stderr(self, data: bytes) -> None:
+        write_all(2, data)
+        self._mid_line = not data.endswith(b"\n")
+
+    def say(self, text: str) -> None:
+        self._said.append(text)
+        # A terminal may be raw, where a line feed alone does not return to the margin.
+        end = "\r\n" if os.isatty(2) else "\n"
+        line = f"stockade: {plain(text, lines=True)}\n".replace("\n", end)
+        self.stderr(f"{end if self._mid_line else ''}{line}".encode())
+
+    def conclude(self, result: Result) -> None:
+        warning = result.warning or ""
+        for text in self._said:
+            warning = warning.replace(text, "")
+        if warning.strip():
+            self.say(f"warning: {warning.strip()}")
+        if result.truncated:
+            self.say(
+                "The output was truncated. Raise --max-output, or send it to a file or pipe without that and --json. "
+                "ceilings.max_output in config.yaml bounds both."
+            )
+        if result.reason:
+            self.say(result.reason)
+
+
+def _follow(path: str, request: dict[str, Any], speaker: _Speaker, as_json: bool) -> Result:
+    stdin = _stdin() if request.get("stdin") else None
+    # JSON is built in memory, so it keeps the default cap.
+    whole = [source.name.lower() for source, number in STREAMS.items() if not (as_json or os.isatty(number))]
+    with contextlib.ExitStack() as stack:
+        if request.get("tty"):
+            from stockade_cli.tty import terminal
+
+            exchange = Exchange(path, request | {"size": terminal.size()}, stdin, whole=whole)
+            stack.enter_context(terminal.following_resizes(exchange.resize))
+            go_raw = functools.cache(lambda: stack.enter_context(terminal.raw_input()))
+            if stdin and request.get("wait_approval"):
+                # Until the command runs, Ctrl-C must still end the wait.
+                speaker.before_stdout = go_raw
+            elif stdin:
+                go_raw()
+        else:
+            exchange = Exchange(path, request, stdin, whole=whole)
+        if not as_json:
+            output = {"on_stdout": speaker.stdout, "on_stderr": speaker.stderr}
+            return collect(exchange, on_notice=speaker.say, keep_output=False, **output)
+        try:
+            return collect(exchange, on_notice=speaker.say)
+        except StockadeError as error:
+            # A program that asked for JSON gets JSON, also for its own mistake.
+            return failed(error)
+
+
+def _stdin() -> Iterator[bytes]:
+    while True:
+        try:
+            if not (data := os.read(0, _CHUNK)):
+                return
+            yield data
+        except BlockingIOError:
+            select.select([0], [], [])
+        except OSError as error:
+            raise InvalidInput(f"Cannot read stdin: {error.strerror}. Give it a file or a pipe, or drop -i.") from error
+
+
+@contextlib.contextmanager
+def _exit_on(*numbers: int) -> Iterator[None]:
+    """As an exception, which cancels the command and restores the terminal on its way out. `nohup` is respected."""
+
+    def leave(number: int, _: object) -> None:
+        raise SystemExit(128 + number)
+
+    caught = [number for number in numbers if signal.getsignal(number) is signal.SIG_DFL]
+    for number in caught:
+        signal.signal(number, leave)
+    try:
+        yield
+    finally:
+        for number in caught:
+            signal.signal(number, signal.SIG_DFL)

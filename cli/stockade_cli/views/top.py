@@ -1,0 +1,74 @@
+"""Lays out one frame of `top`."""
+
+import time
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from stockade_cli.views.events import Event, summary
+from stockade_cli.views.layout import ABSENT, local_time, size, table, time_left
+
+_HEAD = ("NAME", "STATE", "LEFT", "CPU", "MEMORY", "PIDS", "DISK")
+_FEWEST_BLOCKS, _MOST_BLOCKS = 3, 8
+_FIXED_LINES = 5
+_NARROWEST_NAME = 12
+Facts = Mapping[str, Any]
+
+
+def frame(facts: Facts, screen: tuple[int, int] | None = None) -> list[str]:
+    """With a screen's columns and lines, what does not fit is left out, and the frame says so."""
+    sandboxes = sorted(facts["sandboxes"], key=lambda each: (each["state"] != "running", -(each["cores"] or 0)))
+    blocks = _folded(facts["blocks"])[:_MOST_BLOCKS]
+    rows, more = [list(_HEAD), *map(_row, sandboxes)], []
+    if screen:
+        room = screen[1] - _FIXED_LINES
+        blocks = blocks[: max(room - len(sandboxes), _FEWEST_BLOCKS)]
+        if len(sandboxes) > (room := max(room - len(blocks), 1)):
+            rows, more = rows[:room], [f"and {len(sandboxes) - room + 1} more, which `stockade top --once` shows"]
+        longest = max(len(row[0]) for row in rows)
+        width = max(longest - max(max(map(len, table(rows))) - screen[0], 0), _NARROWEST_NAME)
+        rows = [[_shortened(row[0], width), *row[1:]] for row in rows]
+    recent = table(blocks)
+    title = "RECENT BLOCKS" if recent else "No blocks."
+    return [_headline(facts), "", *table(rows), *more, "", title, *recent]
+
+
+def _folded(blocks: list[Event]) -> list[tuple[str, ...]]:
+    """Newest first, and each once, so that one agent's retries do not hide the rest."""
+    counts: Counter[tuple[str, str]] = Counter()
+    times: dict[tuple[str, str], str] = {}
+    for event in reversed(blocks):
+        what = event["sandbox"], summary({**event, "count": 1})
+        counts[what] += event.get("count", 1)
+        times.setdefault(what, event["time"])
+    return [(local_time(times[what]), what[0], f"x{count}", what[1]) for what, count in counts.items()]
+
+
+def _headline(facts: Facts) -> str:
+    states = Counter(each["state"] for each in facts["sandboxes"])
+    parts = [
+        time.strftime("%H:%M:%S"),
+        None if facts["engine_up"] else "DOCKER IS DOWN",
+        ", ".join(f"{count} {state}" for state, count in states.most_common()) or "no sandboxes",
+        facts["approvals_pending"] and f"{facts['approvals_pending']} awaiting approval",
+    ]
+    return "  ".join(filter(None, parts))
+
+
+def _row(sandbox: Facts) -> list[str]:
+    limits, cores = sandbox["limits"], sandbox["cores"]
+    memory, pids, disk = sandbox["memory_bytes"], sandbox["pids"], sandbox["disk_bytes"]
+    return [
+        sandbox["name"],
+        sandbox["state"],
+        time_left(sandbox["state"], sandbox["expires_at"]) or ABSENT,
+        ABSENT if cores is None else f"{cores:.0%}",
+        ABSENT if memory is None else f"{size(memory)}/{size(limits['memory'])}",
+        ABSENT if pids is None else f"{pids}/{limits['pids']}",
+        size(disk) + (f"/{size(limits['disk'])}" if limits.get("disk") else ""),
+    ]
+
+
+def _shortened(name: str, width: int) -> str:
+    """In the middle, since generated names differ at their end."""
+    return name if len(name) <= width else f"{name[: width - 7]}~{name[-6:]}"

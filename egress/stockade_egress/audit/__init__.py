@@ -1,0 +1,1 @@
+"""Records the gate's decisions for the supervisor."""

@@ -1,0 +1,1 @@
+"""Sockets, DNS and TLS, with no rule of their own."""

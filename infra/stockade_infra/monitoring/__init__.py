@@ -1,0 +1,1 @@
+"""Prometheus and Grafana for a home, as a Pulumi component."""

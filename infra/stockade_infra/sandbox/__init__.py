@@ -1,0 +1,1 @@
+"""What the Sandbox component is made of: its preparation, images, claim and resources."""

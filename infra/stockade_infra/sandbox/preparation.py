@@ -1,0 +1,96 @@
+"""Everything that can be known and checked about a sandbox before any of it is created."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from stockade.building.context import BuildContext
+from stockade.client.connection import call
+from stockade.errors import InvalidInput, NotFound
+from stockade.host.home import Home
+from stockade.plan import Image
+from stockade.spec.resolve import Resolved, resolve
+from stockade.spec.sandbox import SandboxSpec, check_name
+from stockade_infra.sandbox import claims
+
+
+@dataclass(frozen=True)
+class Source:
+    """An image by reference. Its facts are None in a preview that comes before the image exists."""
+
+    reference: str
+    facts: Image | None
+
+
+@dataclass(frozen=True)
+class Prepared:
+    name: str
+    owner: str
+    base: Path
+    resolved: Resolved
+    secret_digest: str
+    context: BuildContext | None
+    gate: Source
+    agent: Source
+    """With a build context, the image that its Dockerfile may start from."""
+    held: dict[str, Any] | None
+    """The claim, if this owner has it already."""
+    notices: list[str] = field(default_factory=list)
+    confidential: bool = False
+    """The spec came from secret stack config."""
+
+
+def prepare(name: str, spec: SandboxSpec, owner: str, base: Path, *, preview: bool) -> Prepared:
+    """Outside a preview, this also builds Stockade's own images and pulls the spec's."""
+    check_name(name)
+    for key in ("entrypoint", "command"):
+        if "" in (getattr(spec, key) or ()):
+            raise InvalidInput(f"{key}: Pulumi's Docker provider takes no empty argument. Pass it through `sh -c`.")
+    resolved = resolve(spec, base)
+    spec = resolved.spec
+    context = BuildContext(Path(spec.build), Home()) if spec.build else None
+    call("POST", "/v1/preflight", {"name": name, "owner": owner, "spec": spec.model_dump(mode="json")})
+    images = call("POST", "/v1/images", {"reference": spec.image, "prepare": not preview})
+    digest = call("POST", "/v1/secret-digest", {"secrets": resolved.secrets})["digest"]
+    return Prepared(
+        name=name,
+        owner=owner,
+        base=base,
+        resolved=resolved,
+        secret_digest=digest,
+        context=context,
+        gate=_source(images, "gate"),
+        agent=_source(images, "agent"),
+        held=claims.lookup(name),
+        notices=[*resolved.notices, *images["notices"]],
+    )
+
+
+def image_facts(reference: str) -> Image | None:
+    return _source(call("POST", "/v1/images", {"reference": reference, "prepare": False}), "agent").facts
+
+
+def _source(images: dict[str, Any], role: str) -> Source:
+    return Source(images[f"{role}_reference"], Image.from_dict(images[role]) if images[role] else None)
+
+
+def failure(name: str) -> str | None:
+    """How the sandbox's agent has failed, if it has."""
+    try:
+        account: str | None = call("GET", f"/v1/sandboxes/{name}").get("failure")
+    except NotFound:
+        return None
+    return account
+
+
+def standing(name: str) -> list[str]:
+    """What to say of a sandbox that an update has left as it was."""
+    try:
+        state = call("GET", f"/v1/sandboxes/{name}")["state"]
+    except NotFound:
+        return [f"{name} is in the stack's state but not deployed. Run `pulumi up --refresh`."]
+    if state == "running":
+        return []
+    if state == "quarantined":
+        return [f"{name} is quarantined. `stockade inspect {name}` says why."]
+    return [f"{name} is {state}, and an update does not start it. Use `stockade start {name}`."]

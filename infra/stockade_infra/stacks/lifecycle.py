@@ -1,0 +1,125 @@
+"""`stockade up` and `stockade down`: one stack for each name, and nothing left behind when a step fails."""
+
+import contextlib
+import dataclasses
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from stockade.client.connection import call
+from stockade.errors import Conflict, InvalidInput, NotFound, StockadeError
+from stockade.host import access
+from stockade.host.home import Home
+from stockade.spec.sandbox import SandboxSpec, check_name
+from stockade_infra.sandbox import claims
+from stockade_infra.sandbox.build_context import discard, staging_folder
+from stockade_infra.sandbox.preparation import failure, prepare
+from stockade_infra.stacks.driver import Driver, PulumiFailed
+from stockade_infra.stacks.progress import Listener
+
+
+def up(name: str, spec: SandboxSpec, base: Path, listener: Listener) -> dict[str, Any]:
+    """Create or update the sandbox, and return its `ls` row."""
+    driver, owner = _stack_for(name, listener)
+    with driver.exclusive():
+        listener.wait("Checking the spec and the images")
+        sandbox = prepare(name, spec, owner, base, preview=False)
+        admitted = bool(sandbox.held and sandbox.held["leased"])
+        if not admitted and (driver.exists or sandbox.held):
+            # An interrupted run may have made objects that its state never heard of.
+            listener.step("Clearing what an unfinished run left")
+            _clear(driver, owner)
+            sandbox = dataclasses.replace(sandbox, held=None)
+        elif admitted and not driver.exists:
+            raise Conflict(f"The Pulumi state of {name} is lost. Run `stockade down {name}`; the data stays.")
+
+        from stockade_infra.program import declare
+
+        try:
+            driver.up(lambda: declare([sandbox]), refresh=bool(sandbox.held and sandbox.held["stand_ins"]))
+        except StockadeError:
+            # An agent that has failed stays, for its log and its files.
+            if not (admitted or failure(name)):
+                with contextlib.suppress(StockadeError):
+                    _clear(driver, owner)
+            raise
+        finally:
+            discard(staging_folder(Home(), name))
+    row: dict[str, Any] = call("GET", f"/v1/sandboxes/{name}")
+    if account := row.get("failure"):
+        raise InvalidInput(account)
+    return row
+
+
+class Removal(NamedTuple):
+    name: str
+    removed: bool
+    purged: bool
+
+
+def down(name: str, listener: Listener, *, purge: bool = False) -> Removal:
+    """Repeating this is harmless, but a name that the home has never seen is taken for a typing mistake."""
+    access.require_linux()
+    held = claims.lookup(check_name(name))
+    if access.is_anothers(Home().path):
+        known = removed = _remove_as_member(name, held, purge)
+    else:
+        driver, owner = _stack_for(name, listener)
+        known = driver.used_before or bool(held)
+        removed = known and _remove(driver, owner)
+    purged = purge and call("DELETE", f"/v1/volumes/{name}", {"image": held and held.get("image")})["purged"]
+    # An older supervisor does not say which sandboxes take their data along.
+    purged = purged or bool(held and held.get("takes_data_along", not _is_declared(held)))
+    if not (known or purged):
+        raise NotFound(f"There is no sandbox named {name}. `stockade ls` lists them.")
+    return Removal(name, removed, purged)
+
+
+def _is_declared(held: dict[str, Any]) -> bool:
+    return bool(held["owner"].startswith(claims.PULUMI_OWNER))
+
+
+def _remove_as_member(name: str, held: dict[str, Any] | None, purge: bool) -> bool:
+    """A member of the socket's group cannot reach Pulumi's state, and so removes only what Pulumi did not make."""
+    if _is_declared(held) if held else purge:
+        access.require_owner(Home().path)
+    if held:
+        claims.release(name, held["owner"])
+    return bool(held)
+
+
+def _remove(driver: Driver, owner: str) -> bool:
+    with driver.exclusive():
+        held = claims.lookup(driver.name)
+        found = bool(held) or driver.exists
+        if held and held["owner"] != owner:
+            _release_on_demand(driver.name, held["owner"])
+        elif held and driver.exists:
+            # Damaged state must not keep a sandbox alive: the sweep that follows needs no state.
+            with contextlib.suppress(PulumiFailed):
+                driver.destroy()
+        _clear(driver, owner)
+    return found
+
+
+def _stack_for(name: str, listener: Listener) -> tuple[Driver, str]:
+    # With the home's id, hosts that share a backend do not share stacks.
+    project = f"stockade-{Home().id}"
+    return Driver(project, check_name(name), listener), claims.stack_owner(project, name)
+
+
+def _release_on_demand(name: str, owner: str) -> None:
+    if owner.startswith(claims.PULUMI_OWNER):
+        raise Conflict(
+            f"{name} belongs to the Pulumi stack {owner.removeprefix(claims.PULUMI_OWNER)}. "
+            f"Remove it there, with `pulumi up` or `pulumi destroy`; `stockade stop {name}` stops it now."
+        )
+    claims.release(name, owner)
+
+
+def _clear(driver: Driver, owner: str) -> None:
+    # The stack goes first, since removing it fails while a live update holds its lock.
+    if driver.exists:
+        driver.forget()
+    if (held := claims.lookup(driver.name)) and held["owner"] == owner:
+        claims.release(driver.name, owner)
+    discard(staging_folder(Home(), driver.name))
