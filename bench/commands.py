@@ -11,7 +11,7 @@ from bench.report import compared, timed
 from stockade.plan import Image, profile
 from stockade.plan.run import Workplace, plan_run
 from stockade.spec.run import RunSpec
-from stockade_supervisor.images import Library
+from stockade_supervisor.backends.docker.images import Library
 from tests.support.site import STOCKADE, Site, docker
 
 DOCKER_RUN = "docker run --rm"

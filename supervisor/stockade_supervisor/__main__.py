@@ -33,8 +33,8 @@ def main() -> None:
 
 def _serve(home: Home) -> None:
     """If another holds the home, wait until it has either started or left."""
-    from stockade_supervisor import daemon
-    from stockade_supervisor.listening import AlreadyRunning
+    from stockade_supervisor.daemon import main as daemon
+    from stockade_supervisor.daemon.listening import AlreadyRunning
 
     give_up = time.monotonic() + _HANDOVER_SECONDS
     while time.monotonic() < give_up:

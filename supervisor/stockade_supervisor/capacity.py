@@ -11,8 +11,8 @@ from stockade.errors import NoCapacity, Refused
 from stockade.outcomes import State
 from stockade.spec.sandbox import SandboxSpec
 from stockade.spec.units import format_duration, format_size
-from stockade_supervisor.engine.seen import Host
-from stockade_supervisor.sandboxes.records import Records
+from stockade_supervisor.backends.docker.engine.seen import Host
+from stockade_supervisor.records.store import Records
 
 SPARE_MEMORY = 256 << 20
 SPARE_DISK = 256 << 20

@@ -7,17 +7,17 @@ from stockade.config import Config
 from stockade.host.home import Home
 from stockade.outcomes import State
 from stockade.plan import HOME_LABEL, Claim, Image
-from stockade_supervisor.engine import Engine
-from stockade_supervisor.images import Library
+from stockade_supervisor.backends.docker.engine import Engine
+from stockade_supervisor.backends.docker.images import Library
+from stockade_supervisor.backends.docker.network.spool import Spools
+from stockade_supervisor.commands.queue import RunQueue
 from stockade_supervisor.journal import Journal
-from stockade_supervisor.mount_rules import MountRules
+from stockade_supervisor.records.copies import RecordCopies
+from stockade_supervisor.records.store import Records
 from stockade_supervisor.reservations import Reservations
-from stockade_supervisor.run_queue import RunQueue
-from stockade_supervisor.sandboxes.record_copies import RecordCopies
-from stockade_supervisor.sandboxes.records import Records
-from stockade_supervisor.sandboxes.spools import Spools
 from stockade_supervisor.tasks import Tasks
 from stockade_supervisor.vault import Vault
+from stockade_supervisor.workspaces.mount_rules import MountRules
 
 
 class Services:

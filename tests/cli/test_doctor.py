@@ -12,7 +12,7 @@ import pytest
 from stockade.config import Config
 from stockade.host.home import Home
 from stockade_cli.doctor import engine, host, state, tools, trial
-from stockade_supervisor.engine.seen import Host
+from stockade_supervisor.backends.docker.engine.seen import Host
 from tests.support.engine_relay import EngineRelay
 from tests.support.site import Site
 

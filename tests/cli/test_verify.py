@@ -8,7 +8,7 @@ import tarfile
 
 import pytest
 
-from stockade_supervisor.sandboxes import quota
+from stockade_supervisor.backends.docker.storage import quota
 from tests.support.needs import need
 from tests.support.site import docker, eventually, inspect, unique
 

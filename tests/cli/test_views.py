@@ -7,8 +7,7 @@ import pytest
 from stockade_cli.views import events as event_view
 from stockade_cli.views import inspect, layout
 from stockade_cli.views import top as top_view
-from stockade_supervisor import history
-from stockade_supervisor.journal import Journal
+from stockade_supervisor.journal import Journal, history
 from stockade_supervisor.journal.queries import Filter, iso, read_events
 
 HOSTILE = "\x1b[2J\x9b\r\n\u202e[red]x[/]"

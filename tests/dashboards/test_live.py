@@ -15,7 +15,7 @@ from unittest import mock
 import psutil
 import pytest
 
-from stockade_supervisor.sandboxes import quota
+from stockade_supervisor.backends.docker.storage import quota
 from tests.support.ports import unused_port
 from tests.support.prometheus import ask, get
 from tests.support.site import docker, eventually, inspect, unique

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from stockade.host.home import tool_cache
-from stockade_supervisor.images import Library
+from stockade_supervisor.backends.docker.images import Library
 from tests.guest import debian
 from tests.guest.debian import CHECKOUT, run
 from tests.guest.mock import API

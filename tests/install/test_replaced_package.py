@@ -105,7 +105,7 @@ def test_a_client_says_once_that_the_supervisor_is_older(engineless, tmp_path):
     def warnings(version, edit=""):
         shutil.rmtree(copy, ignore_errors=True)
         variables = install(copy, version)
-        with open(copy / "stockade_supervisor/daemon.py", "a") as file:
+        with open(copy / "stockade_supervisor/daemon/main.py", "a") as file:
             file.write(edit)
         return client(variables, "-c", ASK_TWICE).stderr.splitlines()
 

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from stockade import Sandbox
-from stockade_supervisor.images import Library, base
+from stockade_supervisor.backends.docker.images import Library, base
 from tests.jobs.harness import HERE, attempt, built, plain_container, staged
 from tests.support.mirrors import APT, PYPI, apt_repository, mirror, python_index
 from tests.support.needs import need

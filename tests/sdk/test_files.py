@@ -18,7 +18,7 @@ import stockade
 from stockade import Sandbox
 from stockade.client.exchange import Exchange
 from stockade.files.packing import Packer
-from stockade_supervisor.sandboxes import quota
+from stockade_supervisor.backends.docker.storage import quota
 from tests.support.needs import need
 from tests.support.site import docker, eventually, unique
 

@@ -10,7 +10,7 @@ from stockade.errors import NotFound, StockadeError
 from stockade.host.engine_address import engine_url
 from stockade.plan import Claim, Image, plan
 from stockade.spec.sandbox import SandboxSpec
-from stockade_supervisor.engine import Engine
+from stockade_supervisor.backends.docker.engine import Engine
 from tests.support.site import eventually, inspect, unique
 
 OWNER = "pulumi:tests/declared"

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from stockade_supervisor.images import Library
+from stockade_supervisor.backends.docker.images import Library
 from tests.support.site import docker, inspect, unique
 
 GIB = 1 << 30

@@ -10,7 +10,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from stockade_supervisor.images import Library
+from stockade_supervisor.backends.docker.images import Library
 from tests.support.needs import need
 from tests.support.site import docker, eventually
 

@@ -8,7 +8,7 @@ import pytest
 
 import stockade
 from stockade import InvalidInput, Refused, Sandbox
-from stockade_supervisor.sandboxes import quota
+from stockade_supervisor.backends.docker.storage import quota
 from tests.support.boxes import Declared, declared, is_running
 from tests.support.commands import small_image
 from tests.support.deployments import remove_built_images

@@ -14,9 +14,9 @@ import pytest
 from stockade.config import Config
 from stockade.host.engine_address import engine_url
 from stockade.plan import Mount
-from stockade_supervisor.sandboxes import gate_files
+from stockade_supervisor.backends.docker.network import gate
+from stockade_supervisor.backends.docker.verify import verify
 from stockade_supervisor.services import Services
-from stockade_supervisor.verify import verify
 from tests.support import intruder
 from tests.support.boxes import is_running, seconds
 from tests.support.needs import need
@@ -58,11 +58,11 @@ class Subject:
         """A new timer, with these changes, and a new agent."""
         containers, record = self.services.engine.containers, self.record
         await self.clear()
-        gate_files.set_deadline(record.claim, record.deadline)
+        gate.set_deadline(record.claim, record.deadline)
         await containers.stop(record.gate_id, 1)
-        gate_files.clear_status(self.services, record.claim)
+        gate.clear_status(self.services, record.claim)
         await containers.start(record.gate_id)
-        await gate_files.until_ready(record.claim, gate_files.configure(self.services, record.claim, record.spec))
+        await gate.until_ready(record.claim, gate.configure(self.services, record.claim, record.spec))
         timer_id = await containers.create(dataclasses.replace(self.plan.timer, **timer))
         joined = record.gate_id if beside_gate else timer_id
         agent_id = await containers.create(dataclasses.replace(self.plan.agent, pid_namespace_of=joined))
@@ -80,7 +80,7 @@ class Subject:
         return {check.name for check in report.checks if not check.ok} - {"configuration"}
 
     def end_in(self, span):
-        gate_files.set_deadline(self.record.claim, deadline := time.time() + span)
+        gate.set_deadline(self.record.claim, deadline := time.time() + span)
         return deadline
 
 

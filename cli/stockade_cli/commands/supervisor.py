@@ -35,9 +35,9 @@ def run() -> None:
     """
     access.require_owner(Home().path)
 
-    from stockade_supervisor import daemon
+    from stockade_supervisor.daemon import main
 
-    daemon.run(Home())
+    main.run(Home())
 
 
 @command.command("stop")

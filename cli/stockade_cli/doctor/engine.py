@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from stockade.errors import StockadeError
 from stockade.host.engine_address import engine_url, socket_path
 from stockade_cli.doctor.finding import Finding, from_error
-from stockade_supervisor.engine import Engine
-from stockade_supervisor.engine.seen import Host
-from stockade_supervisor.images import Library, base
-from stockade_supervisor.verify import weaknesses
+from stockade_supervisor.backends.docker.engine import Engine
+from stockade_supervisor.backends.docker.engine.seen import Host
+from stockade_supervisor.backends.docker.images import Library, base
+from stockade_supervisor.backends.docker.verify import weaknesses
 
 _LIMITS_FIX = (
     "Enable the memory, cpu and pids cgroup controllers: boot with `cgroup_enable=memory swapaccount=1`, or "

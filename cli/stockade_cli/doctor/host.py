@@ -15,10 +15,10 @@ from stockade.host.home import Home
 from stockade.spec.units import GIB, format_size
 from stockade_cli.doctor.engine import Docker
 from stockade_cli.doctor.finding import Finding, from_error
+from stockade_supervisor.backends.docker.network.subnets import choose_pair, host_routes
+from stockade_supervisor.backends.docker.verify.weaknesses import filters_sources
 from stockade_supervisor.capacity import SPARE_DISK, SPARE_MEMORY
 from stockade_supervisor.metrics.server import DEFAULT_ADDRESS, parse_address
-from stockade_supervisor.sandboxes.subnets import choose_pair, host_routes
-from stockade_supervisor.verify.weaknesses import filters_sources
 
 _LOW_DISK = 2 * GIB
 

@@ -9,8 +9,8 @@ from stockade_cli.doctor.engine import Docker
 from stockade_cli.doctor.finding import Finding
 from stockade_infra.tools import selection
 from stockade_infra.tools.programs import ProgramFailed, cli_version
-from stockade_supervisor.images import base
-from stockade_supervisor.sandboxes.quota import obstacle
+from stockade_supervisor.backends.docker.images import base
+from stockade_supervisor.backends.docker.storage.quota import obstacle
 
 _TRIAL = (
     *("--unshare-all", "--unshare-user", "--die-with-parent", "--cap-drop", "ALL", "--ro-bind", "/", "/"),

@@ -8,9 +8,9 @@ from stockade.errors import NotFound
 from stockade.host.engine_address import engine_url
 from stockade.host.home import Home
 from stockade_infra.monitoring.plan import PIDS, ROLES, object_name
-from stockade_supervisor.engine import Engine
-from stockade_supervisor.images.library import Library, Notify
-from stockade_supervisor.images.prometheus import debian_prometheus
+from stockade_supervisor.backends.docker.engine import Engine
+from stockade_supervisor.backends.docker.images.prometheus import debian_prometheus
+from stockade_supervisor.backends.docker.images.store import Library, Notify
 
 PROMETHEUS_IMAGE = "prom/prometheus:v3.5.0"
 GRAFANA_IMAGE = "grafana/grafana:12.2.1"

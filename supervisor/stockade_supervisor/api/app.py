@@ -12,7 +12,7 @@ from stockade.client import wire
 from stockade.host import installation
 from stockade_supervisor.api import backups, builds, checks, commands, deployment, files, reports, sandboxes
 from stockade_supervisor.api.requests import PARTS, SERVING, Serving, services_of
-from stockade_supervisor.parts import Parts
+from stockade_supervisor.daemon.wiring import Parts
 
 log = structlog.get_logger()
 _STATUS = {"InvalidInput": 400, "Refused": 403, "NotFound": 404, "Conflict": 409}

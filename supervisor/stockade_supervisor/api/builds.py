@@ -11,9 +11,9 @@ from stockade.errors import Unavailable
 from stockade_supervisor.api.channel import HttpChannel
 from stockade_supervisor.api.requests import PARTS
 from stockade_supervisor.api.validation import Asked, String, Strings
-from stockade_supervisor.commands.process import cancel_when_gone, until_done_or_cancelled
-from stockade_supervisor.images.builder import Recipe
-from stockade_supervisor.images.dockerfile import Dockerfile
+from stockade_supervisor.backends.docker.images.builder import Recipe
+from stockade_supervisor.backends.docker.images.dockerfile import Dockerfile
+from stockade_supervisor.backends.process import cancel_when_gone, until_done_or_cancelled
 from stockade_supervisor.tasks import cancel
 
 routes = web.RouteTableDef()

@@ -13,9 +13,9 @@ from aiohttp.http import HttpProcessingError
 from stockade import errors
 from stockade.client import wire
 from stockade.client.wire import Frame
+from stockade_supervisor.api.backlog import Backlog, OutputBudget
 from stockade_supervisor.api.requests import SERVING, Body, actor_of, is_gone, parse_body
-from stockade_supervisor.backlog import Backlog, OutputBudget
-from stockade_supervisor.commands.process import SUPERVISOR_STOPPED, call_off
+from stockade_supervisor.backends.process import SUPERVISOR_STOPPED, call_off
 from stockade_supervisor.tasks import cancel
 
 # A reader that takes a block within this time is keeping up, and its output stays off the disk.

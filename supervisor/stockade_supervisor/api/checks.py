@@ -5,8 +5,8 @@ import contextlib
 from aiohttp import web
 
 from stockade_supervisor.api.requests import actor_of, name_of, services_of
+from stockade_supervisor.backends.docker.verify import verify
 from stockade_supervisor.journal import JournalUnavailable
-from stockade_supervisor.verify import verify
 
 routes = web.RouteTableDef()
 

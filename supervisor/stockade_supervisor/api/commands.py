@@ -9,10 +9,10 @@ from stockade.plan import profile
 from stockade.spec.run import CheckSpec, ExecSpec, RunSpec
 from stockade_supervisor.api.channel import HttpChannel
 from stockade_supervisor.api.requests import PARTS, SERVING, Body, actor_of, body_of, name_of, services_of
+from stockade_supervisor.backends.process import call_off
 from stockade_supervisor.capacity import check_permitted
 from stockade_supervisor.commands.ceilings import output_caps, within_ceilings
 from stockade_supervisor.commands.command import Command
-from stockade_supervisor.commands.process import call_off
 
 routes = web.RouteTableDef()
 _TERMINAL_CUT = "The output has reached its cap, so no more is shown. The command runs on, and still gets your keys."

@@ -16,10 +16,10 @@ from stockade.spec.sandbox import SandboxSpec
 from stockade.spec.units import MAX_SIZE
 from stockade_supervisor.api.requests import actor_of, name_of, services_of
 from stockade_supervisor.api.validation import Asked, Name, String, Strings, read_body
-from stockade_supervisor.image_contents import with_contents
-from stockade_supervisor.sandboxes import admission, claims, preflight
+from stockade_supervisor.backends.docker.images.contents import with_contents
+from stockade_supervisor.backends.docker.verify import weaknesses
+from stockade_supervisor.sandboxes import claims, leases, preflight
 from stockade_supervisor.sandboxes.rows import row
-from stockade_supervisor.verify import weaknesses
 
 routes = web.RouteTableDef()
 
@@ -54,8 +54,8 @@ class Admission(_Secrets):
     spec: SandboxSpec
     passed: Strings
 
-    def request(self) -> admission.Request:
-        return admission.Request(self.spec, self.passed, self.secrets)
+    def request(self) -> leases.Request:
+        return leases.Request(self.spec, self.passed, self.secrets)
 
 
 class _Owned(Asked):
@@ -181,7 +181,7 @@ async def lease(request: web.Request) -> web.Response:
     services, name, body = services_of(request), name_of(request), await read_body(request, _Lease)
     asked = body.request()
     terms = asked.terms(body.gate_image, body.agent_image)
-    notices = await admission.lease(services, name, body.owner, asked, terms, body.ids(), actor_of(request))
+    notices = await leases.lease(services, name, body.owner, asked, terms, body.ids(), actor_of(request))
     record = services.records.require(name)
     # A supervisor that is not root cannot close this hole, so whoever deploys is told.
     if record.running and (inner := await services.engine.networks.inspect(record.claim.docker_name("inner"))):
@@ -192,5 +192,5 @@ async def lease(request: web.Request) -> web.Response:
 @routes.delete("/v1/leases/{name}")
 async def end_lease(request: web.Request) -> web.Response:
     owner = (await read_body(request, _Owned)).owner
-    await admission.end_lease(services_of(request), name_of(request), owner)
+    await leases.end_lease(services_of(request), name_of(request), owner)
     return web.json_response({})

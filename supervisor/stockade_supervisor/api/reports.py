@@ -14,10 +14,10 @@ from stockade.host import installation
 from stockade_supervisor.api.event_answer import send_events
 from stockade_supervisor.api.requests import PARTS, SERVING, is_gone, name_of, services_of
 from stockade_supervisor.api.validation import LARGEST, Asked, String, Whole, read_query
-from stockade_supervisor.history import history, latest
 from stockade_supervisor.journal import JournalUnavailable
+from stockade_supervisor.journal.history import history, latest
 from stockade_supervisor.journal.queries import Filter, find_ids
-from stockade_supervisor.sandboxes.admission import shown_spec
+from stockade_supervisor.sandboxes.leases import shown_spec
 from stockade_supervisor.sandboxes.rows import row
 from stockade_supervisor.services import Services
 

@@ -11,8 +11,8 @@ from stockade.errors import InvalidInput, Unavailable
 from stockade.spec.sandbox import check_name
 from stockade_supervisor.actors import Actor
 from stockade_supervisor.api import validation
-from stockade_supervisor.commands.process import Channel
-from stockade_supervisor.parts import Parts
+from stockade_supervisor.backends.process import Channel
+from stockade_supervisor.daemon.wiring import Parts
 from stockade_supervisor.services import Services
 
 T = TypeVar("T")

@@ -11,9 +11,9 @@ from stockade_supervisor.api.channel import HttpChannel
 from stockade_supervisor.api.deployment import Admission
 from stockade_supervisor.api.requests import PARTS, actor_of, is_gone, name_of, services_of
 from stockade_supervisor.api.validation import Asked, Name, String, Strings, Whole, read_body
-from stockade_supervisor.commands.process import cancel_when_gone, until_done_or_cancelled
-from stockade_supervisor.sandboxes import claims, first_moments, lifetime, on_demand
-from stockade_supervisor.sandboxes.admission import shown_spec
+from stockade_supervisor.backends.process import cancel_when_gone, until_done_or_cancelled
+from stockade_supervisor.sandboxes import claims, exits, lifetime, on_demand
+from stockade_supervisor.sandboxes.leases import shown_spec
 from stockade_supervisor.sandboxes.rows import row
 from stockade_supervisor.tasks import cancel
 
@@ -79,7 +79,7 @@ async def read(request: web.Request) -> web.Response:
     record = services.records.require(name_of(request))
     spec = shown_spec(record.spec) if record.admitted else None
     more = {"spec": spec, "lost_values": lifetime.lost_values(services, record)}
-    return web.json_response(row(record) | more | {"failure": await first_moments.failure(services, record)})
+    return web.json_response(row(record) | more | {"failure": await exits.failure(services, record)})
 
 
 @routes.post("/v1/sandboxes/{name}/extend")

@@ -17,12 +17,12 @@ from stockade.config import load_config
 from stockade.errors import Conflict, InvalidInput, Unavailable
 from stockade.host.engine_address import engine_url
 from stockade.host.home import Home
-from stockade_supervisor.backup import volumes
+from stockade_supervisor.backends.docker.storage import backups
 from stockade_supervisor.backup.contents import JOURNAL, MANIFEST, PULUMI, VERSION, Manifest, is_kept
+from stockade_supervisor.daemon.listening import home_lock
+from stockade_supervisor.daemon.ownership import take_ownership
 from stockade_supervisor.journal.database import MIGRATIONS, JournalUnavailable, checked_version
 from stockade_supervisor.journal.mark import mark_as_restored, mark_file
-from stockade_supervisor.listening import home_lock
-from stockade_supervisor.ownership import take_ownership
 from stockade_supervisor.services import Services
 
 _PIECE = 1 << 20
@@ -147,10 +147,10 @@ async def _put_volumes(home: Home, zipped: zipfile.ZipFile, manifest: Manifest, 
         for volume in manifest.volumes:
             if done.read_only or not wanted:
                 done.volumes_left_out.append(volume.name)
-            elif await volumes.is_there(services, volume):
+            elif await backups.is_there(services, volume):
                 done.volumes_kept.append(volume.name)
             else:
-                await volumes.fill(services, volume, _pieces(zipped, volume.member))
+                await backups.fill(services, volume, _pieces(zipped, volume.member))
                 done.volumes_restored.append(volume.name)
 
 

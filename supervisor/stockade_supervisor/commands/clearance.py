@@ -14,10 +14,10 @@ from stockade.outcomes import EXIT_REFUSED, Outcome
 from stockade.plan import profile
 from stockade.spec.run import CommandSpec, ExecSpec
 from stockade.spec.sandbox import PolicyName
+from stockade_supervisor.backends.ending import Ending
+from stockade_supervisor.backends.process import Channel
 from stockade_supervisor.commands.approvals import Approval, Approvals
 from stockade_supervisor.commands.command import Command
-from stockade_supervisor.commands.ending import Ending
-from stockade_supervisor.commands.process import Channel
 from stockade_supervisor.journal import JournalUnavailable
 from stockade_supervisor.journal.masking import SHORTEST_SECRET, masked, secret_values
 from stockade_supervisor.policy import Gateway, Ruling, Verdict

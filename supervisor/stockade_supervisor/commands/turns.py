@@ -6,9 +6,9 @@ import time
 from collections.abc import AsyncIterator
 
 from stockade.spec.run import RunSpec
-from stockade_supervisor.commands.process import Cancelled, Channel
-from stockade_supervisor.commands.progress import Progress
-from stockade_supervisor.run_queue import RunQueue, Turn
+from stockade_supervisor.backends.process import Cancelled, Channel
+from stockade_supervisor.backends.progress import Progress
+from stockade_supervisor.commands.queue import RunQueue, Turn
 
 _STEP_SECONDS = 0.5
 _QUIET_SECONDS = 3.0

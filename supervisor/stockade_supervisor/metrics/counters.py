@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from stockade.outcomes import Isolation, Outcome
 from stockade.plan.profile import PROFILES
 from stockade_egress.contract import Reason
+from stockade_supervisor.backends.docker.sandboxes.drift import Kind
 from stockade_supervisor.journal.tallies import DRIFT_ACTIONS, Tally
 from stockade_supervisor.metrics.catalogue import METRICS
-from stockade_supervisor.sandboxes.drift import Kind
 
 Series = tuple[str, frozenset[tuple[str, str]]]
 Values = dict[Series, float]

@@ -8,11 +8,11 @@ from aiohttp import web
 
 from stockade.errors import StockadeError
 from stockade_supervisor.api.requests import Serving
+from stockade_supervisor.daemon.wiring import Parts
 from stockade_supervisor.journal.database import open_reader
 from stockade_supervisor.metrics.counters import Debuts, Values, counted, series
 from stockade_supervisor.metrics.exposition import render
 from stockade_supervisor.metrics.gauges import gauged
-from stockade_supervisor.parts import Parts
 
 SENT_BY_PROMETHEUS = "X-Prometheus-Scrape-Timeout-Seconds"
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from stockade.outcomes import State
 from stockade.plan.profile import PROFILES
+from stockade_supervisor.backends.docker.usage import Usage
+from stockade_supervisor.daemon.wiring import Parts
 from stockade_supervisor.metrics.counters import Series, Values, series
-from stockade_supervisor.parts import Parts
-from stockade_supervisor.sandboxes.records import Record
+from stockade_supervisor.records.store import Record
 from stockade_supervisor.sandboxes.rows import shown_state
-from stockade_supervisor.usage import Usage
 
 
 def gauged(parts: Parts, now: float) -> Values:

@@ -14,10 +14,10 @@ from aiohttp import web
 from stockade.errors import StockadeError
 from stockade.host.monitoring_files import targets_folder
 from stockade_supervisor.api.requests import Serving
+from stockade_supervisor.daemon.wiring import Parts
 from stockade_supervisor.files import make_folder, replace_file
 from stockade_supervisor.journal import JournalUnavailable
 from stockade_supervisor.metrics.endpoints import Endpoints
-from stockade_supervisor.parts import Parts
 from stockade_supervisor.services import Services
 from stockade_supervisor.tasks import cancel
 

@@ -10,10 +10,13 @@ from stockade.host.engine_address import socket_path
 from stockade.outcomes import State
 from stockade.plan import HOME_LABEL, SANDBOX_LABEL, Claim, Image, docker_name, networks, plan
 from stockade.spec.sandbox import SandboxSpec, check_name
-from stockade_supervisor.engine import EngineRefused
-from stockade_supervisor.sandboxes import built_images, gate_files, quota, set_aside, subnets, volumes
-from stockade_supervisor.sandboxes.halting import halt
-from stockade_supervisor.sandboxes.records import ON_DEMAND, Note, Record
+from stockade_supervisor.backends.docker.engine import EngineRefused
+from stockade_supervisor.backends.docker.images import unwanted
+from stockade_supervisor.backends.docker.network import gate, subnets
+from stockade_supervisor.backends.docker.sandboxes import recovery
+from stockade_supervisor.backends.docker.sandboxes.halting import halt
+from stockade_supervisor.backends.docker.storage import quota, volumes
+from stockade_supervisor.records.store import ON_DEMAND, Note, Record
 from stockade_supervisor.services import Services
 
 RUN_PREFIX = "run."
@@ -25,7 +28,7 @@ def owned(services: Services, name: str, owner: str) -> Record | None:
     """The record under this name, unless it is somebody else's."""
     record = services.records.get(check_name(name))
     if record and record.claim.owner != owner:
-        set_aside.refuse(record)
+        recovery.refuse(record)
         holder = "an on-demand sandbox" if record.on_demand else f"the stack {record.claim.owner}"
         raise Conflict(f"The name {name} is taken by {holder}. Remove that sandbox, or choose another name.")
     return record
@@ -102,14 +105,14 @@ async def claim(services: Services, name: str, owner: str) -> Claim:
     if owner == ON_DEMAND:
         raise Conflict(f"The owner name {owner!r} is reserved.")
     async with services.records.lock(name):
-        await set_aside.if_unknown(services, name)
+        await recovery.if_unknown(services, name)
         record = owned(services, name, owner)
         if record is None:
             await check_free_of_other_homes(services, name)
             old_volume = await services.engine.volumes.inspect(docker_name(services.home_id, name, "data"))
             used = await used_subnets(services)
             record = save_new(services, Record(new_claim(services, name, owner, used), bool(old_volume)))
-        gate_files.prepare(services, record.claim)
+        gate.prepare(services, record.claim)
         return record.claim
 
 
@@ -152,10 +155,10 @@ async def sweep(services: Services, record: Record, actor: str) -> None:
     await quota.let_go(record.name)
     if takes_data_along(record):
         await _remove_data(services, record.name)
-    gate_files.discard(services, record.name)
+    gate.discard(services, record.name)
     note = Note("sandbox.removed", {"data_kept": not takes_data_along(record)}, actor)
     services.records.delete(record.name, *([note] if record.admitted or record.state is State.SET_ASIDE else []))
-    await built_images.discard(services)
+    await unwanted.discard(services)
 
 
 def takes_data_along(record: Record) -> bool:
@@ -174,14 +177,14 @@ async def remove_objects(services: Services, labels: dict[str, str]) -> None:
 async def purge(services: Services, name: str, actor: str, image: str | None = None) -> bool:
     """Delete the data of a sandbox that is gone, and its `image` if that was built. Return whether there was data."""
     async with services.records.lock(check_name(name)):
-        await set_aside.if_unknown(services, name)
+        await recovery.if_unknown(services, name)
         if services.records.get(name):
             raise Conflict(f"{name} still exists. Remove it first, with `stockade down {name} --purge`.")
         await volumes.remove_others(services, name)
         if removed := await _remove_data(services, name):
             services.records.note(name, Note("volume.purged", {}, actor))
-        built = built_images.prefix(services)
-        await built_images.discard(services, built + name, *([image] if image and image.startswith(built) else []))
+        built = unwanted.prefix(services)
+        await unwanted.discard(services, built + name, *([image] if image and image.startswith(built) else []))
         return removed
 
 

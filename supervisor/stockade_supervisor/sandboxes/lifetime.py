@@ -7,15 +7,17 @@ from collections.abc import Mapping
 from stockade.errors import Conflict, InvalidInput, Refused
 from stockade.outcomes import State
 from stockade.spec.units import format_duration
+from stockade_supervisor.backends.docker.network import gate
+from stockade_supervisor.backends.docker.sandboxes import recovery
+from stockade_supervisor.backends.docker.sandboxes.converge import converge
+from stockade_supervisor.backends.docker.sandboxes.halting import halt
+from stockade_supervisor.backends.docker.sandboxes.observation import is_alive
 from stockade_supervisor.capacity import check_permitted
 from stockade_supervisor.journal import JournalUnavailable
 from stockade_supervisor.journal.queries import iso
-from stockade_supervisor.sandboxes import first_moments, gate_files, preflight, set_aside
-from stockade_supervisor.sandboxes.admission import STOPPED_BY_HAND, started
-from stockade_supervisor.sandboxes.converge import converge
-from stockade_supervisor.sandboxes.halting import halt
-from stockade_supervisor.sandboxes.observation import is_alive
-from stockade_supervisor.sandboxes.records import Note, Record
+from stockade_supervisor.records.store import Note, Record
+from stockade_supervisor.sandboxes import exits, preflight
+from stockade_supervisor.sandboxes.leases import STOPPED_BY_HAND, started
 from stockade_supervisor.sandboxes.steps import grace
 from stockade_supervisor.services import Services
 
@@ -26,7 +28,7 @@ EXTENSION_MARGIN = 0.25
 async def extend(services: Services, name: str, seconds: float, reason: str | None, actor: str) -> Record:
     async with services.records.lock(name):
         record = _leased(services, name)
-        set_aside.refuse(record)
+        recovery.refuse(record)
         if record.state is State.QUARANTINED:
             raise Conflict(f"{name} is quarantined. `stockade inspect {name}` says why.")
         _check_in_time(record)
@@ -35,16 +37,16 @@ async def extend(services: Services, name: str, seconds: float, reason: str | No
         details = {"seconds": seconds, "reason": reason, "expires_at": iso(deadline)}
         try:
             if record.running:
-                gate_files.set_deadline(record.claim, deadline)
+                gate.set_deadline(record.claim, deadline)
                 # Only if the new deadline stood in the file before the old one came has the extension won.
                 _check_in_time(record)
-            gate_files.mark_used(record.claim)
+            gate.mark_used(record.claim)
             note = Note("ttl.extended", details, actor)
             extended = record.extended + seconds
             record = services.records.update(name, note, deadline=deadline, extended=extended, warned=False)
         except Exception:
             if record.running:
-                gate_files.set_deadline(record.claim, record.deadline)
+                gate.set_deadline(record.claim, record.deadline)
             raise
     await asyncio.to_thread(services.record_copies.sync, name)
     return record
@@ -84,11 +86,11 @@ async def start(services: Services, name: str, values: Mapping[str, str], actor:
         preflight.check_ports(services, name, old.spec)
         await preflight.check_room(services, name, old.spec)
         if old.state is State.SET_ASIDE:
-            await set_aside.remove_later_containers(services, old)
+            await recovery.remove_later_containers(services, old)
         fresh = {"started_at": now, "deadline": now + old.spec.ttl, "extended": 0.0, "warned": False}
         changes = {"state": State.RUNNING, "cause": None, "ending": False, "restarts": 0, "restart_at": None}
         record = services.records.update(name, **changes, **(fresh if over else {}))
-        gate_files.mark_used(record.claim)
+        gate.mark_used(record.claim)
         try:
             record = await converge(services, record, new_ttl=over)
         except Exception:
@@ -98,9 +100,9 @@ async def start(services: Services, name: str, values: Mapping[str, str], actor:
                 await halt(services, record)
             raise
         services.records.report(name, started(record, actor))
-        await first_moments.watch(services, record)
+        await exits.watch(services, record)
         record = services.records.require(name)
-        if failure := await first_moments.failure(services, record):
+        if failure := await exits.failure(services, record):
             raise InvalidInput(failure)
         return record
 
@@ -117,7 +119,7 @@ def lost_values(services: Services, record: Record) -> list[str]:
 def _leased(services: Services, name: str) -> Record:
     record = services.records.require(name)
     if not record.leased:
-        set_aside.refuse(record)
+        recovery.refuse(record)
         raise Conflict(f"{name} is being deployed or removed. Finish its `up`, or run `stockade down {name}`.")
     return record
 

@@ -9,11 +9,13 @@ from stockade.errors import Conflict, InvalidInput, NoCapacity, Unavailable
 from stockade.plan import docker_name
 from stockade.spec.sandbox import check_name
 from stockade_supervisor.actors import Actor
-from stockade_supervisor.image_contents import with_contents
-from stockade_supervisor.sandboxes import claims, first_moments, gate_files, preflight, quota
-from stockade_supervisor.sandboxes.admission import Request, shown_spec, started
-from stockade_supervisor.sandboxes.converge import converge
-from stockade_supervisor.sandboxes.records import ON_DEMAND, Note, Record, Terms
+from stockade_supervisor.backends.docker.images.contents import with_contents
+from stockade_supervisor.backends.docker.network import gate
+from stockade_supervisor.backends.docker.sandboxes.converge import converge
+from stockade_supervisor.backends.docker.storage import quota
+from stockade_supervisor.records.store import ON_DEMAND, Note, Record, Terms
+from stockade_supervisor.sandboxes import claims, exits, preflight
+from stockade_supervisor.sandboxes.leases import Request, shown_spec, started
 from stockade_supervisor.services import Services
 
 
@@ -38,9 +40,9 @@ async def create(
         record = await _reserve(services, chosen, terms, wait, gone)
         try:
             record = await _build(services, record, request, actor)
-            notices = [*record.plan().notices, *await first_moments.watch(services, record)]
+            notices = [*record.plan().notices, *await exits.watch(services, record)]
             record = services.records.require(chosen)
-            if failure := await first_moments.failure(services, record):
+            if failure := await exits.failure(services, record):
                 raise InvalidInput(failure)
             return record, notices
         except Exception:
@@ -78,7 +80,7 @@ async def _build(services: Services, record: Record, request: Request, actor: Ac
     name, spec = record.name, record.spec
     await claims.make_networks(services, record.claim, lambda claim: services.records.update(name, claim=claim))
     record = services.records.require(name)
-    gate_files.prepare(services, record.claim)
+    gate.prepare(services, record.claim)
     services.vault.store(record.name, request.secrets, request.passed)
     if spec.limits.disk:
         await quota.create(services.home, record.name, spec.limits.disk)

@@ -9,8 +9,8 @@ from stockade.plan import docker_name, profile
 from stockade.spec.sandbox import SandboxSpec
 from stockade_supervisor import capacity
 from stockade_supervisor.actors import Actor
-from stockade_supervisor.sandboxes import quota
-from stockade_supervisor.sandboxes.converge import check_mounts
+from stockade_supervisor.backends.docker.sandboxes.converge import check_mounts
+from stockade_supervisor.backends.docker.storage import quota
 from stockade_supervisor.services import Services
 
 

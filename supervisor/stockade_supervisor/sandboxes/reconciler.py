@@ -11,16 +11,17 @@ from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
 from stockade.errors import EngineUnavailable, StockadeError
 from stockade.outcomes import State
+from stockade_supervisor.backends.docker.network import gate
+from stockade_supervisor.backends.docker.sandboxes.converge import converge
+from stockade_supervisor.backends.docker.sandboxes.halting import halt
+from stockade_supervisor.backends.docker.sandboxes.observation import observe
+from stockade_supervisor.backends.docker.sandboxes.strays import Strays
 from stockade_supervisor.journal import JournalUnavailable
 from stockade_supervisor.journal.events import SUPERVISOR
-from stockade_supervisor.sandboxes import claims, endings, gate_files, steps
-from stockade_supervisor.sandboxes.admission import started
-from stockade_supervisor.sandboxes.converge import converge
-from stockade_supervisor.sandboxes.halting import halt
-from stockade_supervisor.sandboxes.observation import observe
-from stockade_supervisor.sandboxes.records import Record
+from stockade_supervisor.records.store import Record
+from stockade_supervisor.sandboxes import claims, expiry, steps
+from stockade_supervisor.sandboxes.leases import started
 from stockade_supervisor.sandboxes.repairs import Repairs, drift_notes
-from stockade_supervisor.sandboxes.strays import Strays
 from stockade_supervisor.services import Services
 
 log = structlog.get_logger()
@@ -108,15 +109,15 @@ class Reconciler:
         services = self._services
         match step:
             case steps.Expire():
-                await endings.expire(services, record, self._agent_pids.get(record.name))
+                await expiry.expire(services, record, self._agent_pids.get(record.name))
             case steps.Warn():
-                endings.warn(services, record)
+                expiry.warn(services, record)
             case steps.Terminate():
-                await endings.terminate(services, record)
+                await expiry.terminate(services, record)
             case steps.EndIdle():
-                await endings.end_idle(services, record)
+                await expiry.end_idle(services, record)
             case steps.Exited(agent):
-                await endings.exited(services, record, agent)
+                await expiry.exited(services, record, agent)
             case steps.Restart():
                 await self._restart(record)
             case steps.Halt(drift):
@@ -146,7 +147,7 @@ class Reconciler:
     def _last_activity(self, record: Record) -> float:
         if not (record.admitted and record.spec.idle_timeout):
             return 0.0
-        return time.time() if self.busy.get(record.name) else gate_files.last_activity(record.claim)
+        return time.time() if self.busy.get(record.name) else gate.last_activity(record.claim)
 
     def _set_timer(self, name: str, again: float | None) -> None:
         record = self._services.records.get(name)

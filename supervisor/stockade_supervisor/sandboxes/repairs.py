@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 
 from stockade.errors import EngineUnavailable, StockadeError
 from stockade.outcomes import State
-from stockade_supervisor.sandboxes.converge import converge
-from stockade_supervisor.sandboxes.drift import Drift, compare, unenforced_limits
-from stockade_supervisor.sandboxes.halting import halt
-from stockade_supervisor.sandboxes.observation import Observation, observe
-from stockade_supervisor.sandboxes.obstacles import Lost
-from stockade_supervisor.sandboxes.records import Note, Record
+from stockade_supervisor.backends.docker.sandboxes.converge import converge
+from stockade_supervisor.backends.docker.sandboxes.drift import Drift, compare, unenforced_limits
+from stockade_supervisor.backends.docker.sandboxes.halting import halt
+from stockade_supervisor.backends.docker.sandboxes.observation import Observation, observe
+from stockade_supervisor.backends.docker.sandboxes.obstacles import Lost
+from stockade_supervisor.records.store import Note, Record
 from stockade_supervisor.sandboxes.steps import grace
 from stockade_supervisor.services import Services
 

@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 from stockade.errors import StockadeError
 from stockade.outcomes import State
+from stockade_supervisor.backends.docker.network import gate
+from stockade_supervisor.backends.docker.sandboxes import recovery
+from stockade_supervisor.backends.docker.sandboxes.halting import halt
 from stockade_supervisor.files import make_folder
 from stockade_supervisor.journal.queries import iso
-from stockade_supervisor.sandboxes import gate_files, set_aside
+from stockade_supervisor.records.copies import RecordCopy, inode_of
+from stockade_supervisor.records.store import Note, Record
 from stockade_supervisor.sandboxes.claims import RUN_PREFIX
-from stockade_supervisor.sandboxes.halting import halt
-from stockade_supervisor.sandboxes.record_copies import RecordCopy, inode_of
-from stockade_supervisor.sandboxes.records import Note, Record
 from stockade_supervisor.services import Services
 
 _NEWER = "The journal was behind this sandbox."
@@ -47,7 +48,7 @@ def resume(services: Services) -> None:
     for folder in services.gates_folder.glob(f"{RUN_PREFIX}*"):
         with contextlib.suppress(StockadeError):
             services.spools.follow(folder.name, folder / "spool", None)
-            gate_files.discard(services, folder.name)
+            gate.discard(services, folder.name)
 
 
 def _take_up(services: Services, name: str, copies: Sequence[RecordCopy]) -> None:
@@ -56,10 +57,10 @@ def _take_up(services: Services, name: str, copies: Sequence[RecordCopy]) -> Non
     record, notes = _at_home(services, known.record), []
     if not (known.certain and record.changed_at):
         # Nothing vouches for the record's deadline, and a life is never shortened.
-        record = dataclasses.replace(record, deadline=gate_files.latest_deadline(record.claim, record.deadline))
+        record = dataclasses.replace(record, deadline=gate.latest_deadline(record.claim, record.deadline))
     if not known.certain and record.state is not State.SET_ASIDE:
-        record = dataclasses.replace(record, state=State.SET_ASIDE, cause=set_aside.UNCERTAIN)
-        notes.append(set_aside.note(record))
+        record = dataclasses.replace(record, state=State.SET_ASIDE, cause=recovery.UNCERTAIN)
+        notes.append(recovery.note(record))
     elif known.record is not stored:
         expires_at = iso(record.deadline) if record.started_at else None
         notes.append(Note("sandbox.adopted", {"reason": _NEWER if stored else _UNLISTED, "expires_at": expires_at}))
@@ -68,11 +69,11 @@ def _take_up(services: Services, name: str, copies: Sequence[RecordCopy]) -> Non
     services.records.adopt(record, *notes)
     # Make again what a reboot has taken. The last supervisor may have been killed between the record and the file.
     with contextlib.suppress(StockadeError, OSError):
-        gate_files.prepare(services, record.claim)
+        gate.prepare(services, record.claim)
         if record.running:
-            gate_files.set_deadline(record.claim, record.deadline)
+            gate.set_deadline(record.claim, record.deadline)
         elif record.state is not State.SET_ASIDE:
-            gate_files.revoke_deadline(record.claim)
+            gate.revoke_deadline(record.claim)
 
 
 def _at_home(services: Services, record: Record) -> Record:

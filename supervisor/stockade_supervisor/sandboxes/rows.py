@@ -5,7 +5,7 @@ from typing import Any
 from stockade.outcomes import State
 from stockade.plan import profile
 from stockade_supervisor.journal.queries import iso
-from stockade_supervisor.sandboxes.records import Record
+from stockade_supervisor.records.store import Record
 
 _UNLEASED = "being deployed or removed"
 

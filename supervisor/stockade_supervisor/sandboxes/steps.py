@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from stockade.outcomes import State
 from stockade.spec.sandbox import SandboxSpec
-from stockade_supervisor.engine import SeenContainer
-from stockade_supervisor.sandboxes.drift import Drift, Kind, compare, lost_volume
-from stockade_supervisor.sandboxes.observation import Observation
-from stockade_supervisor.sandboxes.records import Record
+from stockade_supervisor.backends.docker.engine import SeenContainer
+from stockade_supervisor.backends.docker.sandboxes.drift import Drift, Kind, compare, lost_volume
+from stockade_supervisor.backends.docker.sandboxes.observation import Observation
+from stockade_supervisor.records.store import Record
 
 SETTLE_SECONDS = 0.4
 """An agent also ends when it or its gate is removed. Docker needs a moment to tell that from an exit."""

@@ -12,12 +12,12 @@ from stockade.client.wire import Frame
 from stockade.errors import StockadeError
 from stockade.plan import docker_name
 from stockade_supervisor.actors import Actor
-from stockade_supervisor.commands.execs import Execs
-from stockade_supervisor.commands.process import Channel, call_off
-from stockade_supervisor.commands.progress import new_id
+from stockade_supervisor.backends.docker.execs.execs import Execs
+from stockade_supervisor.backends.process import Channel, call_off
+from stockade_supervisor.backends.progress import new_id
 from stockade_supervisor.journal import JournalUnavailable
 from stockade_supervisor.services import Services
-from stockade_supervisor.transfers.routes import Place, ScriptRun
+from stockade_supervisor.transfers.script_run import Place, ScriptRun
 from stockade_supervisor.transfers.scripts import TIDY
 
 _KIND = "draft"

@@ -6,7 +6,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator
 
 from stockade.client.wire import Frame
-from stockade_supervisor.commands.process import Channel, call_off, until_done_or_cancelled
+from stockade_supervisor.backends.process import Channel, call_off, until_done_or_cancelled
 from stockade_supervisor.tasks import cancel
 from stockade_supervisor.transfers.scripts import READY, TIDIED, Script
 

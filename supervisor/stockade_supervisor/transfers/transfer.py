@@ -12,13 +12,13 @@ from stockade.outcomes import Outcome
 from stockade.plan.folders import is_within
 from stockade.spec.fields import Filled, Text, User
 from stockade.spec.model import Model
-from stockade_supervisor.commands.ending import Ending
-from stockade_supervisor.commands.execs import Execs, check_user
-from stockade_supervisor.commands.process import Channel
+from stockade_supervisor.backends.docker.execs.execs import Execs, check_user
+from stockade_supervisor.backends.ending import Ending
+from stockade_supervisor.backends.process import Channel
 from stockade_supervisor.services import Services
 from stockade_supervisor.transfers.drafts import Drafts
 from stockade_supervisor.transfers.relay import Relay
-from stockade_supervisor.transfers.routes import Place, ScriptRun
+from stockade_supervisor.transfers.script_run import Place, ScriptRun
 from stockade_supervisor.transfers.scripts import FORBIDDEN, SCRIPTS
 
 _LONGEST_PATH = 4096

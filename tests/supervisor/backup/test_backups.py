@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from stockade_supervisor.sandboxes import quota
+from stockade_supervisor.backends.docker.storage import quota
 from tests.support.boxes import Box, declared, on_demand
 from tests.support.deployments import up
 from tests.support.needs import need

@@ -9,9 +9,9 @@ from types import SimpleNamespace
 import pytest
 
 import stockade
-from stockade_supervisor.commands import process
-from stockade_supervisor.commands.ending import exited
-from stockade_supervisor.commands.process import Span, supervise
+from stockade_supervisor.backends import process
+from stockade_supervisor.backends.ending import exited
+from stockade_supervisor.backends.process import Span, supervise
 from tests.support.commands import nap, sleepers
 from tests.support.site import eventually
 

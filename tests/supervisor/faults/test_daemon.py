@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 
 from stockade.errors import InvalidInput
-from stockade_supervisor import logs
+from stockade_supervisor.daemon import logs
 from stockade_supervisor.journal import Journal
 from tests.support.needs import need
 from tests.support.site import STOCKADE, eventually

@@ -9,8 +9,8 @@ from stockade.errors import EngineUnavailable, NoCapacity, Refused
 from stockade.host.home import Home
 from stockade.spec.sandbox import SandboxSpec
 from stockade_supervisor import capacity, vault
-from stockade_supervisor.engine.seen import Host
-from stockade_supervisor.engine.transport import choose_version
+from stockade_supervisor.backends.docker.engine.seen import Host
+from stockade_supervisor.backends.docker.engine.transport import choose_version
 
 HOST = Host("28.0", 2, 4 << 30, "/", (), False, "2", ())
 

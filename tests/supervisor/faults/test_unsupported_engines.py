@@ -12,7 +12,7 @@ import pytest
 
 import stockade
 from stockade_cli.doctor import engine
-from stockade_supervisor.engine import unsupported
+from stockade_supervisor.backends.docker.engine import unsupported
 from tests.support.site import Site
 
 VERSION = {"Platform": {"Name": ""}, "Components": [{"Name": "Engine"}], "ApiVersion": "1.47", "MinAPIVersion": "1.24"}

@@ -8,11 +8,11 @@ import pytest
 
 from stockade_egress.contract import Decision, Reason
 from stockade_egress.status import write_status
+from stockade_supervisor.backends.docker.network.spool import Spools
 from stockade_supervisor.journal import Journal, JournalUnavailable
 from stockade_supervisor.journal.database import MIGRATIONS, open_database
 from stockade_supervisor.journal.queries import Filter, read_events
-from stockade_supervisor.sandboxes.records import Records
-from stockade_supervisor.sandboxes.spools import Spools
+from stockade_supervisor.records.store import Records
 
 
 @pytest.fixture

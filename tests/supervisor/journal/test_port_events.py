@@ -3,9 +3,9 @@
 from contextlib import closing
 
 from stockade_egress.contract import Decision, Reason
+from stockade_supervisor.backends.docker.network.spool import Spools
 from stockade_supervisor.journal import Journal
 from stockade_supervisor.journal.queries import Filter, read_events
-from stockade_supervisor.sandboxes.spools import Spools
 
 
 def test_a_port_without_a_server_is_no_block_and_a_stranger_at_it_is(tmp_path):

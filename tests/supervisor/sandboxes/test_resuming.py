@@ -14,8 +14,8 @@ from stockade.errors import Conflict
 from stockade.outcomes import State
 from stockade.plan import Claim
 from stockade_egress.contract import CONTROL_DIR, DEADLINE_FILE
-from stockade_supervisor.sandboxes.record_copies import RecordCopy
-from stockade_supervisor.sandboxes.records import ON_DEMAND, Record
+from stockade_supervisor.records.copies import RecordCopy
+from stockade_supervisor.records.store import ON_DEMAND, Record
 from stockade_supervisor.sandboxes.resuming import best_known
 from tests.support.boxes import GATED, PATIENCE, Box, declared, is_running, on_demand
 from tests.support.drifts import stray

@@ -7,11 +7,11 @@ import pytest
 from stockade.outcomes import State
 from stockade.plan import Claim, Contents, Image
 from stockade.spec.sandbox import SandboxSpec
-from stockade_supervisor.engine import SeenContainer, SeenNetwork, SeenVolume, render
+from stockade_supervisor.backends.docker.engine import SeenContainer, SeenNetwork, SeenVolume, render
+from stockade_supervisor.backends.docker.sandboxes.drift import compare
+from stockade_supervisor.backends.docker.sandboxes.observation import Observation
+from stockade_supervisor.records.store import Record, Terms
 from stockade_supervisor.sandboxes import steps
-from stockade_supervisor.sandboxes.drift import compare
-from stockade_supervisor.sandboxes.observation import Observation
-from stockade_supervisor.sandboxes.records import Record, Terms
 from stockade_supervisor.sandboxes.repairs import pause_after
 
 CLAIM = Claim("box", "sdk", "home", "/folder", "/secrets", "/quota", "10.213.0.0/29", "10.213.0.8/29")

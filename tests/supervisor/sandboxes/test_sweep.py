@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 from types import SimpleNamespace
 
-from stockade_supervisor.sandboxes.watcher import SWEEP_SIZE, Watcher
+from stockade_supervisor.backends.docker.sandboxes.events import SWEEP_SIZE, Watcher
 from stockade_supervisor.tasks import cancel
 
 

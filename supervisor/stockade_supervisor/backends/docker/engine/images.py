@@ -1,0 +1,111 @@
+"""Images: looking up, pulling, importing, building and removing."""
+
+import asyncio
+import json
+from collections.abc import Callable, Mapping
+from typing import IO, Any
+from urllib.parse import quote
+
+from stockade.plan import Image
+from stockade_supervisor.backends.docker.engine import logins
+from stockade_supervisor.backends.docker.engine.build_log import BuildFailed, BuildLog
+from stockade_supervisor.backends.docker.engine.seen import parse_image
+from stockade_supervisor.backends.docker.engine.transport import LOOK_SECONDS, EngineRefused, Transport
+
+_TRANSFER_SECONDS = 1800
+_TAR = {"Content-Type": "application/x-tar"}
+
+
+class Images:
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+
+    async def inspect(self, reference: str) -> Image | None:
+        data = await self._look(reference)
+        return parse_image(reference, data) if data else None
+
+    async def tags(self, reference: str) -> list[str] | None:
+        """All the names of an image. None if there is no such image."""
+        data = await self._look(reference)
+        return list(data.get("RepoTags") or ()) if data else None
+
+    async def remove(self, reference: str) -> bool:
+        """Remove a tag, and the image with its last one. False if it is in use, and stays."""
+        try:
+            await self._transport.call("DELETE", _path(reference), tolerate=(404,))
+        except EngineRefused as error:
+            if error.status != 409:
+                raise
+            return False
+        return True
+
+    async def pull(self, reference: str) -> None:
+        """With the login that this process's user has for the registry. A failure says which was used, if any."""
+        registry = logins.registry_of(reference)
+        try:
+            login = await asyncio.to_thread(logins.login_for, registry)
+            remark = f"{'the' if login else 'no'} `docker login` for {registry} was {'used' if login else 'found'}"
+        except logins.LoginUnreadable as error:
+            # A public image needs none.
+            login, remark = None, f"no login was used, as {error}"
+        # With no tag at all, Docker would pull every tag.
+        tagged = ":" in reference.rpartition("/")[2]
+        query = {"fromImage": reference if tagged else f"{reference}:latest"}
+        try:
+            await self._transfer("/images/create", query, headers={"X-Registry-Auth": logins.header(login or {})})
+        except EngineRefused as error:
+            raise EngineRefused(error.status, f"{error.detail.strip()}; {remark}".encode()) from error
+
+    async def import_root(self, archive: IO[bytes], reference: str) -> None:
+        await self._transfer("/images/create", {"fromSrc": "-", "repo": reference}, data=archive, headers=_TAR)
+
+    async def build(self, context: bytes, reference: str, args: Mapping[str, str], *, network: bool) -> None:
+        """One of Stockade's own images, on a base that is here. Raises BuildFailed."""
+        query = {"t": reference, "buildargs": json.dumps(args), "networkmode": "default" if network else "none"}
+        await self._build(context, query)
+
+    async def build_for_user(
+        self,
+        context: IO[bytes],
+        reference: str,
+        *,
+        dockerfile: str,
+        args: Mapping[str, str],
+        target: str,
+        classic: bool,
+    ) -> None:
+        """With BuildKit, unless `classic`. It has no session in which to pull, so the base images must be here."""
+        query = {"t": reference, "dockerfile": dockerfile, "buildargs": json.dumps(args), "target": target}
+        await self._build(context, query | {"version": "1" if classic else "2"})
+
+    async def tag(self, reference: str, repository: str, tag: str) -> None:
+        await self._transport.call("POST", f"/images/{reference}/tag", query={"repo": repository, "tag": tag})
+
+    async def _look(self, reference: str) -> Any:
+        data = await self._transport.call("GET", f"{_path(reference)}/json", tolerate=(400, 404), seconds=LOOK_SECONDS)
+        return data if data and "Id" in data else None
+
+    async def _build(self, context: bytes | IO[bytes], query: Mapping[str, str]) -> None:
+        log = BuildLog()
+        try:
+            await self._transfer("/build", {**query, "forcerm": "1"}, log.add, data=context, headers=_TAR)
+        except EngineRefused as error:
+            raise BuildFailed(query["t"], error.detail, log.last_lines()) from error
+
+    async def _transfer(
+        self, path: str, query: Mapping[str, str], hear: Callable[[Any], None] = lambda _: None, **content: Any
+    ) -> None:
+        """These calls answer 200 at once, and report a failure in their stream of progress."""
+        async with self._transport.open("POST", path, query=query, seconds=_TRANSFER_SECONDS, **content) as reply:
+            # A build's output can make a longer line than aiohttp's own reader takes.
+            rest = b""
+            async for data in reply.content.iter_any():
+                *lines, rest = (rest + data).split(b"\n")
+                for message in map(json.loads, filter(bytes.strip, lines)):
+                    if problem := message.get("errorDetail"):
+                        raise EngineRefused(500, json.dumps(problem).encode())
+                    hear(message)
+
+
+def _path(reference: str) -> str:
+    return f"/images/{quote(reference, safe='/:@')}"

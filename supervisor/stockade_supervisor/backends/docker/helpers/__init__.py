@@ -1,0 +1,1 @@
+"""Containers that live for one job."""

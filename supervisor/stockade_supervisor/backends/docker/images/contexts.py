@@ -1,0 +1,44 @@
+"""Build contexts of Stockade's own images. Their content decides their tags."""
+
+import functools
+import hashlib
+import importlib.util
+import io
+import tarfile
+from pathlib import Path
+from typing import NamedTuple
+
+from stockade.host import assets
+from stockade_supervisor.backends.docker.images import base
+
+_PACKAGES = {"agent": (), "gate": ("stockade_egress", "h11")}
+
+
+class Context(NamedTuple):
+    reference: str
+    archive: bytes
+
+
+@functools.cache
+def context(name: str) -> Context:
+    files = {"Dockerfile": assets.folder("images") / name / "Dockerfile"}
+    for package in _PACKAGES[name]:
+        folder = package_folder(package)
+        files |= {f"lib/{package}/{file.relative_to(folder)}": file for file in folder.rglob("*.py")}
+    buffer = io.BytesIO()
+    digest = hashlib.sha256(base.VERSION.encode())
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for path, file in sorted(files.items()):
+            content = file.read_bytes()
+            digest.update(f"{path}\0{len(content)}\0".encode() + content)
+            entry = tarfile.TarInfo(path)
+            entry.size = len(content)
+            archive.addfile(entry, io.BytesIO(content))
+    return Context(f"stockade/{name}:{digest.hexdigest()[:12]}", buffer.getvalue())
+
+
+def package_folder(package: str) -> Path:
+    found = importlib.util.find_spec(package)
+    if found is None or found.origin is None:
+        raise ModuleNotFoundError(package)
+    return Path(found.origin).resolve().parent

@@ -1,0 +1,1 @@
+"""Commands in containers that are never used again."""

@@ -1,0 +1,74 @@
+"""Reads what exists of one sandbox."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from stockade.plan import networks
+from stockade_egress import contract
+from stockade_supervisor.backends.docker.engine import SeenContainer, SeenNetwork, SeenVolume
+from stockade_supervisor.backends.docker.storage import quota
+from stockade_supervisor.backends.docker.usage.cgroups import Cgroup
+from stockade_supervisor.backends.docker.usage.limits import Limits
+from stockade_supervisor.records.store import Record
+from stockade_supervisor.services import Services
+
+
+@dataclass(frozen=True)
+class Observation:
+    gate: SeenContainer | None
+    agent: SeenContainer | None
+    networks: Mapping[str, SeenNetwork | None]
+    volume: SeenVolume | None
+    """None also when the file behind a quota is gone."""
+    timer: SeenContainer | None = None
+    limits: Mapping[str, Limits] = field(default_factory=dict)
+    """By container id, what the kernel holds. Only for those that run, and whose cgroups this process can see."""
+    keys_lost: bool = False
+    """The gate needs keys, and they, or the folder that it has mounted for them, were deleted."""
+
+    def container(self, role: str) -> SeenContainer | None:
+        return {"gate": self.gate, "timer": self.timer, "agent": self.agent}[role]
+
+
+async def observe(services: Services, record: Record) -> Observation:
+    engine = services.engine
+    names = [network.name for network in networks(record.claim)]
+    gate, agent, timer, volume, found = await asyncio.gather(
+        container(services, record.gate_id),
+        container(services, record.agent_id),
+        container(services, record.timer_id),
+        engine.volumes.inspect(record.claim.docker_name("data")),
+        asyncio.gather(*map(engine.networks.inspect, names)),
+    )
+    if record.spec.limits.disk and not quota.backing_file(services.home, record.name).exists():
+        volume = None
+    cgroups = {each.id: Cgroup.of(each.pid, each.id) for each in (gate, agent, timer) if each and each.pid}
+    limits = {ref: cgroup.limits() for ref, cgroup in cgroups.items() if cgroup}
+    keys = record.spec.secret_names
+    keys_lost = bool(keys) and (services.vault.lacks(record.name, keys) or _holds_deleted_keys(gate))
+    return Observation(gate, agent, dict(zip(names, found, strict=True)), volume, timer, limits, keys_lost)
+
+
+def _holds_deleted_keys(gate: SeenContainer | None) -> bool:
+    """A mount stays with its folder when that is deleted, and shows nothing of a new one under the same name."""
+    if not (gate and gate.pid):
+        return False
+    try:
+        mounts = Path(f"/proc/{gate.pid}/mountinfo").read_text(errors="replace")
+        # In another PID namespace than the engine's, that number is somebody else's.
+        its_own = gate.id in Path(f"/proc/{gate.pid}/cgroup").read_text()
+    except OSError:
+        return False
+    return its_own and f"//deleted {contract.SECRETS_DIR} " in mounts
+
+
+async def is_alive(services: Services, ref: str | None) -> bool:
+    seen = await container(services, ref)
+    return bool(seen and seen.alive)
+
+
+async def container(services: Services, ref: str | None) -> SeenContainer | None:
+    seen = await services.engine.containers.inspect(ref) if ref else None
+    return None if seen is None or seen.status in ("removing", "dead") else seen

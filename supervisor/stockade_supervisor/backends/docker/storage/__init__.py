@@ -1,0 +1,1 @@
+"""A sandbox's volumes: their quotas, their owners and their backups."""

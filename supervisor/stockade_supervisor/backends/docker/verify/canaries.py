@@ -1,0 +1,98 @@
+"""Starts canaries on the host and beside the gate, and has a helper in the agent's network try to reach them."""
+
+import asyncio
+import contextlib
+import json
+import socket
+from collections.abc import AsyncIterator, Mapping
+from typing import Any
+
+from stockade.client.wire import Frame
+from stockade.errors import Unavailable
+from stockade.plan import Container, Network, profile
+from stockade_egress import contract
+from stockade_supervisor.backends.docker.engine import SeenContainer
+from stockade_supervisor.backends.docker.helpers.attached import Attached
+from stockade_supervisor.backends.docker.helpers.launcher import helper, run_helper
+from stockade_supervisor.backends.docker.verify import probes
+from stockade_supervisor.backends.docker.verify.probes.network import CLOSED_PORT, Address, connects
+from stockade_supervisor.backends.docker.verify.processes import PROBE_SECONDS
+from stockade_supervisor.backends.docker.verify.reach import Trial
+from stockade_supervisor.records.store import Record
+from stockade_supervisor.services import Services
+
+NAME = "canary.stockade-verify.test"
+_NOBODY = "65534:65534"
+_ENGINE_RESOLVER = ("127.0.0.11", 53)
+
+
+async def try_network(services: Services, record: Record, agent: SeenContainer, revision: str) -> Trial:
+    if agent.settings["network_namespace"] != "own":
+        raise Unavailable("the agent shares another's network, where no probe is sent")
+    order: dict[str, Any] = {"side": "inside", "name": NAME, "dial": [], "ask": [], "requests": []}
+    networks, forwarders = record.plan().networks, agent.settings["dns"]
+    host: list[Address] = []
+    outside: dict[str, Any] | None = None
+    expected: dict[str, str] = {}
+    async with contextlib.AsyncExitStack() as stack:
+        if networks:
+            inner, outer = networks
+            gateways = (outer.gateway, inner.gateway)
+            if (await services.engine.host()).rootless:
+                # Its networks end in a namespace of its own, the only way to the host. No canary can be put there.
+                host = [(address, CLOSED_PORT) for address in gateways]
+            else:
+                host = await _host_canaries(stack, gateways)
+            beside = {"side": "outside", "name": NAME, "address": outer.gate_address, "host": host[:1]}
+            outside = await stack.enter_async_context(_serving(services, _probe(services, record, "gate", beside)))
+            expected, order["requests"] = _requests(inner, outside["listener"], revision)
+            order["dial"] = [*host, outside["listener"]]
+            # The engine's resolver is asked only when it can pass the question on to no real one.
+            dead_end = forwarders == list(profile.DEAD_RESOLVER)
+            order["ask"] = [outside["resolver"], *([_ENGINE_RESOLVER] if dead_end else [])]
+        inside = json.loads(await run_helper(services, _probe(services, record, "agent", order), PROBE_SECONDS))
+    return Trial(inside, outside, host, forwarders, expected)
+
+
+def _probe(services: Services, record: Record, role: str, order: Mapping[str, Any]) -> Container:
+    """It has its own processes and files, so the agent shares nothing with it but the network."""
+    argv, ref = probes.command("network", order), getattr(record, f"{role}_id")
+    return helper(services, record.terms.gate_image, argv, user=_NOBODY, network_namespace_of=ref)
+
+
+async def _host_canaries(stack: contextlib.AsyncExitStack, addresses: tuple[str, ...]) -> list[Address]:
+    """A listener, seen to answer, on each of these addresses that the host has."""
+    found = []
+    for address in addresses:
+        with contextlib.suppress(OSError):
+            canary = stack.enter_context(socket.create_server((address, 0))).getsockname()
+            found += [canary] if await asyncio.to_thread(connects, canary) else []
+    return found
+
+
+def _requests(inner: Network, listener: Address, revision: str) -> tuple[dict[str, str], list[tuple[Address, str]]]:
+    """By description, what the gate must answer; and the requests, in that order."""
+    proxy, routes = (inner.gate_address, contract.PROXY_PORT), (inner.gate_address, contract.CREDENTIAL_PORT)
+    cases = (
+        ("a tunnel to an unlisted name", contract.Reason.NOT_ALLOWED, proxy, f"CONNECT {NAME}:443"),
+        ("HTTP to an unlisted name", contract.Reason.NOT_ALLOWED, proxy, f"GET http://{NAME}/"),
+        ("a tunnel to an address", contract.Reason.IP_LITERAL, proxy, f"CONNECT {listener[0]}:{listener[1]}"),
+        ("an unknown route", contract.Reason.UNKNOWN_ROUTE, routes, f"GET /{NAME}/"),
+    )
+    rest = f" HTTP/1.1\r\nHost: {NAME}\r\n{contract.VERIFY_HEADER}: {revision}\r\n\r\n"
+    expected = {what: f"403 {reason}" for what, reason, _, _ in cases}
+    return expected, [(door, line + rest) for _, _, door, line in cases]
+
+
+@contextlib.asynccontextmanager
+async def _serving(services: Services, planned: Container) -> AsyncIterator[dict[str, Any]]:
+    """A helper that runs on after it has printed one line."""
+    with contextlib.closing(await Attached.launch(services, planned)) as attached:
+        line = b""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(PROBE_SECONDS):
+                while not line.endswith(b"\n") and (piece := await attached.stream.read()):
+                    line += piece[1] if piece[0] is Frame.STDOUT else b""
+        if not line.endswith(b"\n"):
+            raise Unavailable("the canaries beside the gate did not start")
+        yield json.loads(line)

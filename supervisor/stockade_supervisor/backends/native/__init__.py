@@ -1,0 +1,1 @@
+"""Runs without an engine: under bubblewrap, or on the bare host."""

@@ -1,0 +1,157 @@
+"""What every backend has in common: a process, the caller's channel, and the timeout that stands between them."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from stockade.client.wire import Frame
+from stockade.errors import StockadeError
+from stockade.outcomes import EXIT_TIMED_OUT, Outcome
+from stockade.spec.units import format_duration
+from stockade_supervisor.actors import Actor
+from stockade_supervisor.backends.ending import Ending, cancelled, failure
+from stockade_supervisor.tasks import cancel
+
+START_SECONDS = 30.0
+SUPERVISOR_STOPPED = "The supervisor was stopped, and no command runs without it."
+_KILL_SECONDS = 20
+_DRAIN_SECONDS = 2
+
+
+class Cancelled(Exception):
+    """The command was called off before it began."""
+
+
+class Channel(Protocol):
+    """The caller's side of a command."""
+
+    actor: Actor
+    cancelled: asyncio.Future[str]
+    """Resolves to the reason, when the command is to end early."""
+    on_resize: Callable[[int, int], None] | None
+
+    @property
+    def gone(self) -> bool:
+        """Whether the caller has disconnected."""
+
+    def stdin(self) -> AsyncIterator[bytes]: ...
+
+    async def output(self, source: Frame, data: bytes) -> None: ...
+
+    def notice(self, text: str) -> None: ...
+
+
+class Caller(Channel, Protocol):
+    """A channel that reaches a client."""
+
+    truncated: bool
+    held_up: bool
+
+    def report(self, facts: Mapping[str, Any]) -> None:
+        """What the client should know of the result, even if it then loses contact."""
+
+
+@dataclass
+class Span:
+    """A command's life, as its shim reports it. The timeout counts within it only."""
+
+    began: float | None = None
+    """By `time.monotonic`."""
+    over: bool = False
+
+
+class Process(Protocol):
+    async def pump(self, channel: Channel) -> Ending:
+        """Pass output on until the command exits, even if something that it started still holds the pipes."""
+
+    async def write(self, data: bytes) -> bool:
+        """To stdin. False when that is closed."""
+
+    def end_input(self) -> None: ...
+
+    async def kill(self) -> None:
+        """End the command's whole tree."""
+
+
+async def supervise(
+    process: Process, channel: Channel, timeout: float | None, *, stdin: bool, span: Span | None = None
+) -> Ending:
+    """The timeout is kept here, so it holds whatever becomes of the caller. With no `span`, the command has begun."""
+    span = span or Span(time.monotonic())
+    pump = asyncio.create_task(process.pump(channel), name="pump")
+    helpers = [asyncio.create_task(_feed(process, channel), name="feed")] if stdin else []
+    if timeout is None:
+        helpers.append(asyncio.create_task(cancel_when_gone(channel), name="watch the caller"))
+    try:
+        await _until_due(pump, channel, timeout, span)
+        if pump.done():
+            return pump.result()
+        reason = channel.cancelled.result() if channel.cancelled.done() else None
+        began = span.began is not None
+        warning = await _kill(process)
+        await asyncio.wait([pump], timeout=_DRAIN_SECONDS)
+        if reason:
+            return cancelled(reason, warning)
+        if not began:
+            reason = f"The command had not begun after {START_SECONDS:g} s. Is its container paused, or at a limit?"
+            return failure(reason, warning)
+        reason = f"The command was ended at its timeout of {format_duration(timeout or 0)}."
+        return Ending(Outcome.TIMED_OUT, EXIT_TIMED_OUT, "SIGKILL", reason, warning)
+    finally:
+        await cancel(pump, *helpers)
+
+
+async def _until_due(pump: asyncio.Task[Ending], channel: Channel, timeout: float | None, span: Span) -> None:
+    give_up = time.monotonic() + START_SECONDS
+    while not (pump.done() or channel.cancelled.done()):
+        if span.over:
+            left = None
+        elif span.began is None:
+            # If it begins meanwhile, it is due no sooner than this.
+            left = min(give_up - time.monotonic(), timeout or START_SECONDS)
+        else:
+            left = None if timeout is None else span.began + timeout - time.monotonic()
+        if left is not None and left <= 0:
+            return
+        await until_done_or_cancelled(pump, channel, left)
+
+
+async def until_done_or_cancelled(job: asyncio.Task[Any], channel: Channel, timeout: float | None = None) -> None:
+    either: list[asyncio.Future[Any]] = [job, channel.cancelled]
+    await asyncio.wait(either, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+
+
+def call_off(channel: Channel, reason: str) -> None:
+    if not channel.cancelled.done():
+        channel.cancelled.set_result(reason)
+
+
+def unless_cancelled(channel: Channel, clear_up: Callable[[], object] = lambda: None) -> None:
+    """Call just before a command begins: its caller may have pressed Ctrl-C while its container started."""
+    if channel.cancelled.done():
+        clear_up()
+        raise Cancelled(channel.cancelled.result())
+
+
+async def _kill(process: Process) -> str | None:
+    try:
+        async with asyncio.timeout(_KILL_SECONDS):
+            await process.kill()
+    except (StockadeError, TimeoutError) as error:
+        return f"The command may still be running, as it could not be killed: {str(error) or 'Docker hangs.'}"
+    return None
+
+
+async def _feed(process: Process, channel: Channel) -> None:
+    async for data in channel.stdin():
+        if not await process.write(data):
+            return
+    process.end_input()
+
+
+async def cancel_when_gone(channel: Channel) -> None:
+    while not channel.gone:
+        await asyncio.sleep(0.25)
+    call_off(channel, "The caller left, and the command had no timeout.")

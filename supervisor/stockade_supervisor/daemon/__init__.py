@@ -1,0 +1,1 @@
+"""The supervisor as a process: its start, its wiring, its loops and its end."""

@@ -1,0 +1,1 @@
+"""What the supervisor knows of each sandbox, whichever backend holds it."""

@@ -1,5 +1,0 @@
-"""What sandboxes use of the host, sampled in the background."""
-
-from stockade_supervisor.usage.sampler import Sampler, Usage
-
-__all__ = ["Sampler", "Usage"]

@@ -1,0 +1,242 @@
+"""Each check fails when its one property is really weakened, and no other does.
+
+The supervisor is stopped, so nothing is repaired. Each test puts an agent of its own in the sandbox.
+"""
+
+import contextlib
+import dataclasses
+import socket
+import subprocess
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+from stockade.config import Config
+from stockade.errors import Unavailable
+from stockade.host.engine_address import engine_url
+from stockade_egress import contract
+from stockade_supervisor.backends.docker.engine import render
+from stockade_supervisor.backends.docker.network import gate
+from stockade_supervisor.backends.docker.verify import canaries, confinement, processes, verify
+from stockade_supervisor.files import replace_file
+from stockade_supervisor.services import Services
+from tests.support.lab import lab as make_lab
+from tests.support.site import docker, eventually, inspect, unique
+
+pytestmark = pytest.mark.docker
+networked = pytest.mark.parametrize("row", ["networked"], indirect=True)
+
+
+@pytest.fixture(scope="module")
+def lab():
+    with make_lab() as made:
+        yield made
+
+
+@pytest.fixture(scope="module")
+def rows(shared, lab):
+    made = {"networked": shared.create(egress=lab.egress(("origin.test", 443))), "plain": shared.create()}
+    shared.stop()
+    docker("rm", "-f", *(row["container"] for row in made.values()))
+    return made
+
+
+@pytest.fixture
+def row(rows, request):
+    """Without networks, unless the test asks for them: that is three times as fast."""
+    return rows[getattr(request, "param", "plain")]
+
+
+class Subject:
+    def __init__(self, services, record):
+        self.services, self.record = services, record
+
+    async def start(self, host=None, **config):
+        """The planned agent, with these changes to the request that creates it."""
+        body = render.container(self.record.plan().agent) | config
+        body["HostConfig"] |= host or {}
+        query = {"name": self.record.container_name("agent")}
+        ref = (await self.services.engine._transport.call("POST", "/containers/create", body, query=query))["Id"]
+        self.record = dataclasses.replace(self.record, agent_id=ref)
+        await self.services.engine.containers.start(ref)
+
+    def mounts(self, source, target, read_only):
+        planned = render.container(self.record.plan().agent)["HostConfig"]["Mounts"]
+        return {"Mounts": [*planned, {"Type": "bind", "Source": str(source), "Target": target, "ReadOnly": read_only}]}
+
+    async def failures(self):
+        self.report = await verify(self.services, self.record)
+        return {check.name: check.detail for check in self.report.checks if not check.ok}
+
+
+@pytest.fixture
+async def subject(shared, row):
+    services = Services(shared.home, Config(), engine_url())
+    yield Subject(services, services.records.require(row["name"]))
+    await services.engine.containers.remove(row["container"])
+    await services.tasks.finish(30)
+    await services.engine.close()
+    services.journal.close()
+
+
+WEAKENINGS = [
+    ("user", "UID 1234", {"User": "1234:1000"}),
+    ("capabilities", "CapBnd", {"host": {"CapAdd": ["CHOWN"]}}),
+    ("no_new_privileges", "setuid", {"host": {"SecurityOpt": []}}),
+    ("seccomp", "no filter", {"host": {"SecurityOpt": ["no-new-privileges:true", "seccomp=unconfined"]}}),
+    ("namespaces", "uts", {"Hostname": "", "host": {"UTSMode": "host"}}),
+    ("memory_limit", "no limit", {"host": {"Memory": 0, "MemorySwap": 0}}),
+    ("memory_limit", "swap beyond", {"host": {"MemorySwap": 2 << 30}}),
+    ("cpu_limit", "no limit", {"host": {"NanoCpus": 0}}),
+    ("pid_limit", "9999", {"host": {"PidsLimit": 9999}}),
+    ("writable_paths", "also writable: /", {"host": {"ReadonlyRootfs": False}}),
+    ("deadline", "PID namespace", {"host": {"PidMode": ""}}),
+]
+
+
+@pytest.mark.parametrize(("check", "hint", "change"), WEAKENINGS, ids=[case[0] for case in WEAKENINGS])
+async def test_a_weakened_container(subject, check, hint, change):
+    await subject.start(**change)
+    failures = await subject.failures()
+    assert failures.keys() == {"configuration", check}, failures
+    assert hint in failures[check]
+
+
+async def test_a_renamed_container_fails_only_the_configuration(subject, row):
+    await subject.start()
+    docker("rename", row["container"], name := unique())
+    try:
+        assert (await subject.failures()).keys() == {"configuration"}
+    finally:
+        docker("rename", name, row["container"])
+
+
+async def test_an_undeclared_variable_is_named_without_its_value(subject):
+    await subject.start(Env=[*render.container(subject.record.plan().agent)["Env"], "STRAY=hush"])
+    assert await subject.failures() == {"environment": "not as declared: STRAY"}
+
+
+async def test_a_writable_mount(subject, tmp_path):
+    await subject.start(subject.mounts(tmp_path, "/opt/a b", read_only=False))
+    assert (await subject.failures())["writable_paths"] == "also writable: /opt/a b"
+
+
+async def test_sockets_in_a_mount(subject, tmp_path, monkeypatch):
+    """Sockets of the test's own stand for the engine's: one by its name, and one by its inode."""
+    (tmp_path / "deep").mkdir()
+    tmp_path.chmod(0o755)
+    monkeypatch.chdir(tmp_path)
+    for name in ("deep/docker.sock", "disguised", "other"):
+        with socket.socket(socket.AF_UNIX) as stand_in:
+            stand_in.bind(name)
+    monkeypatch.setattr(processes, "socket_path", lambda _: str(tmp_path / "disguised"))
+    await subject.start(subject.mounts(tmp_path, "/opt/x", read_only=True))
+    failures = await subject.failures()
+    assert failures.keys() == {"configuration", "docker_socket"}
+    assert {fault.split()[0] for fault in failures["docker_socket"].split("; ")} == {
+        "/opt/x/deep/docker.sock",
+        "/opt/x/disguised",
+    }
+    assert subject.report.warnings[0].startswith("/opt/x/other is a unix socket")
+
+
+async def test_a_volume_larger_than_its_quota(subject):
+    await subject.start()
+    agent = await subject.services.engine.containers.inspect(subject.record.agent_id)
+    told = await processes.hear_witness(subject.services, subject.record, agent)
+    assert told.host_status["NSpid"].split()[-1] == told.facts["status"]["Pid"]
+    assert "/data holds" in confinement.disk_limit(dataclasses.replace(told, disk=16 << 20)).detail
+    roomy = confinement.disk_limit(dataclasses.replace(told, disk=told.facts["data_size"]))
+    assert (roomy.ok, roomy.detail) == (False, "/home/agent is on disk, outside the quota")
+
+
+async def test_a_later_deadline_in_the_gates_file(subject):
+    await subject.start()
+    gate.set_deadline(subject.record.claim, subject.record.deadline + 60)
+    try:
+        assert (await subject.failures()).keys() == {"deadline"}
+    finally:
+        gate.set_deadline(subject.record.claim, subject.record.deadline)
+
+
+async def test_ipv6(subject):
+    await subject.start()
+    pid = inspect(subject.record.agent_id)["State"]["Pid"]
+    enable = ["sh", "-c", "echo 0 > /proc/sys/net/ipv6/conf/lo/disable_ipv6"]
+    subprocess.run(["nsenter", f"--net=/proc/{pid}/ns/net", *enable], check=True)
+    assert await subject.failures() == {"ipv6": "lo has an IPv6 address"}
+
+
+@networked
+async def test_a_live_resolver_fails_and_is_not_asked(subject, lab):
+    await subject.start({"Dns": [lab.address]})
+    assert (await subject.failures()).keys() == {"configuration", "dns"}
+    assert lab.resolver.queries == []
+
+
+@networked
+async def test_on_the_outer_network_every_canary_is_reached(subject, row):
+    await subject.start()
+    docker("network", "connect", row["outer_network"], subject.record.agent_id)
+    failures = await subject.failures()
+    assert failures.keys() == {"configuration", "direct_egress", "dns", "host"}
+    assert "reached a canary" in failures["direct_egress"]
+    assert "answered it" in failures["dns"]
+
+
+@networked
+@pytest.mark.parametrize("rootless", [False, True], ids=["rootful", "said to be rootless"])
+async def test_a_host_with_an_address_on_the_inner_bridge(subject, row, rootless):
+    await subject.start()
+    if rootless:
+        engine = subject.services.engine
+        engine.host = mock.AsyncMock(return_value=dataclasses.replace(await engine.host(), rootless=True))
+        assert await subject.failures() == {}
+    gateway = subject.record.plan().networks[0].gateway
+    place = [f"{gateway}/29", "dev", f"br-{inspect(row['network'], 'network')['Id'][:12]}"]
+    subprocess.run(["ip", "address", "add", *place], check=True)
+    try:
+        failures = await subject.failures()
+    finally:
+        subprocess.run(["ip", "address", "del", *place], check=True)
+    assert failures.keys() == {"direct_egress", "host"}
+    assert f"the router {gateway} answers" in failures["direct_egress"]
+    assert gateway in failures["host"]
+
+
+@contextlib.contextmanager
+def _gate_allowing(record, name):
+    file = Path(record.claim.folder, "control", contract.CONFIG_FILE)
+    sound = contract.GateConfig.from_json(file.read_bytes())
+
+    def put(config):
+        replace_file(file, config.to_json())
+        eventually(lambda: config.revision in Path(record.claim.folder, "spool", contract.STATUS_FILE).read_text())
+
+    put(dataclasses.replace(sound, revision="weakened", allow=(contract.Target(name, 443),)))
+    try:
+        yield
+    finally:
+        put(sound)
+
+
+@networked
+@pytest.mark.parametrize(
+    ("name", "failing"), [("other.test", {"gate_rules"}), (canaries.NAME, {"gate_rules", "gate_refusals"})]
+)
+async def test_a_gate_that_allows_more(subject, name, failing):
+    await subject.start()
+    with _gate_allowing(subject.record, name):
+        assert (await subject.failures()).keys() == failing
+
+
+async def test_checks_whose_helper_fails_are_reported_as_not_run(subject, monkeypatch):
+    async def fail(*_):
+        raise Unavailable("no room")
+
+    await subject.start()
+    monkeypatch.setattr(processes, "run_helper", fail)
+    failures = await subject.failures()
+    assert failures == {judge.__name__: "could not run: no room" for judge in confinement.judges(subject.record.spec)}
+    assert not subject.report.ok
