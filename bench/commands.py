@@ -11,7 +11,7 @@ from bench.report import compared, timed
 from stockade.plan import Image, profile
 from stockade.plan.run import Workplace, plan_run
 from stockade.spec.run import RunSpec
-from stockade_supervisor.backends.docker.images import Library
+from stockade_supervisor.backends.docker.images.store import own_reference
 from tests.support.site import STOCKADE, Site, docker
 
 DOCKER_RUN = "docker run --rm"
@@ -68,7 +68,7 @@ def _docker_run(*more):
         *(f"--sysctl={name}={value}" for name, value in profile.SYSCTLS.items()),
         *(f"--tmpfs={folder}:{options}" for folder, options in planned.tmpfs.items()),
     ]
-    image = Library.reference("agent")
+    image = own_reference("agent")
     return lambda: docker("run", "--rm", *flags, *more, image, "true")
 
 
@@ -107,7 +107,7 @@ def _python_line():
 
     code = "print(6 * 7)"
     # Its own set-up makes this venv and upgrades pip from the internet, once for each container.
-    recipe = f"FROM {Library.reference('agent')}\nRUN python3 -m venv --without-pip /sandbox/.sandbox-venv\n"
+    recipe = f"FROM {own_reference('agent')}\nRUN python3 -m venv --without-pip /sandbox/.sandbox-venv\n"
     image = "stockade/bench-peer"
     docker("build", "--network=none", "--tag", image, "-", input=recipe)
     pool = create_pool_manager(

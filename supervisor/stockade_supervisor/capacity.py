@@ -11,7 +11,6 @@ from stockade.errors import NoCapacity, Refused
 from stockade.outcomes import State
 from stockade.spec.sandbox import SandboxSpec
 from stockade.spec.units import format_duration, format_size
-from stockade_supervisor.backends.docker.engine.seen import Host
 from stockade_supervisor.records.store import Records
 
 SPARE_MEMORY = 256 << 20
@@ -54,22 +53,6 @@ def _shown(name: str, value: float | None) -> str:
     return format_duration(value) if name in _TIMES else f"{value:g}"
 
 
-def check_host(host: Host, memory: int, cpus: float) -> None:
-    """What this host could never give, however long the caller waited."""
-    if host.lacks:
-        raise Refused(
-            f"This Docker engine cannot enforce {' or '.join(host.lacks)}, so nothing is started on it. "
-            "`docker info` lists what the kernel or the cgroup set-up lacks."
-        )
-    if memory > host.memory:
-        raise Refused(
-            f"Too little capacity: {format_size(memory)} of memory is more than this host has "
-            f"({host.memory >> 20}m). Lower the memory limit."
-        )
-    if cpus > host.cpus:
-        raise Refused(f"Too little capacity: this host has {host.cpus} CPUs, not {cpus:g}. Lower the CPU limit.")
-
-
 def memory_budget(config: Config) -> int:
     """What the memory limits of all sandboxes and runs may add up to."""
     return int(psutil.virtual_memory().total * config.memory_overcommit)
@@ -81,9 +64,7 @@ def taking_room(records: Records) -> dict[str, SandboxSpec]:
     return {record.name: record.spec for record in begun if record.state is State.RUNNING}
 
 
-def check_room(
-    config: Config, spec: SandboxSpec, running: Iterable[SandboxSpec], folders: Iterable[Path], runs_memory: int = 0
-) -> None:
+def check_room(config: Config, spec: SandboxSpec, running: Iterable[SandboxSpec], runs_memory: int = 0) -> None:
     """Whether one more sandbox fits now, beside the others and the runs under way."""
     limits = [other.limits.memory for other in running]
     memory = psutil.virtual_memory()
@@ -100,6 +81,8 @@ def check_room(
         )
     if memory.available < SPARE_MEMORY:
         raise NoCapacity(f"No capacity: only {memory.available >> 20}m of memory is free. {remedy}.")
-    for folder in folders:
-        if folder.exists() and shutil.disk_usage(folder).free < SPARE_DISK:
-            raise NoCapacity(f"No capacity: the disk of {folder} is nearly full. Free some space on it.")
+
+
+def check_disk(folder: Path) -> None:
+    if folder.exists() and shutil.disk_usage(folder).free < SPARE_DISK:
+        raise NoCapacity(f"No capacity: the disk of {folder} is nearly full. Free some space on it.")

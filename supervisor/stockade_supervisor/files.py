@@ -1,15 +1,30 @@
-"""Writes the small files that containers read."""
+"""Writes the small files that agents and gates read, and finds their folders."""
 
 import contextlib
+import importlib.util
 import os
 import threading
 from collections.abc import Mapping
 from pathlib import Path
 
 from stockade.errors import Unavailable
+from stockade.host.home import Home
 from stockade.plan import etc
 
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _WRITE_SECONDS = 2.0
+
+
+def gates_folder(home: Home) -> Path:
+    """It has a folder for each sandbox, and for each run with a gate."""
+    return home.path / "gates"
+
+
+def package_folder(package: str) -> Path:
+    found = importlib.util.find_spec(package)
+    if found is None or found.origin is None:
+        raise ModuleNotFoundError(package)
+    return Path(found.origin).resolve().parent
 
 
 def make_folder(folder: Path, mode: int) -> None:

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from stockade.host.home import tool_cache
-from stockade_supervisor.backends.docker.images import Library
+from stockade_supervisor.backends.docker.images.store import own_reference
 from tests.guest import debian
 from tests.guest.debian import CHECKOUT, run
 from tests.guest.mock import API
@@ -28,7 +28,7 @@ def make(folder):
     given = tree / "srv"
     shutil.copytree(CHECKOUT / "packaging", given / "packaging")
     shutil.copytree(tool_cache() / "pulumi", tree / "root/.cache/stockade/pulumi", symlinks=True)
-    run("docker", "save", "--output", tree / "images.tar", Library.reference("gate"), Library.reference("agent"))
+    run("docker", "save", "--output", tree / "images.tar", own_reference("gate"), own_reference("agent"))
     run("unshare", "--mount", "--net", "--pid", "--kill-child", "sh", _HERE / "load-images.sh", tree)
     for name in _MOCK_FILES:
         run("install", "-D", CHECKOUT / name, given / name)

@@ -9,7 +9,8 @@ from types import SimpleNamespace
 import pytest
 
 from stockade import Sandbox
-from stockade_supervisor.backends.docker.images import Library, base
+from stockade_supervisor.backends.docker.images import base
+from stockade_supervisor.backends.docker.images.store import own_reference
 from tests.jobs.harness import HERE, attempt, built, plain_container, staged
 from tests.support.mirrors import APT, PYPI, apt_repository, mirror, python_index
 from tests.support.needs import need
@@ -34,7 +35,7 @@ def bases(shared, authority, tmp_path_factory):
     mirrored = staged("bases/mirrored", folder, authority.path)
     with (
         built(mirrored, BASE=base.REFERENCE) as debian,
-        built(mirrored, BASE=Library.reference("agent")) as agent,
+        built(mirrored, BASE=own_reference("agent")) as agent,
         built(staged("bases/busybox", folder, busybox)) as small,
     ):
         yield {"DEBIAN": debian, "AGENT": agent, "BUSYBOX": small}

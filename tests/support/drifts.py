@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from stockade_supervisor.backends.docker.images import Library
+from stockade_supervisor.backends.docker.images.store import own_reference
 from tests.support.site import docker, inspect, unique
 
 GIB = 1 << 30
@@ -26,7 +26,7 @@ def stray(site, *options, **labels):
     """Start a container with this home's label. The supervisor may remove it before Docker has answered."""
     marks = [f"--label=stockade.{key}={value}" for key, value in {"home": site.home.id, **labels}.items()]
     name = unique("stray")
-    docker("run", "-d", f"--name={name}", "--network=none", *marks, *options, Library.reference("agent"), check=False)
+    docker("run", "-d", f"--name={name}", "--network=none", *marks, *options, own_reference("agent"), check=False)
     return name
 
 

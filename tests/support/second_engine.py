@@ -10,7 +10,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from stockade_supervisor.backends.docker.images import Library
+from stockade_supervisor.backends.docker.images.store import own_reference
 from tests.support.needs import need
 from tests.support.site import docker, eventually
 
@@ -95,7 +95,7 @@ def second_engine(images=("agent", "gate")):
         cleanup.callback(engine.stop)
         engine.start()
         if images:
-            engine.load(*map(Library.reference, images))
+            engine.load(*map(own_reference, images))
         yield engine
 
 

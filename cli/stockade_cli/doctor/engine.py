@@ -9,7 +9,8 @@ from stockade.host.engine_address import engine_url, socket_path
 from stockade_cli.doctor.finding import Finding, from_error
 from stockade_supervisor.backends.docker.engine import Engine
 from stockade_supervisor.backends.docker.engine.seen import Host
-from stockade_supervisor.backends.docker.images import Library, base
+from stockade_supervisor.backends.docker.images import base
+from stockade_supervisor.backends.docker.images.store import own_reference
 from stockade_supervisor.backends.docker.verify import weaknesses
 
 _LIMITS_FIX = (
@@ -59,7 +60,7 @@ def _closed_socket(path: str) -> Finding | None:
 
 
 async def _ask(engine: Engine) -> Docker:
-    references = {"base": base.REFERENCE} | {name: Library.reference(name) for name in ("agent", "gate")}
+    references = {"base": base.REFERENCE} | {name: own_reference(name) for name in ("agent", "gate")}
     try:
         await engine.require_supported()
         return Docker(

@@ -8,9 +8,10 @@ from stockade.errors import NotFound
 from stockade.host.engine_address import engine_url
 from stockade.host.home import Home
 from stockade_infra.monitoring.plan import PIDS, ROLES, object_name
+from stockade_supervisor.backends.base import Notify
 from stockade_supervisor.backends.docker.engine import Engine
 from stockade_supervisor.backends.docker.images.prometheus import debian_prometheus
-from stockade_supervisor.backends.docker.images.store import Library, Notify
+from stockade_supervisor.backends.docker.images.store import ImageStore
 
 PROMETHEUS_IMAGE = "prom/prometheus:v3.5.0"
 GRAFANA_IMAGE = "grafana/grafana:12.2.1"
@@ -23,7 +24,7 @@ def images(prometheus: str | None, grafana: str | None, notify: Notify) -> tuple
 
     async def find(engine: Engine, named: str | None, default: str) -> str | None:
         try:
-            await Library(engine).agent(named or default, notify)
+            await ImageStore(engine).agent(named or default, notify)
         except NotFound:
             if named:
                 raise

@@ -9,14 +9,11 @@ from aiohttp import web
 from stockade.client.wire import Frame
 from stockade.errors import Unavailable
 from stockade_supervisor.api.channel import HttpChannel
-from stockade_supervisor.api.requests import PARTS
 from stockade_supervisor.api.validation import Asked, String, Strings
-from stockade_supervisor.backends.docker.images.builder import Recipe
-from stockade_supervisor.backends.docker.images.dockerfile import Dockerfile
+from stockade_supervisor.backends.base import Images, Recipe
 from stockade_supervisor.backends.process import cancel_when_gone, until_done_or_cancelled
 from stockade_supervisor.tasks import cancel
 
-routes = web.RouteTableDef()
 _CALLED_OFF = "The build was cancelled."
 
 
@@ -29,31 +26,37 @@ class _Build(Asked):
     target: String = ""
 
     def recipe(self) -> Recipe:
-        return Recipe(Dockerfile(self.dockerfile), self.path or None, self.title, self.context, self.args, self.target)
+        return Recipe(self.dockerfile, self.path or None, self.title, self.context, self.args, self.target)
 
 
-@routes.post("/v1/builds")
-async def build(request: web.Request) -> web.StreamResponse:
-    channel = HttpChannel(request)
+class BuildRoutes:
+    """Images from callers' Dockerfiles."""
 
-    async def upload() -> AsyncIterator[bytes]:
-        await channel.output(Frame.STDOUT, b"send")
-        async for data in channel.stdin():
-            yield data
-        if channel.cancelled.done():
-            raise Unavailable(_CALLED_OFF)
+    def __init__(self, images: Images) -> None:
+        self._images = images
 
-    async def work(body: _Build) -> dict[str, Any]:
-        building = asyncio.create_task(
-            request.app[PARTS].builder.image(body.recipe(), upload, channel.notice), name="build"
-        )
-        watching = asyncio.create_task(cancel_when_gone(channel), name="watch the caller")
-        try:
-            await until_done_or_cancelled(building, channel)
-            if not building.done():
+    def routes(self) -> list[web.RouteDef]:
+        return [web.post("/v1/builds", self.build)]
+
+    async def build(self, request: web.Request) -> web.StreamResponse:
+        channel = HttpChannel(request)
+
+        async def upload() -> AsyncIterator[bytes]:
+            await channel.output(Frame.STDOUT, b"send")
+            async for data in channel.stdin():
+                yield data
+            if channel.cancelled.done():
                 raise Unavailable(_CALLED_OFF)
-            return {"image": building.result()}
-        finally:
-            await cancel(building, watching)
 
-    return await channel.serve(lambda body: work(_Build.parse(body)))
+        async def work(body: _Build) -> dict[str, Any]:
+            building = asyncio.create_task(self._images.build(body.recipe(), upload, channel.notice), name="build")
+            watching = asyncio.create_task(cancel_when_gone(channel), name="watch the caller")
+            try:
+                await until_done_or_cancelled(building, channel)
+                if not building.done():
+                    raise Unavailable(_CALLED_OFF)
+                return {"image": building.result()}
+            finally:
+                await cancel(building, watching)
+
+        return await channel.serve(lambda body: work(_Build.parse(body)))

@@ -14,18 +14,19 @@ from stockade.spec.fields import ImageReference, matching, text
 from stockade.spec.mistakes import Mistake, Mistakes
 from stockade.spec.sandbox import SandboxSpec
 from stockade.spec.units import MAX_SIZE
-from stockade_supervisor.api.requests import actor_of, name_of, services_of
+from stockade_supervisor.api.requests import actor_of, name_of
 from stockade_supervisor.api.validation import Asked, Name, String, Strings, read_body
-from stockade_supervisor.backends.docker.images.contents import with_contents
-from stockade_supervisor.backends.docker.verify import weaknesses
-from stockade_supervisor.sandboxes import claims, leases, preflight
+from stockade_supervisor.backends.base import Backend, Images, Leases
+from stockade_supervisor.records.store import Records
+from stockade_supervisor.sandboxes.admission import Request
+from stockade_supervisor.sandboxes.claims import Claims, takes_data_along
+from stockade_supervisor.sandboxes.deployments import Deployments
 from stockade_supervisor.sandboxes.rows import row
-
-routes = web.RouteTableDef()
+from stockade_supervisor.vault import Vault
 
 
 def _all_text(facts: Image) -> Image:
-    """An image's facts reach Docker and the journal as they are."""
+    """An image's facts reach the backend and the journal as they are."""
     waiting: list[object] = [dataclasses.asdict(facts)]
     while waiting:
         if isinstance(value := waiting.pop(), dict | tuple):
@@ -50,12 +51,14 @@ class _Secrets(Asked):
     secrets: Strings
 
 
-class Admission(_Secrets):
+class SandboxBody(_Secrets):
+    """A spec, with the values that its names stand for."""
+
     spec: SandboxSpec
     passed: Strings
 
-    def request(self) -> leases.Request:
-        return leases.Request(self.spec, self.passed, self.secrets)
+    def request(self) -> Request:
+        return Request(self.spec, self.passed, self.secrets)
 
 
 class _Owned(Asked):
@@ -85,14 +88,15 @@ class _Volumes(Asked):
         return self
 
 
-class _Lease(Admission, _Owned):
+class _Lease(SandboxBody, _Owned):
     gate_image: _Facts
     agent_image: _Facts
     gate_id: _Container
     agent_id: _Container
     timer_id: _Container | None = None
 
-    def ids(self) -> tuple[str, ...]:
+    def declared(self) -> tuple[str, ...]:
+        """Passed on to the backend unread."""
         if not has_timer(self.spec):
             return self.gate_id, self.agent_id
         if not self.timer_id:
@@ -100,97 +104,85 @@ class _Lease(Admission, _Owned):
         return self.gate_id, self.agent_id, self.timer_id
 
 
-@routes.post("/v1/images")
-async def images(request: web.Request) -> web.Response:
-    services, body = services_of(request), await read_body(request, _Images)
-    notices: list[str] = []
-    if body.prepare:
-        await services.library.prepare(notices.append)
-        await services.library.agent(body.reference, notices.append)
-    answer: dict[str, object] = {"notices": notices}
-    for role, named in (("gate", None), ("agent", body.reference)):
-        reference = named or services.library.reference(role)
-        image = await services.engine.images.inspect(reference)
-        if image and role == "agent":
-            image = await with_contents(services, image)
-        answer |= {role: image and dataclasses.asdict(image), f"{role}_reference": reference}
-    return web.json_response(answer)
+class DeploymentRoutes:
+    """A stack claims a name, creates what the plan says, and then leases it."""
 
+    def __init__(
+        self,
+        deployments: Deployments,
+        claims: Claims,
+        backend: Backend,
+        leases: Leases,
+        images: Images,
+        records: Records,
+        vault: Vault,
+    ) -> None:
+        self._deployments, self._claims, self._backend = deployments, claims, backend
+        self._leases, self._images, self._records = leases, images, records
+        self._vault = vault
 
-@routes.post("/v1/preflight")
-async def check(request: web.Request) -> web.Response:
-    services, body = services_of(request), await read_body(request, _Preflight)
-    name, spec = body.name, body.spec
-    if not claims.owned(services, name, body.owner):
-        await claims.check_free_of_other_homes(services, name)
-    await preflight.check_spec(services, name, spec, actor_of(request))
-    record = services.records.get(name)
-    if record is None or record.state is State.RUNNING:
-        await preflight.check_room(services, name, spec)
-    return web.json_response({})
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.post("/v1/images", self.images),
+            web.post("/v1/preflight", self.preflight),
+            web.post("/v1/secret-digest", self.secret_digest),
+            web.get("/v1/claims/{name}", self.read_claim),
+            web.put("/v1/claims/{name}", self.claim),
+            web.delete("/v1/claims/{name}", self.release),
+            web.post("/v1/volumes", self.prepare_volume),
+            web.delete("/v1/volumes/{name}", self.purge),
+            web.put("/v1/leases/{name}", self.lease),
+            web.delete("/v1/leases/{name}", self.end_lease),
+        ]
 
+    async def images(self, request: web.Request) -> web.Response:
+        body = await read_body(request, _Images)
+        return web.json_response(await self._images.describe(body.reference, prepare=body.prepare))
 
-@routes.post("/v1/secret-digest")
-async def secret_digest(request: web.Request) -> web.Response:
-    secrets = (await read_body(request, _Secrets)).secrets
-    return web.json_response({"digest": services_of(request).vault.digest(secrets)})
+    async def preflight(self, request: web.Request) -> web.Response:
+        body = await read_body(request, _Preflight)
+        await self._deployments.preflight(body.name, body.owner, body.spec, actor_of(request))
+        return web.json_response({})
 
+    async def secret_digest(self, request: web.Request) -> web.Response:
+        return web.json_response({"digest": self._vault.digest((await read_body(request, _Secrets)).secrets)})
 
-@routes.get("/v1/claims/{name}")
-async def read_claim(request: web.Request) -> web.Response:
-    record = services_of(request).records.require(name_of(request))
-    stand_ins = [*record.stand_ins, *(["network"] if record.remade_networks else [])]
-    # Pulumi's state is then as old as the record, and needs a refresh just as it does after a repair.
-    stand_ins += ["record"] if record.state is State.SET_ASIDE else []
-    facts = {"owner": record.claim.owner, "leased": record.leased, "stand_ins": stand_ins}
-    facts |= {"takes_data_along": claims.takes_data_along(record), "image": record.admitted and record.spec.image}
-    return web.json_response(facts | {"claim": dataclasses.asdict(record.claim)})
+    async def read_claim(self, request: web.Request) -> web.Response:
+        record = self._records.require(name_of(request))
+        # For one that is set aside, Pulumi's state is as old as the record, and needs a refresh as after a repair.
+        stand_ins = [*self._leases.stand_ins(record), *(["record"] if record.state is State.SET_ASIDE else [])]
+        facts = {"owner": record.owner, "leased": record.leased, "stand_ins": stand_ins}
+        facts |= {"takes_data_along": takes_data_along(record), "image": record.admitted and record.spec.image}
+        return web.json_response(facts | {"claim": dataclasses.asdict(self._leases.claim(record))})
 
+    async def claim(self, request: web.Request) -> web.Response:
+        owner = (await read_body(request, _Owned)).owner
+        record = await self._claims.claim(name_of(request), owner)
+        return web.json_response(dataclasses.asdict(self._leases.claim(record)))
 
-@routes.put("/v1/claims/{name}")
-async def claim(request: web.Request) -> web.Response:
-    owner = (await read_body(request, _Owned)).owner
-    return web.json_response(dataclasses.asdict(await claims.claim(services_of(request), name_of(request), owner)))
+    async def release(self, request: web.Request) -> web.Response:
+        owner = (await read_body(request, _Owned)).owner
+        await self._claims.release(name_of(request), owner, actor_of(request).name)
+        return web.json_response({})
 
+    async def prepare_volume(self, request: web.Request) -> web.Response:
+        body = await read_body(request, _Volumes)
+        async with self._records.lock(body.name):
+            await self._leases.prepare(self._records.require(body.name), body.disk, body.spec, body.image)
+        return web.json_response({})
 
-@routes.delete("/v1/claims/{name}")
-async def release(request: web.Request) -> web.Response:
-    owner = (await read_body(request, _Owned)).owner
-    await claims.release(services_of(request), name_of(request), owner, actor_of(request).name)
-    return web.json_response({})
+    async def purge(self, request: web.Request) -> web.Response:
+        image = (await read_body(request, _Purge)).image
+        return web.json_response({"purged": await self._claims.purge(name_of(request), actor_of(request).name, image)})
 
+    async def lease(self, request: web.Request) -> web.Response:
+        name, body = name_of(request), await read_body(request, _Lease)
+        asked = body.request()
+        terms = asked.terms(body.gate_image, body.agent_image)
+        notices = await self._deployments.lease(name, body.owner, asked, terms, body.declared(), actor_of(request))
+        return web.json_response(row(self._records.require(name), self._backend) | {"notices": notices})
 
-@routes.post("/v1/volumes")
-async def prepare_volume(request: web.Request) -> web.Response:
-    services, body = services_of(request), await read_body(request, _Volumes)
-    await claims.prepare_volume(services, body.name, body.disk)
-    if body.spec and body.image:
-        await claims.prepare_folders(services, body.name, body.spec, body.image)
-    return web.json_response({})
-
-
-@routes.delete("/v1/volumes/{name}")
-async def purge(request: web.Request) -> web.Response:
-    image = (await read_body(request, _Purge)).image
-    purged = await claims.purge(services_of(request), name_of(request), actor_of(request).name, image)
-    return web.json_response({"purged": purged})
-
-
-@routes.put("/v1/leases/{name}")
-async def lease(request: web.Request) -> web.Response:
-    services, name, body = services_of(request), name_of(request), await read_body(request, _Lease)
-    asked = body.request()
-    terms = asked.terms(body.gate_image, body.agent_image)
-    notices = await leases.lease(services, name, body.owner, asked, terms, body.ids(), actor_of(request))
-    record = services.records.require(name)
-    # A supervisor that is not root cannot close this hole, so whoever deploys is told.
-    if record.running and (inner := await services.engine.networks.inspect(record.claim.docker_name("inner"))):
-        notices += weaknesses.of_network(await services.engine.host(), inner)
-    return web.json_response(row(record) | {"notices": notices})
-
-
-@routes.delete("/v1/leases/{name}")
-async def end_lease(request: web.Request) -> web.Response:
-    owner = (await read_body(request, _Owned)).owner
-    await leases.end_lease(services_of(request), name_of(request), owner)
-    return web.json_response({})
+    async def end_lease(self, request: web.Request) -> web.Response:
+        owner = (await read_body(request, _Owned)).owner
+        await self._deployments.end_lease(name_of(request), owner)
+        return web.json_response({})

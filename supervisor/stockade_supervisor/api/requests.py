@@ -1,4 +1,4 @@
-"""What handlers need from a request: the supervisor's parts, the caller and a checked body."""
+"""What handlers need from a request: the server's state, the caller and a checked body."""
 
 import asyncio
 import time
@@ -12,8 +12,6 @@ from stockade.spec.sandbox import check_name
 from stockade_supervisor.actors import Actor
 from stockade_supervisor.api import validation
 from stockade_supervisor.backends.process import Channel
-from stockade_supervisor.daemon.wiring import Parts
-from stockade_supervisor.services import Services
 
 T = TypeVar("T")
 
@@ -22,6 +20,8 @@ T = TypeVar("T")
 class Serving:
     """The state of the server itself."""
 
+    read_only: str | None = None
+    """Why this supervisor changes nothing, if its folder is a copy."""
     metrics_url: str | None = None
     metrics_problem: str | None = None
     requests: int = 0
@@ -31,12 +31,7 @@ class Serving:
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
 
 
-PARTS = web.AppKey("parts", Parts)
 SERVING = web.AppKey("serving", Serving)
-
-
-def services_of(request: web.Request) -> Services:
-    return request.app[PARTS].services
 
 
 def actor_of(request: web.Request) -> Actor:

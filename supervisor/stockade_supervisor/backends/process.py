@@ -63,6 +63,11 @@ class Span:
 
 
 class Process(Protocol):
+    """A command that a backend has started."""
+
+    span: Span | None
+    """None if it is known to have begun."""
+
     async def pump(self, channel: Channel) -> Ending:
         """Pass output on until the command exits, even if something that it started still holds the pipes."""
 
@@ -75,11 +80,9 @@ class Process(Protocol):
         """End the command's whole tree."""
 
 
-async def supervise(
-    process: Process, channel: Channel, timeout: float | None, *, stdin: bool, span: Span | None = None
-) -> Ending:
-    """The timeout is kept here, so it holds whatever becomes of the caller. With no `span`, the command has begun."""
-    span = span or Span(time.monotonic())
+async def supervise(process: Process, channel: Channel, timeout: float | None, *, stdin: bool) -> Ending:
+    """The timeout is kept here, so it holds whatever becomes of the caller."""
+    span = process.span or Span(time.monotonic())
     pump = asyncio.create_task(process.pump(channel), name="pump")
     helpers = [asyncio.create_task(_feed(process, channel), name="feed")] if stdin else []
     if timeout is None:
@@ -140,7 +143,7 @@ async def _kill(process: Process) -> str | None:
         async with asyncio.timeout(_KILL_SECONDS):
             await process.kill()
     except (StockadeError, TimeoutError) as error:
-        return f"The command may still be running, as it could not be killed: {str(error) or 'Docker hangs.'}"
+        return f"The command may still be running, as it could not be killed: {str(error) or 'No answer came.'}"
     return None
 
 

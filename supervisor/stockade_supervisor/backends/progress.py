@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from stockade.outcomes import Isolation
 from stockade_supervisor.journal import Journal
 
 UNDER_WAY = "command"
@@ -27,7 +28,7 @@ class Progress:
     """What a backend has to say about a command, beside its ending."""
 
     id: str = field(default_factory=new_id)
-    isolation: str = "docker"
+    isolation: str = Isolation.DOCKER
     warnings: list[str] = field(default_factory=list)
     pool: str | None = None
     """`hit` or `miss`."""
@@ -39,7 +40,7 @@ class Progress:
     began: float | None = None
     """When the command was handed to its backend, by `time.monotonic`."""
     removal: asyncio.Task[None] | None = None
-    """Of a run's container."""
+    """Of a run's place. The run keeps its turn until that is done."""
 
     @property
     def duration_ms(self) -> float:

@@ -4,29 +4,17 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from stockade.host.home import Home
+from stockade_supervisor.backends.status import SavedVolume
 
 VERSION = 1
 MANIFEST = "manifest.json"
 JOURNAL = "home/journal.db"
 PULUMI = "pulumi"
 _KEPT = re.compile(r"id|digest\.key|config\.yaml|policy\.yaml|journal\.db|pulumi/(passphrase|(stacks|state)/.+)")
-
-
-class SavedVolume(BaseModel, frozen=True):
-    name: Annotated[str, Field(pattern=r"^stockade-[\w.-]+$")]
-    sandbox: Annotated[str, Field(pattern=r"^[\w-]+$")]
-    role: str
-    quota: int | None = None
-    """Its `limits.disk`, in bytes."""
-
-    @property
-    def member(self) -> str:
-        return f"volumes/{self.name}.tar"
 
 
 class Manifest(BaseModel, frozen=True):

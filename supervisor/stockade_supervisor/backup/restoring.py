@@ -13,17 +13,13 @@ from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from stockade.config import load_config
 from stockade.errors import Conflict, InvalidInput, Unavailable
-from stockade.host.engine_address import engine_url
 from stockade.host.home import Home
-from stockade_supervisor.backends.docker.storage import backups
 from stockade_supervisor.backup.contents import JOURNAL, MANIFEST, PULUMI, VERSION, Manifest, is_kept
 from stockade_supervisor.daemon.listening import home_lock
-from stockade_supervisor.daemon.ownership import take_ownership
+from stockade_supervisor.daemon.wiring import open_backups
 from stockade_supervisor.journal.database import MIGRATIONS, JournalUnavailable, checked_version
 from stockade_supervisor.journal.mark import mark_as_restored, mark_file
-from stockade_supervisor.services import Services
 
 _PIECE = 1 << 20
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError)
@@ -137,20 +133,14 @@ def _is_same(new: Path, old: Path) -> bool:
 
 
 async def _put_volumes(home: Home, zipped: zipfile.ZipFile, manifest: Manifest, wanted: bool, done: Restored) -> None:
-    services = Services(home, load_config(home), engine_url())
-    async with contextlib.AsyncExitStack() as stack:
-        stack.callback(services.journal.close)
-        stack.callback(services.reservations.close)
-        stack.push_async_callback(services.engine.close)
-        stack.push_async_callback(services.tasks.finish, 60)
-        done.read_only = await take_ownership(services)
+    async with open_backups(home) as (backups, done.read_only):
         for volume in manifest.volumes:
             if done.read_only or not wanted:
                 done.volumes_left_out.append(volume.name)
-            elif await backups.is_there(services, volume):
+            elif await backups.exists(volume):
                 done.volumes_kept.append(volume.name)
             else:
-                await backups.fill(services, volume, _pieces(zipped, volume.member))
+                await backups.fill(volume, _pieces(zipped, volume.member))
                 done.volumes_restored.append(volume.name)
 
 

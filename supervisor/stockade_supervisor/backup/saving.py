@@ -15,7 +15,8 @@ from stockade.client.wire import Frame
 from stockade.errors import Conflict, NotFound, Unavailable
 from stockade.host.access import require_owner
 from stockade.host.home import Home
-from stockade_supervisor.backup.contents import JOURNAL, MANIFEST, VERSION, Manifest, SavedVolume, home_files
+from stockade_supervisor.backends.status import SavedVolume
+from stockade_supervisor.backup.contents import JOURNAL, MANIFEST, VERSION, Manifest, home_files
 from stockade_supervisor.journal.database import MIGRATIONS, checked_version, open_reader
 from stockade_supervisor.journal.queries import iso
 

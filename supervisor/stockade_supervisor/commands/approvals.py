@@ -12,12 +12,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from stockade.config import Config
 from stockade.errors import Conflict, NoCapacity, NotFound, Refused
 from stockade_supervisor.actors import Actor
 from stockade_supervisor.commands.command import shortened
+from stockade_supervisor.journal import Journal
 from stockade_supervisor.journal.events import SUPERVISOR
 from stockade_supervisor.journal.queries import iso
-from stockade_supervisor.services import Services
 
 MOST_PENDING = 200
 _KIND = "approval"
@@ -49,9 +50,10 @@ def _hashed(token: str) -> str:
 
 
 class Approvals:
-    def __init__(self, services: Services) -> None:
-        self._services = services
-        self._journal = services.journal
+    """Stored in the journal, so that they outlast the supervisor."""
+
+    def __init__(self, journal: Journal, config: Config) -> None:
+        self._journal, self._config = journal, config
         self._all = {key: Approval(**body) for key, body in self._journal.documents(_KIND).items()}
         if self._journal.behind:
             # A token may have been used since, and a request denied.
@@ -70,7 +72,7 @@ class Approvals:
         """A request that is already waiting is counted again, not listed twice."""
         self.prune()
         pending, now = self.pending(), time.time()
-        expires_at = now + self._services.config.approval_ttl
+        expires_at = now + self._config.approval_ttl
         for each in pending:
             if each.digest == digest:
                 return self._save(dataclasses.replace(each, count=each.count + 1, expires_at=expires_at))
@@ -117,7 +119,7 @@ class Approvals:
             del self._all[each.id]
 
     def _decide(self, approval_id: str, actor: Actor, **decision: Any) -> None:
-        config = self._services.config
+        config = self._config
         if config.approvers is not None and not actor.is_among(config.approvers):
             raise Refused(f"{actor.name} may not decide approvals. Ask one of the `approvers` in config.yaml.")
         found = self.get(approval_id)

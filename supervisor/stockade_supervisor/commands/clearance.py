@@ -9,6 +9,7 @@ import time
 
 import structlog
 
+from stockade.config import Config
 from stockade.errors import Refused
 from stockade.outcomes import EXIT_REFUSED, Outcome
 from stockade.plan import profile
@@ -18,11 +19,12 @@ from stockade_supervisor.backends.ending import Ending
 from stockade_supervisor.backends.process import Channel
 from stockade_supervisor.commands.approvals import Approval, Approvals
 from stockade_supervisor.commands.command import Command
-from stockade_supervisor.journal import JournalUnavailable
+from stockade_supervisor.journal import Journal, JournalUnavailable
 from stockade_supervisor.journal.masking import SHORTEST_SECRET, masked, secret_values
 from stockade_supervisor.policy import Gateway, Ruling, Verdict
 from stockade_supervisor.policy.marks import SHOWN
-from stockade_supervisor.services import Services
+from stockade_supervisor.records.store import Records
+from stockade_supervisor.vault import Vault
 
 log = structlog.get_logger()
 _INLINE_BYTES = 4096
@@ -32,17 +34,20 @@ _WITHDRAWN = "This sandbox asked for `policy: unattended`, which the operator ha
 
 
 class Clearance:
-    def __init__(self, services: Services) -> None:
-        self._services = services
-        self.approvals = Approvals(services)
-        self.gateway = Gateway(services.home.policy, self._reloaded)
+    """The policy file is read again whenever it has changed."""
+
+    def __init__(
+        self, gateway: Gateway, approvals: Approvals, records: Records, journal: Journal, vault: Vault, config: Config
+    ) -> None:
+        self._gateway, self._approvals, self._records = gateway, approvals, records
+        self._journal, self._vault, self._config = journal, vault, config
 
     async def judge(self, spec: CommandSpec, cwd: str, policy: PolicyName) -> Ruling:
         """A policy that the operator has forbidden since it was asked for counts as the standard one."""
-        self.gateway.refresh()
-        may_waive = "unattended" in self._services.config.policies
+        self._gateway.refresh()
+        may_waive = "unattended" in self._config.policies
         judge = functools.partial(
-            self.gateway.judge,
+            self._gateway.judge,
             spec.argv,
             spec.context,
             env=spec.env,
@@ -74,34 +79,34 @@ class Clearance:
 
     def _masked(self, ruling: Ruling, command: Command) -> Ruling:
         """A reason quotes the command, and goes into the journal. The quote may be cut in the middle of a secret."""
-        secrets = [*secret_values(command.spec.env), *self._services.vault.known()]
+        secrets = [*secret_values(command.spec.env), *self._vault.known()]
         cut = [
             f"{secret[:end]}..." for secret in secrets for end in range(SHORTEST_SECRET, min(len(secret), SHOWN + 1))
         ]
         return dataclasses.replace(ruling, reason=masked(ruling.reason, secrets + cut))
 
     def _record(self, event: str, ruling: Ruling, command: Command, channel: Channel, command_id: str) -> None:
-        self._services.journal.record(
+        self._journal.record(
             event,
             sandbox=command.sandbox,
             actor=channel.actor.name,
             run=command_id,
             rule=ruling.rule,
             reason=ruling.reason,
-            **command.recorded(self._services.vault.known()),
+            **command.recorded(self._vault.known()),
         )
 
     async def _approved(self, command: Command, channel: Channel, ruling: Ruling) -> Ending | Approval:
-        spec, vault = command.spec, self._services.vault
+        spec, vault = command.spec, self._vault
         digest, problem = vault.digest({"request": command.identity()}), ""
         if spec.approval:
-            redeemed = self.approvals.redeem(spec.approval, digest, channel.actor)
+            redeemed = self._approvals.redeem(spec.approval, digest, channel.actor)
             if isinstance(redeemed, Approval):
                 return redeemed
             problem = f"{redeemed} "
         give_up = time.monotonic() + (spec.wait_approval or 0)
         while True:
-            asked = self.approvals.ask(digest, command.shown(vault.known()), ruling.rule, ruling.reason, channel.actor)
+            asked = self._approvals.ask(digest, command.shown(vault.known()), ruling.rule, ruling.reason, channel.actor)
             needs = f"Rule {ruling.rule} asks for approval: {ruling.reason}"
             how = f"A person can run `stockade approve {asked.id}`"
             if spec.wait_approval:
@@ -116,7 +121,7 @@ class Clearance:
             if found.status == "granted" and not (channel.gone or channel.cancelled.done()):
                 if vault.digest({"request": command.identity()}) != digest:
                     raise Refused("A path in the request leads elsewhere than when it was approved. Ask again.")
-                self.approvals.use(found, channel.actor)
+                self._approvals.use(found, channel.actor)
                 return found
             reason = f"{problem}{needs} {how}; then repeat the same request with that token."
             return Ending(Outcome.APPROVAL_REQUIRED, EXIT_REFUSED, reason=reason, approval_id=asked.id)
@@ -126,24 +131,26 @@ class Clearance:
         while found and found.status == "pending" and (left := give_up - time.monotonic()) > 0:
             if channel.gone or channel.cancelled.done():
                 break
-            await self.approvals.any_decision(min(left, _WAIT_STEP))
-            found = self.approvals.get(asked.id)
+            await self._approvals.any_decision(min(left, _WAIT_STEP))
+            found = self._approvals.get(asked.id)
         return found
 
     def _setting(self, command: Command) -> tuple[str, PolicyName]:
         """The folder in which the command starts, and the policy that was asked for."""
         if not isinstance(command.spec, ExecSpec):
             return profile.WORKSPACE, command.spec.policy
-        record = self._services.records.require(str(command.sandbox))
+        record = self._records.require(str(command.sandbox))
         if not record.admitted:
             return profile.DATA, "standard"
         folder = posixpath.join(record.workdir, command.spec.cwd or ".")
         return posixpath.normpath(folder), record.spec.policy
 
-    def _reloaded(self, problem: str | None) -> None:
-        with contextlib.suppress(JournalUnavailable):
-            if problem:
-                log.warning("invalid policy", problem=problem)
-                self._services.journal.record("policy.invalid", reason=problem)
-            else:
-                self._services.journal.record("policy.reloaded")
+
+def note_reload(journal: Journal, problem: str | None) -> None:
+    """For the gateway, when it has read the policy file again."""
+    with contextlib.suppress(JournalUnavailable):
+        if problem:
+            log.warning("invalid policy", problem=problem)
+            journal.record("policy.invalid", reason=problem)
+        else:
+            journal.record("policy.reloaded")

@@ -1,6 +1,5 @@
 """Takes a command from request to result. Nothing runs that the journal has not been told of."""
 
-import asyncio
 import contextlib
 import dataclasses
 from typing import Any
@@ -8,48 +7,60 @@ from typing import Any
 import structlog
 
 from stockade.errors import Refused, StockadeError
+from stockade.host.home import Home
 from stockade.outcomes import EXIT_FAILURE, Isolation, Outcome
 from stockade.plan.run import Workplace
 from stockade.spec.run import RunSpec
-from stockade_supervisor.api.backlog import OutputBudget
-from stockade_supervisor.backends.docker.execs.execs import Execs, check_user
-from stockade_supervisor.backends.docker.execs.process import kill_tree
-from stockade_supervisor.backends.docker.runs.runner import Runs
+from stockade_supervisor.backends.base import Run
 from stockade_supervisor.backends.ending import Ending, cancelled, failure
-from stockade_supervisor.backends.native.process import kill_marked
 from stockade_supervisor.backends.process import Caller, Cancelled, Channel
 from stockade_supervisor.backends.progress import UNDER_WAY, Progress
 from stockade_supervisor.commands.clearance import Clearance
 from stockade_supervisor.commands.command import Command
+from stockade_supervisor.commands.execs import Execs, check_user
+from stockade_supervisor.commands.queue import RunQueue
+from stockade_supervisor.commands.runs import Runs
 from stockade_supervisor.commands.turns import in_turn
-from stockade_supervisor.journal import JournalUnavailable
-from stockade_supervisor.services import Services
-from stockade_supervisor.workspaces import survey
+from stockade_supervisor.journal import Journal, JournalUnavailable
+from stockade_supervisor.records.store import Records
+from stockade_supervisor.vault import Vault
+from stockade_supervisor.workspaces.survey import Workspaces
 
 log = structlog.get_logger()
 _HELD_UP = "The command had to wait for its output to be read, and that counted towards its timeout."
 
 
-class Road:
-    def __init__(self, services: Services, busy: dict[str, int]) -> None:
-        self._services = services
-        self.clearance = Clearance(services)
-        self.runs = Runs(services)
-        self.execs = Execs(services, busy)
-        self.output_budget = OutputBudget(services.home.path)
-        self._interrupted = services.journal.documents(UNDER_WAY)
+class CommandPipeline:
+    """Check, clear, queue, execute and record, in that order, for runs and execs alike."""
+
+    def __init__(
+        self,
+        clearance: Clearance,
+        queue: RunQueue,
+        runs: Runs,
+        execs: Execs,
+        workspaces: Workspaces,
+        records: Records,
+        journal: Journal,
+        vault: Vault,
+        home: Home,
+    ) -> None:
+        self._clearance, self._queue, self._runs, self._execs = clearance, queue, runs, execs
+        self._workspaces, self._records, self._journal = workspaces, records, journal
+        self._vault, self._home = vault, home
+        self._interrupted = self._journal.documents(UNDER_WAY)
 
     async def take(self, command: Command, channel: Caller) -> dict[str, Any]:
         """Return the result, less its output. Only a caller's mistake raises."""
-        services, progress = self._services, Progress(report=channel.report)
+        progress = Progress(report=channel.report)
         place = await self._check(command, channel, progress)
         command = dataclasses.replace(command, profile=self._profile(command))
         progress.facts = {"actor": channel.actor.name, "sandbox": command.sandbox, "run": progress.id}
-        progress.facts |= command.recorded(services.vault.known())
-        if isinstance(command.spec, RunSpec) and command.spec.runtime:
-            progress.isolation = Isolation.GVISOR
+        progress.facts |= command.recorded(self._vault.known())
+        if isinstance(command.spec, RunSpec):
+            progress.isolation = self._runs.first(command.spec).isolation
         try:
-            cleared = await self.clearance.clear(command, channel, progress.id)
+            cleared = await self._clearance.clear(command, channel, progress.id)
             if isinstance(cleared, Ending):
                 ending = cleared
             else:
@@ -62,64 +73,60 @@ class Road:
             ending = failure(str(error))
         except Exception:
             log.exception("command failed", run=progress.id)
-            ending = failure(f"Stockade failed. Please report this, with the end of {services.home.log}.")
+            ending = failure(f"Stockade failed. Please report this, with the end of {self._home.log}.")
         if ending.outcome is Outcome.TIMED_OUT and channel.held_up:
             ending = ending.warned(_HELD_UP)
         progress.facts |= {"truncated": True} if channel.truncated else {}
         return self._finish(ending, progress)
 
     async def recover(self) -> None:
-        """Account for commands that a killed supervisor left. The sweep removes the containers of runs."""
-        services = self._services
+        """Account for commands that a killed supervisor left."""
         while self._interrupted:
             command_id, facts = self._interrupted.popitem()
-            record = services.records.get(facts["sandbox"] or "")
             with contextlib.suppress(StockadeError):
-                if record and record.running:
-                    await kill_tree(services, record, command_id)
-                elif facts["sandbox"] is None:
-                    await asyncio.to_thread(kill_marked, command_id)
+                name = facts["sandbox"]
+                await (self._execs.reap(name, command_id) if name else self._runs.reap(command_id))
             reason = "The supervisor ended while this command ran."
             self._finish(failure(reason), Progress(command_id, facts["isolation"], facts=facts))
 
     def _profile(self, command: Command) -> str:
         if isinstance(command.spec, RunSpec):
             return command.spec.profile
-        terms = self._services.records.require(str(command.sandbox)).admitted
+        terms = self._records.require(str(command.sandbox)).admitted
         return terms.spec.profile if terms else "strict"
 
     async def _check(self, command: Command, channel: Channel, progress: Progress) -> Workplace:
         """Raises for a caller's mistake. An exec has an empty workplace."""
         if not isinstance(command.spec, RunSpec):
-            record = self._services.records.require(str(command.sandbox))
+            record = self._records.require(str(command.sandbox))
             check_user(record, command.spec.user)
             return Workplace()
-        place, progress.warnings = await survey.survey(self._services, command.spec, channel.actor.homes)
+        place, progress.warnings = await self._workspaces.survey(command.spec, channel.actor.homes)
         return place
 
     async def _execute(
         self, command: Command, place: Workplace, channel: Channel, progress: Progress, *, approved: bool
     ) -> Ending:
-        services, spec = self._services, command.spec
+        spec = command.spec
         if not isinstance(spec, RunSpec):
             if approved:
                 await self._check(command, channel, progress)
-            progress.note_under_way(services.journal)
-            return await self.execs.execute(str(command.sandbox), spec, channel, progress)
-        if services.engine.up:
-            # Its answer is at hand then, and a run that it would refuse need not wait for that.
-            await self.runs.check_host(spec)
+            progress.note_under_way(self._journal)
+            return await self._execs.execute(str(command.sandbox), spec, channel, progress)
+        # A run that would be refused need not wait for that.
+        if lack := self._runs.first(spec).lacks(spec):
+            raise Refused(lack)
         as_approved = approved and command.identity()
-        async with in_turn(services.run_queue, spec, channel, progress):
+        async with in_turn(self._queue, spec, channel, progress):
             if approved and command.identity() != as_approved:
                 raise Refused("A path in the request leads elsewhere than when it was approved. Ask again.")
             if approved or progress.queued_ms:
                 # The workspace may have changed while the command waited.
                 place = await self._check(command, channel, progress)
-            progress.note_under_way(services.journal)
+            progress.note_under_way(self._journal)
             for warning in progress.warnings:
                 channel.notice(warning)
-            return await self.runs.execute(spec, place, channel, progress)
+            return await self._runs.execute(Run(spec, place, channel, progress))
 
     def _finish(self, ending: Ending, progress: Progress) -> dict[str, Any]:
         facts = progress.facts
@@ -133,9 +140,9 @@ class Road:
         only_recorded = {"pool": progress.pool, "queued_ms": progress.queued_ms and round(progress.queued_ms, 1)}
         details: dict[str, Any] = {key: value for key, value in (result | only_recorded).items() if value is not None}
         try:
-            with self._services.journal.transaction():
-                self._services.journal.delete(UNDER_WAY, progress.id)
-                self._services.journal.record("run.finished", **facts | details)
+            with self._journal.transaction():
+                self._journal.delete(UNDER_WAY, progress.id)
+                self._journal.record("run.finished", **facts | details)
         except JournalUnavailable as error:
             if ending.exit_code != EXIT_FAILURE:
                 result["warning"] = " ".join([*warnings, f"The result was not recorded. {error}"])

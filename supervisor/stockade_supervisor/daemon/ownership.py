@@ -1,34 +1,31 @@
-"""Tells a home from a copy of it. Both have one id, and so name the same Docker objects."""
+"""Decides what this supervisor may act on: a copy of a home has its id, and so names the same sandboxes."""
 
-import asyncio
 import contextlib
-import os
 from collections.abc import Iterable
 from pathlib import Path
 
 from stockade.errors import StockadeError
 from stockade.host.home import Home
-from stockade.plan import ROLE_LABEL
-from stockade_supervisor.backends.docker.engine import SeenContainer
-from stockade_supervisor.services import Services
+from stockade_supervisor.backends.base import Backend
+from stockade_supervisor.backends.reservations import Reservations
+from stockade_supervisor.journal import Journal
+from stockade_supervisor.records.copies import RecordCopies
+from stockade_supervisor.records.store import Records
 
 _KIND, _PLACE = "home", "path"
 _HOLDER = "the home"
-ENGINE_SECONDS = 5.0
 
 
-async def take_ownership(services: Services) -> str | None:
+async def take_ownership(*, home: Home, journal: Journal, backend: Backend, reservations: Reservations) -> str | None:
     """Become the one supervisor that acts under this id, or return why this folder can only be read."""
-    home, known = services.home, services.journal.documents(_KIND).get(_PLACE)
-    # A sandbox's folder is HOME/gates/NAME.
-    places = [_above(record.claim.folder, 2) for record in services.records.all()]
-    places += [Path(known)] if known else await _places_of_gates(services)
+    known = journal.documents(_KIND).get(_PLACE)
+    places = [*await backend.origins(search=not known), *([Path(known)] if known else [])]
     if original := _original(home, places):
         return (
             f"{home.path} is a copy of the home {original}, so it can only be read. Use that STOCKADE_HOME. To put "
             "this folder in its place, stop both supervisors and move that folder away."
         )
-    if not services.reservations.take(_HOLDER, f"home {services.home_id}"):
+    if not reservations.take(_HOLDER, f"home {home.id}"):
         return (
             f"Another supervisor on this host serves a home with the id of {home.path}, so this one can only be "
             "read. Use that STOCKADE_HOME, or stop both supervisors and try again."
@@ -36,12 +33,20 @@ async def take_ownership(services: Services) -> str | None:
     if known != str(home.path):
         # On a full disk the sandboxes' own folders still tell.
         with contextlib.suppress(StockadeError):
-            services.journal.put(_KIND, _PLACE, str(home.path))
+            journal.put(_KIND, _PLACE, str(home.path))
     return None
 
 
-def mount_sources(container: SeenContainer) -> list[str]:
-    return [mount[1] for mount in container.settings["mounts"] if isinstance(mount, tuple) and mount[1]]
+def served_engine(named: str, *, journal: Journal, records: Records, copies: RecordCopies) -> str:
+    """While there are sandboxes, stay with their engine: any other would seem to have lost them all."""
+    stored = journal.documents("home").get("engine")
+    if copied := next((each.engine for found in copies.read().values() for each in found), None):
+        named = copied
+    elif stored and records.all():
+        return str(stored)
+    if stored != named:
+        journal.put("home", "engine", named)
+    return named
 
 
 def _original(home: Home, places: Iterable[Path]) -> Path | None:
@@ -55,19 +60,3 @@ def _original(home: Home, places: Iterable[Path]) -> Path | None:
         except OSError:
             return place
     return None
-
-
-async def _places_of_gates(services: Services) -> list[Path]:
-    """For a journal that does not know where it is from. Each gate mounts HOME/gates/NAME/control."""
-    containers = services.engine.containers
-    with contextlib.suppress(StockadeError, TimeoutError):
-        async with asyncio.timeout(ENGINE_SECONDS):
-            for listed in await containers.labelled(services.labels | {ROLE_LABEL: "gate"}):
-                sources = mount_sources(gate) if (gate := await containers.inspect(listed.id)) else []
-                if found := [_above(source, 3) for source in sources if source.endswith("/control")]:
-                    return found
-    return []
-
-
-def _above(path: str, levels: int) -> Path:
-    return Path(os.path.realpath(os.path.join(path, *[os.pardir] * levels)))

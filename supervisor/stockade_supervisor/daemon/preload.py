@@ -8,11 +8,10 @@ import importlib
 
 from stockade.host import installation
 from stockade.spec.model import Model
-from stockade_supervisor.backends.docker.images.contexts import context
 from stockade_supervisor.workspaces.survey import installed_folders
 
-# Imported on first use, by the libraries or by Python itself.
-_LAZY_MODULES = ("apscheduler.triggers.date", "concurrent.futures.thread")
+# Imported on first use, by Python itself.
+_LAZY_MODULES = ("concurrent.futures.thread",)
 # Those of host names and of text files.
 _CODECS = ("idna", "punycode", "utf-8-sig", "utf-16", "utf-16-be", "utf-16-le", "utf-32", "utf-32-be", "utf-32-le")
 
@@ -24,8 +23,6 @@ def preload() -> None:
         importlib.import_module(name)
     for name in _CODECS:
         codecs.lookup(name)
-    for image in ("agent", "gate"):
-        context(image)
     _build(Model)
 
 

@@ -1,20 +1,246 @@
-"""The supervisor's working parts, wired together."""
+"""Builds the supervisor's parts, and hands each what it uses. Only this module names a concrete backend.
 
-from stockade_supervisor.backends.docker.images.builder import Builder
-from stockade_supervisor.backends.docker.sandboxes.events import Watcher
-from stockade_supervisor.backends.docker.usage import Sampler
-from stockade_supervisor.commands.pipeline import Road
+The tuples here pass between these functions. No part is given one.
+"""
+
+import contextlib
+import functools
+import time
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from typing import Any, NamedTuple
+
+import structlog
+from aiohttp import web
+
+from stockade.config import Config, load_config
+from stockade.host.engine_address import engine_url
+from stockade.host.home import Home
+from stockade_supervisor.api.app import application
+from stockade_supervisor.api.approvals import ApprovalRoutes
+from stockade_supervisor.api.backlog import OutputBudget
+from stockade_supervisor.api.backups import BackupRoutes
+from stockade_supervisor.api.builds import BuildRoutes
+from stockade_supervisor.api.commands import CommandRoutes
+from stockade_supervisor.api.deployment import DeploymentRoutes
+from stockade_supervisor.api.files import FileRoutes
+from stockade_supervisor.api.history import HistoryRoutes
+from stockade_supervisor.api.reports import ReportRoutes
+from stockade_supervisor.api.requests import Serving
+from stockade_supervisor.api.sandboxes import SandboxRoutes
+from stockade_supervisor.api.verify import VerifyRoutes
+from stockade_supervisor.backends.base import Backend, Backups, Images, Leases, Notify
+from stockade_supervisor.backends.decisions import DecisionLog
+from stockade_supervisor.backends.docker.assembly import Docker
+from stockade_supervisor.backends.docker.engine.adapter import Engine
+from stockade_supervisor.backends.docker.images.store import ImageStore
+from stockade_supervisor.backends.docker.sandboxes.placement import NAME as DOCKER
+from stockade_supervisor.backends.docker.sandboxes.placement import read_record
+from stockade_supervisor.backends.native.runners import BubblewrapRunner, HostRunner
+from stockade_supervisor.backends.reservations import Reservations
+from stockade_supervisor.commands.approvals import Approvals
+from stockade_supervisor.commands.clearance import Clearance, note_reload
+from stockade_supervisor.commands.execs import Execs
+from stockade_supervisor.commands.pipeline import CommandPipeline
+from stockade_supervisor.commands.queue import RunQueue
+from stockade_supervisor.commands.runs import Runs
+from stockade_supervisor.daemon.chores import Chores
+from stockade_supervisor.daemon.ownership import served_engine, take_ownership
+from stockade_supervisor.journal import Journal
+from stockade_supervisor.metrics.endpoints import Endpoints
+from stockade_supervisor.metrics.gauges import Gauges
+from stockade_supervisor.metrics.server import serve_metrics
+from stockade_supervisor.policy import Gateway
+from stockade_supervisor.records.copies import RecordCopies
+from stockade_supervisor.records.record import ReadRecord
+from stockade_supervisor.records.store import Clock, Records
+from stockade_supervisor.sandboxes.activity import Activity
+from stockade_supervisor.sandboxes.admission import Admission
+from stockade_supervisor.sandboxes.claims import Claims
+from stockade_supervisor.sandboxes.deployments import Deployments
+from stockade_supervisor.sandboxes.exits import Exits
+from stockade_supervisor.sandboxes.expiry import Expiry
+from stockade_supervisor.sandboxes.lifetime import Lifetimes
+from stockade_supervisor.sandboxes.on_demand import OnDemand
 from stockade_supervisor.sandboxes.reconciler import Reconciler
-from stockade_supervisor.services import Services
+from stockade_supervisor.sandboxes.repairs import Repairs
+from stockade_supervisor.sandboxes.resuming import Resumer
+from stockade_supervisor.sandboxes.sweep import Sweeper
+from stockade_supervisor.tasks import Tasks
 from stockade_supervisor.transfers.drafts import Drafts
+from stockade_supervisor.transfers.script_run import ScriptRunner
+from stockade_supervisor.transfers.transfer import Transfers
+from stockade_supervisor.vault import Vault
+from stockade_supervisor.workspaces.mount_rules import MountRules
+from stockade_supervisor.workspaces.survey import Workspaces
+
+log = structlog.get_logger()
+STOP_SECONDS = 15.0
+
+Loops = dict[str, Callable[[], Coroutine[Any, Any, None]]]
 
 
-class Parts:
-    def __init__(self, services: Services) -> None:
-        self.services = services
-        self.builder = Builder(services.engine, services.library, services.home)
-        self.usage = Sampler(services)
-        self.reconciler = Reconciler(services)
-        self.road = Road(services, self.reconciler.busy)
-        self.drafts = Drafts(services, self.road.execs)
-        self.watcher = Watcher(services, self.reconciler, self.road.runs.pool.discard)
+class Stores(NamedTuple):
+    """What a home keeps, and who owns the work in the background."""
+
+    vault: Vault
+    journal: Journal
+    records: Records
+    copies: RecordCopies
+    decisions: DecisionLog
+    reservations: Reservations
+    tasks: Tasks
+
+
+class Rules(NamedTuple):
+    """What decides the lives of sandboxes, on any backend."""
+
+    claims: Claims
+    on_demand: OnDemand
+    deployments: Deployments
+    lifetimes: Lifetimes
+    exits: Exits
+    execs: Execs
+    queue: RunQueue
+    resumer: Resumer
+    reconciler: Reconciler
+    sweeper: Sweeper
+
+
+@contextlib.asynccontextmanager
+async def wire(
+    home: Home, config: Config, serving: Serving, *, exit_when_idle: bool
+) -> AsyncIterator[tuple[web.Application, Loops]]:
+    """Take up the home, and yield its API and the loops to run. Of a copy of a home, nothing is taken up."""
+    async with open_docker(home, config) as (stores, docker, workspaces), contextlib.AsyncExitStack() as stack:
+        vault, journal, records, _, decisions, reservations, tasks = stores
+        backend, images, meter = docker.backend, docker.images, docker.meter
+        rules = wire_rules(home, config, stores, backend, images, docker.leases)
+        claims, on_demand, deployments, lifetimes, exits, execs, queue, resumer, reconciler, sweeper = rules
+
+        approvals = Approvals(journal, config)
+        gateway = Gateway(home.policy, functools.partial(note_reload, journal))
+        clearance = Clearance(gateway, approvals, records, journal, vault, config)
+        runners = {**docker.runners, "bubblewrap": BubblewrapRunner(workspaces), "host": HostRunner()}
+        runs = Runs(runners, DOCKER, config, workspaces, journal)
+        pipeline = CommandPipeline(clearance, queue, runs, execs, workspaces, records, journal, vault, home)
+        budget = OutputBudget(home.path)
+        scripts = ScriptRunner(backend, records, execs)
+        drafts = Drafts(backend, records, scripts, journal, tasks)
+        transfers = Transfers(backend, records, scripts, drafts, journal)
+        chores = Chores(home, config, journal, records, approvals, docker.pools.values(), serving)
+        routes = [
+            *ApprovalRoutes(clearance, gateway, approvals, config).routes(),
+            *BackupRoutes(docker.backups).routes(),
+            *BuildRoutes(images).routes(),
+            *CommandRoutes(pipeline, budget, docker.pools, config).routes(),
+            *DeploymentRoutes(deployments, claims, backend, docker.leases, images, records, vault).routes(),
+            *FileRoutes(transfers).routes(),
+            *HistoryRoutes(journal, decisions, records, backend).routes(),
+            *ReportRoutes(backend, meter, records, journal, decisions, gateway, approvals, home).routes(),
+            *SandboxRoutes(backend, records, on_demand, lifetimes, claims, exits, reconciler, drafts, vault).routes(),
+            *VerifyRoutes(backend, records, journal).routes(),
+        ]
+        loops: Loops = {"chores": functools.partial(chores.tidy, exit_when_idle=exit_when_idle)}
+
+        serving.read_only = await take_ownership(home=home, journal=journal, backend=backend, reservations=reservations)
+        if not serving.read_only:
+            await resumer.resume()
+            docker.run_gates.close_leftovers()
+            gauges = Gauges(backend, meter, records, journal, approvals, queue, budget, sweeper)
+            endpoints = Endpoints(gauges, backend, records, journal, decisions, gateway, sweeper, serving, home.id)
+            await stack.enter_async_context(
+                serve_metrics(endpoints, meter=meter, journal=journal, home=home, serving=serving)
+            )
+            reconciler.start()
+            stack.callback(reconciler.stop)
+            drafts.resume()
+            loops |= {
+                "backend events": sweeper.follow,
+                "decisions": decisions.poll_for_ever,
+                "sweep": sweeper.sweep,
+                "recovery": pipeline.recover,
+                "retention": chores.prune,
+            }
+        log.info("started", home=str(home.path), engine=backend.address, metrics=serving.metrics_url)
+        yield application(routes, serving=serving, home=home, engine=backend.address), loops
+
+
+def wire_rules(
+    home: Home,
+    config: Config,
+    stores: Stores,
+    backend: Backend,
+    images: Images,
+    leases: Leases,
+    clock: Clock = time.time,
+) -> Rules:
+    vault, journal, records, copies, _, _, tasks = stores
+    queue = RunQueue(config, records)
+    admission = Admission(backend, records, config, home, lambda: queue.memory)
+    claims = Claims(backend, images, records, copies)
+    exits = Exits(backend, records, vault, clock)
+    activity = Activity(backend, clock)
+    expiry = Expiry(backend, records, clock)
+    repairs = Repairs(backend, records, vault, clock, report_only=config.drift == "report")
+    reconciler = Reconciler(backend, records, claims, expiry, exits, repairs, activity, tasks, clock)
+    return Rules(
+        claims,
+        OnDemand(backend, images, records, admission, claims, exits, vault),
+        Deployments(backend, leases, records, admission, claims, exits, vault, home, clock),
+        Lifetimes(backend, records, copies, admission, exits, vault, config, clock),
+        exits,
+        Execs(backend, records, exits, activity, clock),
+        queue,
+        Resumer(backend, records, copies, journal, tasks),
+        reconciler,
+        Sweeper(backend, records, reconciler.wake, config.sweep_interval, clock),
+    )
+
+
+@contextlib.contextmanager
+def open_stores(home: Home, read: ReadRecord, clock: Clock = time.time) -> Iterator[Stores]:
+    vault = Vault(home)
+    with (
+        contextlib.closing(Journal(home.database, vault.known)) as journal,
+        contextlib.closing(Reservations()) as reservations,
+    ):
+        records, copies = Records(journal, clock, read), RecordCopies(home, vault, read)
+        yield Stores(vault, journal, records, copies, DecisionLog(journal), reservations, Tasks())
+
+
+@contextlib.asynccontextmanager
+async def open_docker(home: Home, config: Config) -> AsyncIterator[tuple[Stores, Docker, Workspaces]]:
+    """Opening it changes nothing on the engine."""
+    with open_stores(home, read_record) as stores:
+        vault, journal, records, copies, decisions, reservations, tasks = stores
+        engine = Engine(served_engine(engine_url(), journal=journal, records=records, copies=copies))
+        mount_rules = MountRules(home, engine.url, vault.root)
+        workspaces = Workspaces(home, mount_rules)
+        docker = Docker(
+            engine, home, config, journal, records, vault, decisions, reservations, mount_rules, workspaces, tasks
+        )
+        try:
+            yield stores, docker, workspaces
+        finally:
+            await docker.let_go()
+            await tasks.finish(STOP_SECONDS)
+            await engine.close()
+
+
+@contextlib.asynccontextmanager
+async def open_backups(home: Home) -> AsyncIterator[tuple[Backups, str | None]]:
+    """For a home that no supervisor serves: its volumes, and why they must be left alone, if it is a copy."""
+    async with open_docker(home, load_config(home)) as (stores, docker, _):
+        copy = await take_ownership(
+            home=home, journal=stores.journal, backend=docker.backend, reservations=stores.reservations
+        )
+        yield docker.backups, copy
+
+
+async def prepare_images(notify: Notify) -> None:
+    """Build Stockade's own, without a supervisor."""
+    engine = Engine(engine_url())
+    try:
+        await ImageStore(engine).prepare(notify)
+    finally:
+        await engine.close()

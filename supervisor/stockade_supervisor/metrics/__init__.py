@@ -1,5 +1,1 @@
 """Prometheus metrics and health checks."""
-
-from stockade_supervisor.metrics.server import serve_metrics
-
-__all__ = ["serve_metrics"]

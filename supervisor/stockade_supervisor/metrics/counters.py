@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from stockade.outcomes import Isolation, Outcome
 from stockade.plan.profile import PROFILES
 from stockade_egress.contract import Reason
-from stockade_supervisor.backends.docker.sandboxes.drift import Kind
+from stockade_supervisor.backends.status import Kind
 from stockade_supervisor.journal.tallies import DRIFT_ACTIONS, Tally
 from stockade_supervisor.metrics.catalogue import METRICS
 

@@ -8,11 +8,16 @@ from aiohttp import web
 
 from stockade.errors import StockadeError
 from stockade_supervisor.api.requests import Serving
-from stockade_supervisor.daemon.wiring import Parts
+from stockade_supervisor.backends.base import Backend
+from stockade_supervisor.backends.decisions import DecisionLog
+from stockade_supervisor.journal import Journal
 from stockade_supervisor.journal.database import open_reader
 from stockade_supervisor.metrics.counters import Debuts, Values, counted, series
 from stockade_supervisor.metrics.exposition import render
-from stockade_supervisor.metrics.gauges import gauged
+from stockade_supervisor.metrics.gauges import Gauges
+from stockade_supervisor.policy import Gateway
+from stockade_supervisor.records.store import Records
+from stockade_supervisor.sandboxes.sweep import Sweeper
 
 SENT_BY_PROMETHEUS = "X-Prometheus-Scrape-Timeout-Seconds"
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -21,8 +26,23 @@ _LOOK_SECONDS = 2.0
 
 
 class Endpoints:
-    def __init__(self, parts: Parts, serving: Serving) -> None:
-        self._parts, self._serving = parts, serving
+    """They need no token, and so say nothing of what commands hold."""
+
+    def __init__(
+        self,
+        gauges: Gauges,
+        backend: Backend,
+        records: Records,
+        journal: Journal,
+        decisions: DecisionLog,
+        gateway: Gateway,
+        sweeper: Sweeper,
+        serving: Serving,
+        home_id: str,
+    ) -> None:
+        self._gauges, self._backend, self._records, self._journal = gauges, backend, records, journal
+        self._decisions, self._gateway, self._sweeper = decisions, gateway, sweeper
+        self._serving, self._home_id = serving, home_id
         self._began = time.time()
         self._debuts = Debuts(self._counted(), time.monotonic())
         self._last_unsandboxed = 0.0
@@ -38,7 +58,7 @@ class Endpoints:
         """The alert rests on a time, since no counter can show what came before Prometheus' first scrape."""
         known = 0.0
         while True:
-            stored = self._parts.services.journal.counters()
+            stored = self._journal.counters()
             count = sum(amount for *each, amount in stored if each == ["fallbacks", {"isolation": "none"}])
             if count != known:
                 known, self._last_unsandboxed = count, await asyncio.to_thread(self._read_last_unsandboxed)
@@ -49,26 +69,24 @@ class Endpoints:
             "SELECT time FROM events WHERE type = 'run.fallback' AND json_extract(details, '$.isolation') = 'none' "
             "ORDER BY id DESC LIMIT 1"
         )
-        with contextlib.closing(open_reader(self._parts.services.journal.path)) as database:
+        with contextlib.closing(open_reader(self._journal.path)) as database:
             return next((float(when) for (when,) in database.execute(query)), 0.0)
 
     def _counted(self) -> Values:
-        services = self._parts.services
-        names = (record.name for record in services.records.all())
-        return counted(services.journal.counters(), self._parts.road.clearance.gateway.rule_ids(), names)
+        names = (record.name for record in self._records.all())
+        return counted(self._journal.counters(), self._gateway.rule_ids(), names)
 
     async def _metrics(self, request: web.Request) -> web.Response:
-        services = self._parts.services
-        if request.query.get("home", services.home_id) != services.home_id:
+        if request.query.get("home", self._home_id) != self._home_id:
             raise web.HTTPNotFound(text="The supervisor of another home has this port now.\n")
         # A supervisor that was started on demand stays while it is monitored.
         self._serving.last_request = time.monotonic()
         with contextlib.suppress(StockadeError, OSError):
-            services.spools.poll()
+            self._decisions.poll()
         values = self._counted()
         if SENT_BY_PROMETHEUS in request.headers:
             values = self._debuts.show(values, time.monotonic())
-        values |= gauged(self._parts, time.time())
+        values |= self._gauges.read(time.time())
         values[series("last_unsandboxed_run_timestamp_seconds")] = self._last_unsandboxed
         return web.Response(body=render(values), headers={"Content-Type": _CONTENT_TYPE})
 
@@ -78,18 +96,17 @@ class Endpoints:
 
     async def _readiness(self, request: web.Request) -> web.Response:
         """Fails while a sandbox could not be created."""
-        services = self._parts.services
         return _verdict(
             self._stalled(),
-            services.journal.problem,
-            None if services.engine.up else "Docker does not answer.",
-            None if self._parts.watcher.last_sweep else "The first sweep has not ended.",
+            self._journal.problem,
+            self._backend.problem,
+            None if self._sweeper.last_sweep else "The first sweep has not ended.",
             "The supervisor is stopping." if self._serving.stopping.is_set() else None,
         )
 
     def _stalled(self) -> str | None:
-        silence = time.time() - max(self._parts.watcher.last_sweep, self._began)
-        late = silence > self._parts.services.config.sweep_interval + _STALL_SECONDS
+        silence = time.time() - max(self._sweeper.last_sweep, self._began)
+        late = silence > self._sweeper.interval + _STALL_SECONDS
         return f"No sweep has ended for {silence:.0f} s." if late else None
 
 

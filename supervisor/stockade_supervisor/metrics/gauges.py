@@ -5,35 +5,58 @@ from collections.abc import Iterator
 
 from stockade.outcomes import State
 from stockade.plan.profile import PROFILES
-from stockade_supervisor.backends.docker.usage import Usage
-from stockade_supervisor.daemon.wiring import Parts
+from stockade_supervisor.api.backlog import OutputBudget
+from stockade_supervisor.backends.base import Backend, Meter
+from stockade_supervisor.backends.status import Usage
+from stockade_supervisor.commands.approvals import Approvals
+from stockade_supervisor.commands.queue import RunQueue
+from stockade_supervisor.journal import Journal
 from stockade_supervisor.metrics.counters import Series, Values, series
-from stockade_supervisor.records.store import Record
+from stockade_supervisor.records.record import Record
+from stockade_supervisor.records.store import Records
 from stockade_supervisor.sandboxes.rows import shown_state
+from stockade_supervisor.sandboxes.sweep import Sweeper
 
 
-def gauged(parts: Parts, now: float) -> Values:
-    services, pending = parts.services, parts.road.clearance.approvals.pending()
-    records = services.records.all()
-    states = Counter(map(shown_state, records))
-    values: Values = {series("sandboxes", state=state): states[state] for state in State}
-    values |= {
-        series("approvals_pending"): len(pending),
-        series("approval_wait_seconds"): max((now - each.asked_at for each in pending), default=0),
-        series("run_queue_length"): services.run_queue.waiting,
-        series("runs_admitted"): services.run_queue.admitted,
-        series("output_backlog_bytes"): parts.road.output_budget.used,
-        series("engine_up"): services.engine.up,
-        series("journal_up"): services.journal.problem is None,
-        series("last_reconcile_timestamp_seconds"): parts.watcher.last_sweep,
-        series("reconcile_duration_seconds"): parts.watcher.sweep_seconds,
-        series("reconcile_interval_seconds"): services.config.sweep_interval,
-    }
-    for disk, (size, free) in parts.usage.disks.items():
-        values |= {series("disk_size_bytes", disk=disk): size, series("disk_free_bytes", disk=disk): free}
-    for record in records:
-        values.update(_of_sandbox(record, parts.usage.of(record)))
-    return values
+class Gauges:
+    """Reading them waits for nothing."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        meter: Meter,
+        records: Records,
+        journal: Journal,
+        approvals: Approvals,
+        queue: RunQueue,
+        budget: OutputBudget,
+        sweeper: Sweeper,
+    ) -> None:
+        self._backend, self._meter, self._records, self._journal = backend, meter, records, journal
+        self._approvals, self._queue, self._budget, self._sweeper = approvals, queue, budget, sweeper
+
+    def read(self, now: float) -> Values:
+        pending = self._approvals.pending()
+        records = self._records.all()
+        states = Counter(map(shown_state, records))
+        values: Values = {series("sandboxes", state=state): states[state] for state in State}
+        values |= {
+            series("approvals_pending"): len(pending),
+            series("approval_wait_seconds"): max((now - each.asked_at for each in pending), default=0),
+            series("run_queue_length"): self._queue.waiting,
+            series("runs_admitted"): self._queue.admitted,
+            series("output_backlog_bytes"): self._budget.used,
+            series("engine_up"): self._backend.problem is None,
+            series("journal_up"): self._journal.problem is None,
+            series("last_reconcile_timestamp_seconds"): self._sweeper.last_sweep,
+            series("reconcile_duration_seconds"): self._sweeper.sweep_seconds,
+            series("reconcile_interval_seconds"): self._sweeper.interval,
+        }
+        for disk, (size, free) in self._meter.disks.items():
+            values |= {series("disk_size_bytes", disk=disk): size, series("disk_free_bytes", disk=disk): free}
+        for record in records:
+            values.update(_of_sandbox(record, self._meter.of(record)))
+        return values
 
 
 def _of_sandbox(record: Record, usage: Usage) -> Iterator[tuple[Series, float]]:

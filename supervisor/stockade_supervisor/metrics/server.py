@@ -12,13 +12,13 @@ import structlog
 from aiohttp import web
 
 from stockade.errors import StockadeError
+from stockade.host.home import Home
 from stockade.host.monitoring_files import targets_folder
 from stockade_supervisor.api.requests import Serving
-from stockade_supervisor.daemon.wiring import Parts
+from stockade_supervisor.backends.base import Meter
 from stockade_supervisor.files import make_folder, replace_file
-from stockade_supervisor.journal import JournalUnavailable
+from stockade_supervisor.journal import Journal, JournalUnavailable
 from stockade_supervisor.metrics.endpoints import Endpoints
-from stockade_supervisor.services import Services
 from stockade_supervisor.tasks import cancel
 
 log = structlog.get_logger()
@@ -29,17 +29,17 @@ _LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 @contextlib.asynccontextmanager
-async def serve_metrics(parts: Parts, serving: Serving) -> AsyncIterator[None]:
+async def serve_metrics(
+    endpoints: Endpoints, *, meter: Meter, journal: Journal, home: Home, serving: Serving
+) -> AsyncIterator[None]:
     """Sets `serving.metrics_url`, or else `serving.metrics_problem`: enforcement goes on without metrics."""
-    endpoints = Endpoints(parts, serving)
     runner = web.AppRunner(endpoints.application(), access_log=None, shutdown_timeout=1)
     await runner.setup()
-    listener = _Listener(parts.services, serving, runner)
+    listener = _Listener(home, journal, serving, runner)
     await listener.attempt()
     loops = {
         "listening": listener.retry,
-        "sampling": parts.usage.sample_for_ever,
-        "measuring volumes": parts.usage.walk_for_ever,
+        **meter.loops(),
         "following unsandboxed runs": endpoints.follow_unsandboxed_runs,
     }
     tasks = [asyncio.create_task(_keep(name, loop, serving), name=name) for name, loop in loops.items()]
@@ -75,8 +75,8 @@ async def _keep(name: str, loop: Callable[[], Awaitable[None]], serving: Serving
 
 
 class _Listener:
-    def __init__(self, services: Services, serving: Serving, runner: web.AppRunner) -> None:
-        self._services, self._serving, self._runner = services, serving, runner
+    def __init__(self, home: Home, journal: Journal, serving: Serving, runner: web.AppRunner) -> None:
+        self._home, self._journal, self._serving, self._runner = home, journal, serving, runner
         self._address = os.environ.get("STOCKADE_METRICS") or DEFAULT_ADDRESS
         self._failed = False
 
@@ -113,12 +113,12 @@ class _Listener:
 
     def _record(self, kind: str, **details: str) -> None:
         with contextlib.suppress(JournalUnavailable):
-            self._services.journal.record(kind, actor="supervisor", **details)
+            self._journal.record(kind, actor="supervisor", **details)
 
     def _publish(self, targets: list[str]) -> None:
         """For Prometheus' file discovery. With a fixed `instance`, series go on when the port changes."""
-        labels = {"instance": socket.gethostname(), "__param_home": self._services.home_id}
-        folder = targets_folder(self._services.home)
+        labels = {"instance": socket.gethostname(), "__param_home": self._home.id}
+        folder = targets_folder(self._home)
         try:
             make_folder(folder, 0o755)
             replace_file(folder / "supervisor.json", json.dumps([{"targets": targets, "labels": labels}]))

@@ -2,89 +2,90 @@
 
 import asyncio
 import os
-import time
 from collections.abc import Callable
 
 from stockade.errors import Conflict, InvalidInput, NoCapacity, Unavailable
-from stockade.plan import docker_name
 from stockade.spec.sandbox import check_name
 from stockade_supervisor.actors import Actor
-from stockade_supervisor.backends.docker.images.contents import with_contents
-from stockade_supervisor.backends.docker.network import gate
-from stockade_supervisor.backends.docker.sandboxes.converge import converge
-from stockade_supervisor.backends.docker.storage import quota
-from stockade_supervisor.records.store import ON_DEMAND, Note, Record, Terms
-from stockade_supervisor.sandboxes import claims, exits, preflight
-from stockade_supervisor.sandboxes.leases import Request, shown_spec, started
-from stockade_supervisor.services import Services
+from stockade_supervisor.backends.base import Backend, Images
+from stockade_supervisor.records.record import ON_DEMAND, Record, Terms
+from stockade_supervisor.records.store import Note, Records
+from stockade_supervisor.sandboxes.admission import Admission, Request
+from stockade_supervisor.sandboxes.claims import Claims
+from stockade_supervisor.sandboxes.exits import Exits
+from stockade_supervisor.sandboxes.rows import shown_spec, started
+from stockade_supervisor.vault import Vault
 
 
-async def create(
-    services: Services,
-    name: str | None,
-    request: Request,
-    actor: Actor,
-    wait: float,
-    gone: Callable[[], bool],
-) -> tuple[Record, list[str]]:
-    """Return it with notices. Wait up to `wait` seconds for capacity, unless the caller is `gone`."""
-    if request.spec.build:
-        raise InvalidInput("build: the supervisor reads no caller's folder. Build the image first, and give `image`.")
-    chosen = check_name(name) if name else f"box-{os.urandom(5).hex()}"
-    async with services.records.lock(chosen):
-        if name:
-            await _check_unused(services, chosen)
-        await preflight.check_spec(services, chosen, request.spec, actor)
-        image = await with_contents(services, await services.library.agent(request.spec.image))
-        terms = request.terms(await services.library.gate(), image)
-        record = await _reserve(services, chosen, terms, wait, gone)
-        try:
-            record = await _build(services, record, request, actor)
-            notices = [*record.plan().notices, *await exits.watch(services, record)]
-            record = services.records.require(chosen)
-            if failure := await exits.failure(services, record):
-                raise InvalidInput(failure)
-            return record, notices
-        except Exception:
-            await claims.sweep(services, services.records.require(chosen), actor.name)
-            raise
+class OnDemand:
+    """A sandbox that fails to start leaves nothing behind."""
 
+    def __init__(
+        self,
+        backend: Backend,
+        images: Images,
+        records: Records,
+        admission: Admission,
+        claims: Claims,
+        exits: Exits,
+        vault: Vault,
+    ) -> None:
+        self._backend, self._images, self._records, self._admission = backend, images, records, admission
+        self._claims, self._exits, self._vault = claims, exits, vault
 
-async def _check_unused(services: Services, name: str) -> None:
-    if services.records.get(name):
-        raise Conflict(f"The name {name} is taken. Choose another, or use Sandbox.connect.")
-    await claims.check_free_of_other_homes(services, name)
-    if await services.engine.volumes.inspect(docker_name(services.home_id, name, "data")):
-        raise Conflict(
-            f"An earlier sandbox named {name} left data, which this one would delete when it ends. "
-            f"Choose another name, or run `stockade down {name} --purge`."
-        )
+    async def create(
+        self, name: str | None, request: Request, actor: Actor, wait: float, gone: Callable[[], bool]
+    ) -> tuple[Record, list[str]]:
+        """Return it with notices. Wait up to `wait` seconds for capacity, unless the caller is `gone`."""
+        if request.spec.build:
+            raise InvalidInput(
+                "build: the supervisor reads no caller's folder. Build the image first, and give `image`."
+            )
+        chosen = check_name(name) if name else f"box-{os.urandom(5).hex()}"
+        async with self._records.lock(chosen):
+            if name:
+                await self._check_unused(chosen)
+            await self._admission.check_spec(chosen, request.spec, actor)
+            terms = request.terms(*await self._images.resolve(request.spec.image))
+            record = await self._reserve(chosen, terms, wait, gone)
+            try:
+                record = await self._build(record, request, actor)
+                notices = [*self._backend.layout(record).notices, *await self._exits.require_started(record)]
+                return self._records.require(chosen), notices
+            except Exception:
+                await self._claims.remove(self._records.require(chosen), actor.name)
+                raise
 
+    async def _check_unused(self, name: str) -> None:
+        if self._records.get(name):
+            raise Conflict(f"The name {name} is taken. Choose another, or use Sandbox.connect.")
+        if await self._backend.has_data(name):
+            raise Conflict(
+                f"An earlier sandbox named {name} left data, which this one would delete when it ends. "
+                f"Choose another name, or run `stockade down {name} --purge`."
+            )
 
-async def _reserve(services: Services, name: str, terms: Terms, wait: float, gone: Callable[[], bool]) -> Record:
-    give_up = time.monotonic() + wait
-    while True:
-        try:
-            used = await claims.used_subnets(services) if terms.spec.needs_network else None
-            await preflight.check_room(services, name, terms.spec)
-            return claims.save_new(services, Record(claims.new_claim(services, name, ON_DEMAND, used), admitted=terms))
-        except NoCapacity as error:
-            if time.monotonic() >= give_up:
-                raise NoCapacity(f"{error} (Waited {wait:g} s.)" if wait else str(error)) from None
-        await asyncio.sleep(0.2)
-        if gone():
-            raise Unavailable("The caller left while waiting for capacity.")
+    async def _reserve(self, name: str, terms: Terms, wait: float, gone: Callable[[], bool]) -> Record:
+        backend, now = self._backend, asyncio.get_running_loop().time
+        give_up = now() + wait
+        while True:
+            try:
+                # While there is no room, waiting costs the backend nothing more.
+                await self._admission.check_room(name, terms.spec)
+                async with backend.reserve(name, ON_DEMAND, networked=terms.spec.needs_network) as placement:
+                    await self._admission.check_room(name, terms.spec)
+                    return self._records.save(Record(name, ON_DEMAND, backend.name, placement, admitted=terms))
+            except NoCapacity as error:
+                if now() >= give_up:
+                    raise NoCapacity(f"{error} (Waited {wait:g} s.)" if wait else str(error)) from None
+            await asyncio.sleep(0.2)
+            if gone():
+                raise Unavailable("The caller left while waiting for capacity.")
 
-
-async def _build(services: Services, record: Record, request: Request, actor: Actor) -> Record:
-    name, spec = record.name, record.spec
-    await claims.make_networks(services, record.claim, lambda claim: services.records.update(name, claim=claim))
-    record = services.records.require(name)
-    gate.prepare(services, record.claim)
-    services.vault.store(record.name, request.secrets, request.passed)
-    if spec.limits.disk:
-        await quota.create(services.home, record.name, spec.limits.disk)
-    await services.engine.volumes.create(record.plan().volume)
-    services.records.note(record.name, Note("sandbox.created", {"spec": shown_spec(spec)}, actor.name))
-    record = await converge(services, record, new_ttl=True)
-    return services.records.update(record.name, started(record, actor.name), leased=True)
+    async def _build(self, record: Record, request: Request, actor: Actor) -> Record:
+        name = record.name
+        self._vault.store(name, request.secrets, request.passed)
+        await self._backend.create(record)
+        self._records.note(name, Note("sandbox.created", {"spec": shown_spec(record.spec)}, actor.name))
+        record = await self._backend.converge(self._records.require(name), new_ttl=True)
+        return self._records.update(name, started(record, actor.name), leased=True)

@@ -5,19 +5,16 @@ from dataclasses import dataclass
 
 from stockade.outcomes import State
 from stockade.spec.sandbox import SandboxSpec
-from stockade_supervisor.backends.docker.engine import SeenContainer
-from stockade_supervisor.backends.docker.sandboxes.drift import Drift, Kind, compare, lost_volume
-from stockade_supervisor.backends.docker.sandboxes.observation import Observation
-from stockade_supervisor.records.store import Record
+from stockade_supervisor.backends.status import Drift, Exit, Kind, Status
+from stockade_supervisor.records.record import Record
 
 SETTLE_SECONDS = 0.4
-"""An agent also ends when it or its gate is removed. Docker needs a moment to tell that from an exit."""
+"""An agent also ends when it or its gate is removed. A backend needs a moment to tell that from an exit."""
 SETTLE_AFTER_SIGNAL = 3.0
 """The same for an agent that died of KILL or TERM, as it does when its gate ends or the engine shuts down."""
 LONGEST_WARNING = 300.0
 LONGEST_GRACE = 10.0
 LONGEST_BACK_OFF = 60.0
-_WELL_BEFORE = 30.0
 
 
 @dataclass(frozen=True)
@@ -47,12 +44,12 @@ class Restart:
 
 @dataclass(frozen=True)
 class Exited:
-    agent: SeenContainer
+    exit: Exit
 
 
 @dataclass(frozen=True)
 class Mend:
-    drifts: tuple[Drift, ...]
+    pass
 
 
 @dataclass(frozen=True)
@@ -109,29 +106,18 @@ def due_step(record: Record, last_activity: float, now: float) -> Step | None:
     return next((step for when, step in timed_steps(record, last_activity) if when <= now), None)
 
 
-def step_for(record: Record, seen: Observation, now: float) -> Step | None:
+def step_for(record: Record, seen: Status, now: float) -> Step | None:
     """What the state of a leased sandbox asks for. `now` is when the look at it began."""
-    if record.state in (State.RUNNING, State.STOPPED):
-        for drift in lost_volume(record.plan(), seen):
-            return Quarantine(drift)
+    if record.state in (State.RUNNING, State.STOPPED) and (lost := seen.drift(Kind.LOST_VOLUME)):
+        return Quarantine(lost)
     if record.state is not State.RUNNING:
-        alive = any(container and container.alive for container in (seen.gate, seen.timer, seen.agent))
-        return Halt(Drift(Kind.REVIVED, "state", record.state.value, "running")) if alive else None
-    if record.ending and not (seen.agent and seen.agent.alive):
+        return Halt(Drift(Kind.REVIVED, "state", record.state.value, "running")) if seen.alive else None
+    if record.ending and not seen.agent_alive:
         return Expire()
-    if agent := ended_by_itself(record, seen):
+    if seen.exit and seen.exit.by_itself:
         if record.restart_at is not None:
             return None
-        signalled = agent.exit_code - 128 in (signal.SIGKILL, signal.SIGTERM)
-        settled = agent.finished_at + (SETTLE_AFTER_SIGNAL if signalled else SETTLE_SECONDS)
-        return Exited(agent) if now >= settled else Wait(settled)
-    drifts = compare(record, seen)
-    return Mend(tuple(drifts)) if drifts else None
-
-
-def ended_by_itself(record: Record, seen: Observation) -> SeenContainer | None:
-    keeper, agent = seen.container(record.keeper), seen.agent
-    if not (keeper and agent and agent.status == "exited" and agent.started_at >= keeper.started_at):
-        return None
-    # One that ended long before its keeper did is not run again by a repair of the keeper.
-    return agent if keeper.alive or keeper.finished_at > agent.finished_at + _WELL_BEFORE else None
+        signalled = seen.exit.code - 128 in (signal.SIGKILL, signal.SIGTERM)
+        settled = seen.exit.finished_at + (SETTLE_AFTER_SIGNAL if signalled else SETTLE_SECONDS)
+        return Exited(seen.exit) if now >= settled else Wait(settled)
+    return Mend() if seen.drifts else None

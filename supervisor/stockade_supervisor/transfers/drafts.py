@@ -10,14 +10,14 @@ from collections.abc import AsyncIterator, Callable, Iterator
 
 from stockade.client.wire import Frame
 from stockade.errors import StockadeError
-from stockade.plan import docker_name
 from stockade_supervisor.actors import Actor
-from stockade_supervisor.backends.docker.execs.execs import Execs
+from stockade_supervisor.backends.base import Backend
 from stockade_supervisor.backends.process import Channel, call_off
 from stockade_supervisor.backends.progress import new_id
-from stockade_supervisor.journal import JournalUnavailable
-from stockade_supervisor.services import Services
-from stockade_supervisor.transfers.script_run import Place, ScriptRun
+from stockade_supervisor.journal import Journal, JournalUnavailable
+from stockade_supervisor.records.store import Records
+from stockade_supervisor.tasks import Tasks
+from stockade_supervisor.transfers.script_run import Place, ScriptRun, ScriptRunner
 from stockade_supervisor.transfers.scripts import TIDY
 
 _KIND = "draft"
@@ -26,26 +26,32 @@ _SETTLE_SECONDS = 30
 
 
 class Drafts:
-    def __init__(self, services: Services, execs: Execs) -> None:
-        self._services, self._execs = services, execs
+    """A change to a sandbox's record may put its leftover drafts within reach."""
+
+    def __init__(
+        self, backend: Backend, records: Records, scripts: ScriptRunner, journal: Journal, tasks: Tasks
+    ) -> None:
+        self._backend, self._records, self._scripts = backend, records, scripts
+        self._journal, self._tasks = journal, tasks
         self._uploads: dict[str, tuple[str, Channel, asyncio.Future[None]]] = {}
         self._left: dict[str, tuple[Place, str]] = {}
         self._sweeps: dict[str, asyncio.Task[None]] = {}
         self._stale: set[str] = set()
-        services.records.on_change.append(self._sweep)
+        records.on_change.append(self._sweep)
 
     def resume(self) -> None:
         """Take up the drafts that the last supervisor knew of."""
-        for draft, (*place, name) in self._services.journal.documents(_KIND).items():
+        for draft, (*place, name) in self._journal.documents(_KIND).items():
             self._left[draft] = Place(*place), name
             self._sweep(place[0])
 
     @contextlib.contextmanager
-    def upload(self, place: Place, name: str, caller: Channel, run: ScriptRun) -> Iterator[str]:
+    def upload(self, run: ScriptRun, name: str) -> Iterator[str]:
         """Yield what the draft of this run is to be called. `name` is the upload's, if its place is a folder."""
+        place, caller = run.place, run.caller
         draft, ended = f".stockade-{new_id()}", asyncio.get_running_loop().create_future()
         with contextlib.suppress(JournalUnavailable):
-            self._services.journal.put(_KIND, draft, [*place, name])
+            self._journal.put(_KIND, draft, [*place, name])
         self._uploads[draft] = place.sandbox, caller, ended
         try:
             yield draft
@@ -76,7 +82,7 @@ class Drafts:
         if any(place.sandbox == sandbox for place, _ in self._left.values()):
             self._stale.add(sandbox)
             if sandbox not in self._sweeps:
-                self._sweeps[sandbox] = self._services.tasks.spawn(self._remove_all(sandbox), "remove drafts")
+                self._sweeps[sandbox] = self._tasks.spawn(self._remove_all(sandbox), "remove drafts")
 
     async def _remove_all(self, sandbox: str) -> None:
         try:
@@ -90,21 +96,20 @@ class Drafts:
             del self._sweeps[sandbox]
 
     async def _removed(self, draft: str, place: Place, name: str) -> bool:
-        services = self._services
-        if (record := services.records.get(place.sandbox)) is None:
+        if (record := self._records.get(place.sandbox)) is None:
             # A later sandbox of this name may get the data.
-            return not await services.engine.volumes.inspect(docker_name(services.home_id, place.sandbox, "data"))
+            return not await self._backend.has_data(place.sandbox)
         if not record.admitted:
             return False
-        run = ScriptRun(services, self._execs, place, TIDY, _Nobody())
-        await run.run([draft, name])
+        run = ScriptRun(place, TIDY, _Nobody())
+        await self._scripts.run(run, [draft, name])
         # One that the agent has locked away is the agent's, and no further attempt would get at it.
         return run.relay.tidied
 
     def _forget(self, draft: str) -> None:
         self._left.pop(draft, None)
         with contextlib.suppress(JournalUnavailable):
-            self._services.journal.delete(_KIND, draft)
+            self._journal.delete(_KIND, draft)
 
 
 class _Nobody:

@@ -12,13 +12,15 @@ from stockade.outcomes import Outcome
 from stockade.plan.folders import is_within
 from stockade.spec.fields import Filled, Text, User
 from stockade.spec.model import Model
-from stockade_supervisor.backends.docker.execs.execs import Execs, check_user
+from stockade_supervisor.backends.base import Backend
 from stockade_supervisor.backends.ending import Ending
 from stockade_supervisor.backends.process import Channel
-from stockade_supervisor.services import Services
+from stockade_supervisor.commands.execs import check_user
+from stockade_supervisor.journal import Journal
+from stockade_supervisor.records.store import Records
 from stockade_supervisor.transfers.drafts import Drafts
 from stockade_supervisor.transfers.relay import Relay
-from stockade_supervisor.transfers.script_run import Place, ScriptRun
+from stockade_supervisor.transfers.script_run import Place, ScriptRun, ScriptRunner
 from stockade_supervisor.transfers.scripts import FORBIDDEN, SCRIPTS
 
 _LONGEST_PATH = 4096
@@ -57,60 +59,62 @@ class Request(Model):
     """Of an upload. For `pack`, any value asks for a file's mode, which the first release's clients cannot read."""
 
 
-class Transfer:
-    def __init__(self, services: Services, execs: Execs, sandbox: str, action: str, request: Request) -> None:
-        record = services.records.require(sandbox)
+class Transfers:
+    """Every transfer is journalled, whether it works or not."""
+
+    def __init__(
+        self, backend: Backend, records: Records, scripts: ScriptRunner, drafts: Drafts, journal: Journal
+    ) -> None:
+        self._backend, self._records, self._scripts = backend, records, scripts
+        self._drafts, self._journal = drafts, journal
+
+    async def carry_out(self, sandbox: str, action: str, request: Request, caller: Channel) -> dict[str, Any]:
+        """Return `errno` and `reason` if the file system refused, with `path` if that lies below the caller's."""
+        record = self._records.require(sandbox)
         if not record.admitted:
             raise Conflict(f"{sandbox} has no containers yet. Finish its `up`.")
         if "/" in request.name:
             raise InvalidInput("name: Expected a name without a slash.")
-        self._services, self._execs, self._action, self._request = services, execs, action, request
-        self._script = SCRIPTS[action]
         check_user(record, request.user)
-        agent, from_home = record.plan().agent, request.path == "~" or request.path.startswith("~/")
-        path = request.path if from_home else posixpath.join(agent.workdir, request.path)
-        self._place = Place(sandbox, path, agent.env.get("HOME", "~") + path[1:] if from_home else path, request.user)
-        self._heeds_mode = record.spec.profile == "root" and not (request.user or request.name)
-        mounted = [mount.target for mount in record.spec.mounts]
-        self._root_could_write = agent.read_only and not is_within(posixpath.normpath(self._place.absolute), mounted)
-
-    async def carry_out(self, caller: Channel, drafts: Drafts) -> dict[str, Any]:
-        """Return `errno` and `reason` if the file system refused, with `path` if that lies below the caller's."""
-        if len(self._place.path.encode()) >= _LONGEST_PATH:
+        layout, from_home = self._backend.layout(record), request.path == "~" or request.path.startswith("~/")
+        path = request.path if from_home else posixpath.join(record.workdir, request.path)
+        if len(path.encode()) >= _LONGEST_PATH:
             return {"errno": errno.ENAMETOOLONG, "reason": os.strerror(errno.ENAMETOOLONG)}
-        run = ScriptRun(self._services, self._execs, self._place, self._script, caller)
-        await drafts.settle(self._place.sandbox)
+        absolute = (layout.home or "~") + path[1:] if from_home else path
+        run = ScriptRun(Place(sandbox, path, absolute, request.user), SCRIPTS[action], caller)
+        await self._drafts.settle(sandbox)
         try:
-            ending = await self._run(run, caller, drafts)
+            ending = await self._run(run, action, request, root=record.spec.profile == "root")
             result = _result(run.relay, ending)
             if result and caller.cancelled.done():
                 raise Unavailable(caller.cancelled.result())
         except StockadeError as error:
-            self._record(caller, run.relay.size, str(error))
+            self._record(run, action, str(error))
             raise
-        self._record(caller, run.relay.size, ": ".join(result[key] for key in ("path", "reason") if key in result))
-        if result.get("errno") == errno.EROFS and self._root_could_write:
+        self._record(run, action, ": ".join(result[key] for key in ("path", "reason") if key in result))
+        mounted = is_within(posixpath.normpath(absolute), [mount.target for mount in record.spec.mounts])
+        if result.get("errno") == errno.EROFS and layout.read_only and not mounted:
             result["reason"] += ". Use the working folder, the home or /tmp, or `profile: root` for a writable image"
         return result
 
-    async def _run(self, run: ScriptRun, caller: Channel, drafts: Drafts) -> Ending:
-        request, heed = self._request, "1" if self._heeds_mode else ""
+    async def _run(self, run: ScriptRun, action: str, request: Request, *, root: bool) -> Ending:
+        heed = "1" if root and not (request.user or request.name) else ""
         mode = "" if request.mode is None else f"{request.mode:o}"
-        if self._action == "pack":
-            return await run.run([mode])
-        if not self._script.writes:
-            return await run.run([str(request.offset + 1), str(request.length), heed])
+        if action == "pack":
+            return await self._scripts.run(run, [mode])
+        if not run.script.writes:
+            return await self._scripts.run(run, [str(request.offset + 1), str(request.length), heed])
         try:
-            with drafts.upload(self._place, request.name, caller, run) as draft:
-                return await run.run([draft, request.name, str(request.size), mode, heed])
+            with self._drafts.upload(run, request.name) as draft:
+                return await self._scripts.run(run, [draft, request.name, str(request.size), mode, heed])
         finally:
-            await drafts.settle(self._place.sandbox)
+            await self._drafts.settle(run.place.sandbox)
 
-    def _record(self, caller: Channel, size: int, problem: str) -> None:
-        kind = "file.written" if self._script.writes else "file.read"
-        details: dict[str, Any] = {"action": self._action, "path": self._place.path, "bytes": size}
+    def _record(self, run: ScriptRun, action: str, problem: str) -> None:
+        kind = "file.written" if run.script.writes else "file.read"
+        details: dict[str, Any] = {"action": action, "path": run.place.path, "bytes": run.relay.size}
         details |= {"error": problem} if problem else {}
-        self._services.journal.record(kind, sandbox=self._place.sandbox, actor=caller.actor.name, **details)
+        self._journal.record(kind, sandbox=run.place.sandbox, actor=run.caller.actor.name, **details)
 
 
 def _result(relay: Relay, ending: Ending) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from stockade.errors import InvalidInput, Refused
 from stockade.host.home import Home, tool_cache
+from stockade.spec.sandbox import SandboxSpec
 
 _SYSTEM = ("/proc", "/sys", "/run/containerd", "/run/docker", "/var/lib/docker", "/var/lib/containerd")
 
@@ -41,6 +42,10 @@ class MountRules:
                 "protect what is in it. Give that user access, or name another."
             )
         return path
+
+    def check_mounts(self, spec: SandboxSpec, homes: Iterable[str] = ()) -> None:
+        """Before every start of a sandbox, since the links in a mount's path are followed anew each time."""
+        require_read_only([self.check(mount.source, "mount", homes) for mount in spec.mounts])
 
     def _objections(self, path: Path, homes: set[Path]) -> Iterator[str]:
         if path == Path("/"):

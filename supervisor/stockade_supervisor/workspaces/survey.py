@@ -9,17 +9,16 @@ from pathlib import Path
 
 from stockade.errors import InvalidInput
 from stockade.host import assets
+from stockade.host.home import Home
 from stockade.loading.secret_files import dotenv_files
 from stockade.plan import profile
 from stockade.plan.run import Workplace
 from stockade.spec.run import RunSpec
-from stockade_supervisor.backends.docker.images.contexts import package_folder
-from stockade_supervisor.files import write_identity
-from stockade_supervisor.services import Services
+from stockade_supervisor.files import package_folder, write_identity
 from stockade_supervisor.workspaces.git import folders, masks
 from stockade_supervisor.workspaces.git.ownership import Foreign, named_repository
 from stockade_supervisor.workspaces.git.plumbing import Repository, Unreadable
-from stockade_supervisor.workspaces.mount_rules import require_read_only
+from stockade_supervisor.workspaces.mount_rules import MountRules, require_read_only
 from stockade_supervisor.workspaces.view import View
 
 _PACKAGES = ("stockade", "stockade_cli", "stockade_egress", "stockade_infra", "stockade_supervisor")
@@ -33,37 +32,41 @@ def installed_folders() -> frozenset[Path]:
     return frozenset(found | ({Path(sys.prefix).resolve()} if sys.prefix != sys.base_prefix else set()))
 
 
-def identity_folder(services: Services, uid: int, gid: int) -> Path:
-    folder = services.home.path / "identities" / f"{uid}-{gid}"
-    write_identity(folder, uid, gid)
-    return folder
+class Workspaces:
+    """Every path of the host that a run is to see passes through here."""
 
+    def __init__(self, home: Home, rules: MountRules) -> None:
+        self._home, self._rules = home, rules
 
-async def survey(services: Services, spec: RunSpec, homes: tuple[str, ...]) -> tuple[Workplace, list[str]]:
-    """Return the place and any warnings. Raises for a path that is missing or refused."""
-    if spec.workspace is None:
-        return _survey(services, spec, homes)
-    # A repository can keep git busy, and must not hold up other commands' timeouts.
-    return await asyncio.to_thread(_survey, services, spec, homes)
+    def identity_folder(self, uid: int, gid: int) -> Path:
+        folder = self._home.path / "identities" / f"{uid}-{gid}"
+        write_identity(folder, uid, gid)
+        return folder
 
+    async def survey(self, spec: RunSpec, homes: tuple[str, ...]) -> tuple[Workplace, list[str]]:
+        """Return the place and any warnings. Raises for a path that is missing or refused."""
+        if spec.workspace is None:
+            return self._survey(spec, homes)
+        # A repository can keep git busy, and must not hold up other commands' timeouts.
+        return await asyncio.to_thread(self._survey, spec, homes)
 
-def _survey(services: Services, spec: RunSpec, homes: tuple[str, ...]) -> tuple[Workplace, list[str]]:
-    check = functools.partial(services.mount_rules.check, homes=homes)
-    mounts = {m.target: check(m.source, "mount") for m in spec.mounts if not m.optional or os.path.exists(m.source)}
-    root = None if spec.workspace is None else check(spec.workspace, "workspace")
-    if root and not root.is_dir():
-        raise InvalidInput(f"The workspace {spec.workspace} is not a folder. Name the folder that holds it.")
-    uid, gid = ((owner := root.stat()).st_uid, owner.st_gid) if root else (profile.AGENT_UID, profile.AGENT_UID)
-    view = View(uid, gid, identity_folder(services, uid, gid))
-    for target, source in mounts.items():
-        view.bind(source, target)
-        for file in _secrets(spec, source, view):
-            view.cover(file, f"{target}/{file.relative_to(source)}")
-    if root:
-        _show_workspace(view, spec, root, check)
-    place = view.place
-    require_read_only(Path(mount.source) for mount in place.mounts if mount.read_only)
-    return place, view.warnings
+    def _survey(self, spec: RunSpec, homes: tuple[str, ...]) -> tuple[Workplace, list[str]]:
+        check = functools.partial(self._rules.check, homes=homes)
+        mounts = {m.target: check(m.source, "mount") for m in spec.mounts if not m.optional or os.path.exists(m.source)}
+        root = None if spec.workspace is None else check(spec.workspace, "workspace")
+        if root and not root.is_dir():
+            raise InvalidInput(f"The workspace {spec.workspace} is not a folder. Name the folder that holds it.")
+        uid, gid = ((owner := root.stat()).st_uid, owner.st_gid) if root else (profile.AGENT_UID, profile.AGENT_UID)
+        view = View(uid, gid, self.identity_folder(uid, gid))
+        for target, source in mounts.items():
+            view.bind(source, target)
+            for file in _secrets(spec, source, view):
+                view.cover(file, f"{target}/{file.relative_to(source)}")
+        if root:
+            _show_workspace(view, spec, root, check)
+        place = view.place
+        require_read_only(Path(mount.source) for mount in place.mounts if mount.read_only)
+        return place, view.warnings
 
 
 def _show_workspace(view: View, spec: RunSpec, root: Path, check: _Check) -> None:

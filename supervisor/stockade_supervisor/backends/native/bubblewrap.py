@@ -7,8 +7,8 @@ from pathlib import Path
 from stockade.plan import etc, profile
 from stockade.plan.environment import BASE_ENV
 from stockade.plan.run import Workplace
+from stockade_supervisor.files import SYSTEM_PATH
 
-PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
 # Not all of /etc, which holds keys that the workspace's owner may be able to read.
 _SETTINGS = ("alternatives", "ld.so.*", "localtime", "os-release", "python3*", "ssl/certs", "ssl/openssl.cnf")
@@ -44,7 +44,7 @@ def arguments(
         else:
             yield from ("--ro-bind" if mount.read_only else "--bind", mount.source, mount.target)
     yield from ("--remount-ro", "/", "--chdir", profile.WORKSPACE)
-    for name, value in {"PATH": PATH, "LANG": "C.UTF-8", **BASE_ENV, **dict(place.env), **env}.items():
+    for name, value in {"PATH": SYSTEM_PATH, "LANG": "C.UTF-8", **BASE_ENV, **dict(place.env), **env}.items():
         yield from ("--setenv", name, value)
 
 

@@ -13,7 +13,7 @@ import psutil
 from stockade.client.wire import Frame
 from stockade.errors import Unavailable
 from stockade_supervisor.backends.ending import Ending, exited
-from stockade_supervisor.backends.process import Channel
+from stockade_supervisor.backends.process import Channel, Span
 from stockade_supervisor.backends.progress import mark
 from stockade_supervisor.tasks import cancel
 
@@ -38,6 +38,10 @@ def kill_marked(command_id: str, session: int | None = None) -> None:
 
 
 class LocalProcess:
+    """A `Process` in a session of its own."""
+
+    span: Span | None = None
+
     def __init__(
         self, command_id: str, argv: Sequence[str], env: Mapping[str, str], *, stdin: bool, **options: Any
     ) -> None:

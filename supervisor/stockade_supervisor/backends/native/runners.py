@@ -1,72 +1,127 @@
-"""Runs a command when Docker does not answer: under bubblewrap, or on the bare host if that was asked by name."""
+"""The runners for when no engine answers: bubblewrap, and the bare host if that was asked for by name."""
 
+import asyncio
 import contextlib
 import os
 import shutil
 import tempfile
+from collections.abc import AsyncIterator
 from typing import Any
 
-from stockade.errors import Refused
-from stockade.outcomes import Isolation, Outcome
+from stockade.errors import EngineUnavailable
+from stockade.outcomes import Isolation
 from stockade.plan import profile
 from stockade.plan.run import Workplace
 from stockade.spec.run import RunSpec
+from stockade_supervisor.backends.base import Run
 from stockade_supervisor.backends.ending import Ending, failure
 from stockade_supervisor.backends.native import bubblewrap
-from stockade_supervisor.backends.native.process import LocalProcess
-from stockade_supervisor.backends.process import Channel, supervise, unless_cancelled
-from stockade_supervisor.backends.progress import Progress, mark
+from stockade_supervisor.backends.native.process import LocalProcess, kill_marked
+from stockade_supervisor.backends.process import Channel, Process
+from stockade_supervisor.backends.progress import mark
 from stockade_supervisor.backends.shim.script import marked
-from stockade_supervisor.services import Services
+from stockade_supervisor.files import SYSTEM_PATH
 from stockade_supervisor.vault import MEMORY_FOLDER
-from stockade_supervisor.workspaces import survey
-
-_CANNOT_GIVE = {
-    "bubblewrap": ("image", "runtime", "allow", "private", "memory", "cpus", "pids", "tmp"),
-    "host": ("image", "runtime", "mounts", "read_only"),
-}
-_WARNINGS = {
-    "bubblewrap": "This ran under bubblewrap, with the host's programs instead of the image, and without the "
-    "memory, CPU and PID limits or the seccomp filter.",
-    "host": "This ran UNSANDBOXED on the bare host, with the host's files and network, no protection of .git or "
-    ".env, and no limit but the timeout.",
-}
+from stockade_supervisor.workspaces.survey import Workspaces
 
 
-async def fall_back(services: Services, spec: RunSpec, channel: Channel, progress: Progress, why: str) -> Ending:
-    """`why` says what is wrong with Docker."""
-    _check_permitted(services, spec, why)
-    unless_cancelled(channel)
-    # Waiting for Docker can have taken seconds, so the paths are looked at again.
-    place, _ = await survey.survey(services, spec, channel.actor.homes)
-    progress.isolation = Isolation.NONE if spec.fallback == "host" else Isolation.BUBBLEWRAP
-    warning = f"{_WARNINGS[spec.fallback]} {why}"
-    services.journal.record(
-        "run.fallback", actor=channel.actor.name, run=progress.id, isolation=progress.isolation, reason=why
-    )
-    progress.note_under_way(services.journal)
-    progress.warnings.append(warning)
-    channel.notice(warning)
-    with contextlib.ExitStack() as cleanup:
-        if spec.fallback == "host":
-            return await _on_host(spec, place, channel, progress, cleanup)
-        return await _in_bubblewrap(services, spec, place, channel, progress, cleanup)
+class _LocalRunner:
+    """Its commands are the supervisor's own children."""
 
+    _name: str
+    _cannot_give: tuple[str, ...]
 
-def _check_permitted(services: Services, spec: RunSpec, why: str) -> None:
-    if spec.fallback == "none":
-        raise Refused(f"{why} The caller allowed no fallback.")
-    if spec.fallback not in services.config.fallbacks:
-        raise Refused(f"{why} The fallback to {spec.fallback} is forbidden by `fallbacks` in config.yaml.")
-    asked = [key for key in _CANNOT_GIVE[spec.fallback] if key in spec.model_fields_set and getattr(spec, key)]
-    asked += ["the root profile"] if spec.profile == "root" else []
-    if asked:
-        raise Refused(
-            f"{why} The fallback to {spec.fallback} cannot give what was asked for: {', '.join(asked)}. "
+    def lacks(self, spec: RunSpec) -> str | None:
+        asked = [key for key in self._cannot_give if key in spec.model_fields_set and getattr(spec, key)]
+        asked += ["the root profile"] if spec.profile == "root" else []
+        if not asked:
+            return None
+        return (
+            f"The fallback to {self._name} cannot give what was asked for: {', '.join(asked)}. "
             "Start Docker, or leave that out."
         )
-    if spec.fallback == "bubblewrap" and not shutil.which("bwrap"):
-        raise Refused(f"{why} There is no fallback either. Start Docker, or install the package bubblewrap.")
+
+    async def reap(self, command_id: str) -> None:
+        await asyncio.to_thread(kill_marked, command_id)
+
+
+class HostRunner(_LocalRunner):
+    """A `Runner` with no isolation at all."""
+
+    isolation = Isolation.NONE
+    warning = (
+        "This ran UNSANDBOXED on the bare host, with the host's files and network, no protection of .git or .env, "
+        "and no limit but the timeout."
+    )
+    _name, _cannot_give = "host", ("image", "runtime", "mounts", "read_only")
+
+    async def check_ready(self, run: Run) -> None:
+        """It needs nothing."""
+
+    @contextlib.asynccontextmanager
+    async def start(self, run: Run) -> AsyncIterator[Process]:
+        spec, place, command_id = run.spec, run.place, run.progress.id
+        with tempfile.TemporaryDirectory(prefix="stockade-", ignore_cleanup_errors=True) as scratch:
+            if owner := _as_owner(spec, place):
+                os.chown(scratch, place.uid, place.gid)
+            env = {"PATH": os.environ.get("PATH", SYSTEM_PATH), "LANG": "C.UTF-8", "HOME": scratch, **spec.env}
+            cwd = next((mount.source for mount in place.mounts if mount.target == profile.WORKSPACE), scratch)
+            argv = marked(mark(command_id), spec.argv)
+            with contextlib.closing(LocalProcess(command_id, argv, env, stdin=spec.stdin, cwd=cwd, **owner)) as process:
+                yield process
+
+
+class BubblewrapRunner(_LocalRunner):
+    """A `Runner` with namespaces, but without an image, limits or a seccomp filter."""
+
+    isolation = Isolation.BUBBLEWRAP
+    warning = (
+        "This ran under bubblewrap, with the host's programs instead of the image, and without the memory, CPU and "
+        "PID limits or the seccomp filter."
+    )
+    _name, _cannot_give = "bubblewrap", ("image", "runtime", "allow", "private", "memory", "cpus", "pids", "tmp")
+
+    def __init__(self, workspaces: Workspaces) -> None:
+        self._workspaces = workspaces
+
+    async def check_ready(self, run: Run) -> None:
+        if not shutil.which("bwrap"):
+            raise EngineUnavailable("There is no fallback either. Start Docker, or install the package bubblewrap.")
+
+    @contextlib.asynccontextmanager
+    async def start(self, run: Run) -> AsyncIterator[Process]:
+        spec, place, command_id = run.spec, run.place, run.progress.id
+        descriptors: list[int] = []
+        with contextlib.ExitStack() as cleanup:
+
+            def data(text: str) -> int:
+                # Without a name and in memory, as the text may hold the caller's keys.
+                descriptors.append(cleanup.enter_context(tempfile.TemporaryFile(dir=MEMORY_FOLDER)).fileno())
+                os.pwrite(descriptors[-1], os.fsencode(text), 0)
+                return descriptors[-1]
+
+            empty = str(self._workspaces.identity_folder(place.uid, place.gid) / "empty")
+            # Through a descriptor: the environment must neither show in `ps` nor act on bubblewrap itself.
+            words = bubblewrap.arguments(place, spec.env, spec.memory // 2, empty, data)
+            options, status = data("".join(f"{word}\0" for word in words)), data("")
+            argv = [shutil.which("bwrap") or "bwrap", "--args", str(options), "--json-status-fd", str(status)]
+            argv += marked(mark(command_id), spec.argv)
+            owner = _as_owner(spec, place)
+            process = _Bubblewrap(command_id, argv, {}, stdin=spec.stdin, pass_fds=descriptors, **owner)
+            cleanup.callback(process.close)
+            process.status = status
+            yield process
+
+
+class _Bubblewrap(LocalProcess):
+    status: int
+    """The descriptor to which bubblewrap reports."""
+
+    async def pump(self, channel: Channel) -> Ending:
+        ending = await super().pump(channel)
+        if b"exit-code" not in os.pread(self.status, 1 << 16, 0):
+            return failure("bubblewrap could not set up the sandbox; stderr says why. It needs user namespaces.")
+        return ending
 
 
 def _as_owner(spec: RunSpec, place: Workplace) -> dict[str, Any]:
@@ -74,49 +129,3 @@ def _as_owner(spec: RunSpec, place: Workplace) -> dict[str, Any]:
     if os.geteuid() == 0 and spec.workspace and place.uid:
         return {"user": place.uid, "group": place.gid, "extra_groups": []}
     return {}
-
-
-async def _on_host(
-    spec: RunSpec, place: Workplace, channel: Channel, progress: Progress, cleanup: contextlib.ExitStack
-) -> Ending:
-    scratch = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="stockade-", ignore_cleanup_errors=True))
-    if owner := _as_owner(spec, place):
-        os.chown(scratch, place.uid, place.gid)
-    env = {"PATH": os.environ.get("PATH", bubblewrap.PATH), "LANG": "C.UTF-8", "HOME": scratch, **spec.env}
-    cwd = next((mount.source for mount in place.mounts if mount.target == profile.WORKSPACE), scratch)
-    process = LocalProcess(progress.id, marked(mark(progress.id), spec.argv), env, stdin=spec.stdin, cwd=cwd, **owner)
-    cleanup.callback(process.close)
-    return await supervise(process, channel, spec.timeout, stdin=spec.stdin)
-
-
-async def _in_bubblewrap(
-    services: Services,
-    spec: RunSpec,
-    place: Workplace,
-    channel: Channel,
-    progress: Progress,
-    cleanup: contextlib.ExitStack,
-) -> Ending:
-    descriptors: list[int] = []
-
-    def data(text: str) -> int:
-        # Without a name and in memory, as the text may hold the caller's keys.
-        descriptor = cleanup.enter_context(tempfile.TemporaryFile(dir=MEMORY_FOLDER)).fileno()  # noqa: SIM115
-        descriptors.append(descriptor)
-        os.pwrite(descriptor, os.fsencode(text), 0)
-        return descriptor
-
-    empty = str(survey.identity_folder(services, place.uid, place.gid) / "empty")
-    # Through a descriptor: the environment must neither show in `ps` nor act on bubblewrap itself.
-    options = data(
-        "".join(f"{word}\0" for word in bubblewrap.arguments(place, spec.env, spec.memory // 2, empty, data))
-    )
-    status = data("")
-    program = shutil.which("bwrap") or "bwrap"
-    argv = [program, "--args", str(options), "--json-status-fd", str(status), *marked(mark(progress.id), spec.argv)]
-    process = LocalProcess(progress.id, argv, {}, stdin=spec.stdin, pass_fds=descriptors, **_as_owner(spec, place))
-    cleanup.callback(process.close)
-    ending = await supervise(process, channel, spec.timeout, stdin=spec.stdin)
-    if ending.outcome is Outcome.EXITED and b"exit-code" not in os.pread(status, 1 << 16, 0):
-        return failure("bubblewrap could not set up the sandbox; stderr says why. It needs user namespaces.")
-    return ending

@@ -69,9 +69,8 @@ class Engine:
         self.images = Images(self._transport)
         self.networks = Networks(self._transport)
         self.volumes = Volumes(self._transport)
-        self.up = False
-        """Whether the last `probe` was answered."""
-        self._host: Host | None = None
+        self.known: Host | None = None
+        """What it last said of itself. None if it then gave no answer."""
 
     async def close(self) -> None:
         await self._transport.close()
@@ -84,12 +83,11 @@ class Engine:
         try:
             info = await self._transport.call("GET", "/info", seconds=seconds)
             reason = unsupported.reason(self._transport.version, info)
-            self._host = dataclasses.replace(Host.parse(info), unsupported=reason)
+            self.known = dataclasses.replace(Host.parse(info), unsupported=reason)
         except Exception:
-            self._host, self.up = None, False
+            self.known = None
             raise
-        self.up = True
-        return self._host
+        return self.known
 
     async def require_open(self) -> None:
         await self._transport.knock()
@@ -99,7 +97,7 @@ class Engine:
             raise Refused(reason)
 
     async def host(self) -> Host:
-        return self._host or await self._ask(LOOK_SECONDS)
+        return self.known or await self._ask(LOOK_SECONDS)
 
     async def changes(
         self, since: float, until: float, actions: Sequence[str], container: str | None = None

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any, NamedTuple, Self
 
 from stockade.plan import Container, Image, Network, Volume
+from stockade.spec.units import format_size
 from stockade_supervisor.backends.docker.engine import render
 
 Json = Mapping[str, Any]
@@ -67,6 +68,10 @@ class SeenContainer:
     @property
     def alive(self) -> bool:
         return self.status in ("running", "paused", "restarting")
+
+    @property
+    def mount_sources(self) -> list[str]:
+        return [mount[1] for mount in self.settings["mounts"] if isinstance(mount, tuple) and mount[1]]
 
     def differences(self, planned: Container) -> list[Difference]:
         """Settings and labels. Networks and the environment are compared by whoever knows their rules."""
@@ -216,6 +221,22 @@ class Host:
     """Whether systemd keeps its containers' cgroups."""
     unsupported: str | None = None
     """Why nothing may be started on it, with the way out."""
+
+    def obstacle(self, memory: int, cpus: float) -> str | None:
+        """Why it could never give these limits, however long the caller waited."""
+        if self.lacks:
+            return (
+                f"This Docker engine cannot enforce {' or '.join(self.lacks)}, so nothing is started on it. "
+                "`docker info` lists what the kernel or the cgroup set-up lacks."
+            )
+        if memory > self.memory:
+            return (
+                f"Too little capacity: {format_size(memory)} of memory is more than this host has "
+                f"({self.memory >> 20}m). Lower the memory limit."
+            )
+        if cpus > self.cpus:
+            return f"Too little capacity: this host has {self.cpus} CPUs, not {cpus:g}. Lower the CPU limit."
+        return None
 
     @classmethod
     def parse(cls, data: Json) -> Self:

@@ -3,97 +3,66 @@
 import contextlib
 import functools
 import time
-from collections.abc import Iterator
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from stockade.errors import Conflict, Refused, Unavailable
-from stockade.outcomes import Outcome, State
-from stockade.plan import profile
+from stockade.errors import Conflict
+from stockade.outcomes import Outcome
 from stockade.spec.run import ExecSpec
+from stockade_supervisor.backends.docker.engine.adapter import Engine
+from stockade_supervisor.backends.docker.engine.transport import EngineRefused
 from stockade_supervisor.backends.docker.execs.memory_kills import MemoryKills
-from stockade_supervisor.backends.docker.execs.process import END_OF_FILE_KEY, ExecProcess
-from stockade_supervisor.backends.docker.network import gate
+from stockade_supervisor.backends.docker.execs.process import END_OF_FILE_KEY, ExecProcess, kill_tree
+from stockade_supervisor.backends.docker.helpers.launcher import Helpers
+from stockade_supervisor.backends.docker.sandboxes.placement import Placed
 from stockade_supervisor.backends.ending import Ending, failure
 from stockade_supervisor.backends.process import START_SECONDS, Channel, supervise, unless_cancelled
 from stockade_supervisor.backends.progress import Progress, mark
 from stockade_supervisor.backends.shim import script
 from stockade_supervisor.backends.shim.pool import Pool
 from stockade_supervisor.backends.shim.shell import NoShell
-from stockade_supervisor.records.store import Record
-from stockade_supervisor.sandboxes import exits
-from stockade_supervisor.sandboxes.rows import shown_state
-from stockade_supervisor.services import Services
+from stockade_supervisor.records.record import Record
+from stockade_supervisor.records.store import Records
+from stockade_supervisor.tasks import Tasks
 
 _DEFAULT_SIZE = (24, 80)
 
 
-def check_user(record: Record, user: str | None) -> None:
-    """Raises Refused for a user that the sandbox's profile does not have."""
-    if user and record.spec.profile == "strict" and not set(user.split(":")) <= {"agent", str(profile.AGENT_UID)}:
-        raise Refused(
-            f"{record.name} has the strict profile, whose only user is agent ({profile.AGENT_UID}), not {user}. "
-            "A sandbox with `profile: root` has all the users of its image."
-        )
+class DockerExecs:
+    """Starts commands through a waiting shim where it can, and through Docker's own exec otherwise."""
 
-
-class Execs:
-    def __init__(self, services: Services, busy: dict[str, int]) -> None:
-        self._services = services
-        self._busy = busy
-        config = services.config
-        # One shim a sandbox: each counts against the sandbox's own PID limit.
-        size, total = min(config.pool.size, 1), config.ceilings.sandboxes
-        self.pool: Pool[ExecProcess] = Pool(services.tasks, size=size, total=total, idle=config.pool.idle)
+    def __init__(
+        self, engine: Engine, records: Records, helpers: Helpers, tasks: Tasks, pool: Pool[ExecProcess]
+    ) -> None:
+        self._engine, self._records, self._helpers, self._tasks, self._pool = engine, records, helpers, tasks, pool
         self._without_shell: set[str] = set()
-        self._memory_kills = MemoryKills(services.engine)
-        services.records.on_change.append(self._changed)
+        self._memory_kills = MemoryKills(engine)
+        records.on_change.append(self._changed)
 
-    async def execute(self, name: str, spec: ExecSpec, channel: Channel, progress: Progress) -> Ending:
-        """Raises Conflict if the sandbox is not running."""
+    async def exec(self, record: Record, spec: ExecSpec, channel: Channel, progress: Progress) -> Ending:
+        """As `Backend.exec`."""
+        box = Placed.of(record)
         try:
-            record = await self._running(name)
-            if spec.user and record.spec.profile == "strict":
-                spec = spec.model_copy(update={"user": None})
-            with self._using(record):
-                try:
-                    return await self._run(record, spec, channel, progress)
-                except NoShell:
-                    self._without_shell.add(record.terms.agent_image.id)
-                    return await self._run(record, spec, channel, progress)
-        except (Conflict, Unavailable) as error:
-            latest = self._services.records.get(name)
-            if latest and (failure := await exits.recent_failure(self._services, latest)):
-                raise Conflict(f"{name} is stopped. {failure} `stockade start {name}` tries again.") from error
-            raise
+            return await self._run(box, spec, channel, progress)
+        except NoShell:
+            self._without_shell.add(box.terms.agent_image.id)
+            return await self._run(box, spec, channel, progress)
 
-    async def _running(self, name: str) -> Record:
-        lock = self._services.records.lock(name)
-        record = self._services.records.get(name)
-        if lock.locked():
-            # It may be starting, or under repair.
-            async with lock:
-                record = self._services.records.get(name)
-        if record is None:
-            raise Conflict(f"The sandbox {name} is gone.")
-        if not record.running or record.deadline <= time.time():
-            state = State.EXPIRED if record.running else shown_state(record)
-            raise Conflict(f"The sandbox {name} is {state}. `stockade start {name}` starts it.")
-        return record
+    async def reap(self, record: Record, command_id: str) -> None:
+        await kill_tree(self._helpers, Placed.of(record), command_id)
 
-    async def _run(self, record: Record, spec: ExecSpec, channel: Channel, progress: Progress) -> Ending:
+    async def _run(self, box: Placed, spec: ExecSpec, channel: Channel, progress: Progress) -> Ending:
         progress.pool = "miss"
-        if record.terms.agent_image.id in self._without_shell:
-            return await self._run_directly(record, spec, channel, progress, shell=False)
+        if box.terms.agent_image.id in self._without_shell:
+            return await self._run_directly(box, spec, channel, progress, shell=False)
         if spec.tty or script.fits_line(spec.argv, spec.env):
-            make = functools.partial(ExecProcess.waiting, self._services, record, spec.user)
-            process, hit = (
-                (await make(), False) if spec.user else await self.pool.take(record.name, record.agent_id, make)
-            )
+            make = functools.partial(self._waiting, box, spec.user)
+            process, hit = (await make(), False) if spec.user else await self._pool.take(box.name, box.agent_id, make)
             progress.pool = "hit" if hit else "miss"
             # A shim has no terminal to give. It only shows that there is a shell, and that the folder exists.
             line = ":" if spec.tty else script.run_line(spec.argv, spec.env, stdin=spec.stdin)
         else:
-            process = await ExecProcess.waiting(self._services, record, spec.user, spec)
+            process = await self._waiting(box, spec.user, spec)
             line = script.run_line(None, {}, stdin=spec.stdin)
         process.command_id, process.memory_kills = progress.id, self._memory_kills
         stdin = spec.stdin and not spec.tty
@@ -102,28 +71,27 @@ class Execs:
             progress.began = time.monotonic()
             await process.shim.send(script.enter_line(mark(progress.id), spec.cwd), line, stdin=stdin)
             timeout = START_SECONDS if spec.tty else spec.timeout
-            ending = await supervise(process, channel, timeout, stdin=stdin, span=process.shim.span)
+            ending = await supervise(process, channel, timeout, stdin=stdin)
         if not spec.tty or ending.outcome is Outcome.ERROR:
             return ending
         if ending.exit_code:
-            return failure(f"{record.name} could not prepare a terminal. See `stockade inspect {record.name}`.")
-        return await self._run_directly(record, spec, channel, progress, shell=True)
+            return failure(f"{box.name} could not prepare a terminal. See `stockade inspect {box.name}`.")
+        return await self._run_directly(box, spec, channel, progress, shell=True)
 
     async def _run_directly(
-        self, record: Record, spec: ExecSpec, channel: Channel, progress: Progress, *, shell: bool
+        self, box: Placed, spec: ExecSpec, channel: Channel, progress: Progress, *, shell: bool
     ) -> Ending:
-        services = self._services
         # Docker sizes a terminal only once its process runs, so the command is held until then.
         argv = script.marked(mark(progress.id), spec.argv, held=True) if shell else spec.argv
-        cwd = spec.cwd and str(Path(record.workdir, spec.cwd))
+        cwd = spec.cwd and str(Path(box.record.workdir, spec.cwd))
         unless_cancelled(channel)
-        process = await ExecProcess.running(services, record, argv, spec.env, cwd=cwd, user=spec.user, tty=spec.tty)
+        process = await self._running(box, argv, spec.env, cwd=cwd, user=spec.user, tty=spec.tty)
         process.command_id = progress.id
 
-        resize = functools.partial(services.engine.containers.resize, process.id)
+        resize = functools.partial(self._engine.containers.resize, process.id)
 
         def resized(rows: int, columns: int) -> None:
-            services.tasks.spawn(resize(rows, columns), "resize")
+            self._tasks.spawn(resize(rows, columns), "resize")
 
         with contextlib.closing(process):
             if never_began := await process.failure_to_start():
@@ -138,18 +106,46 @@ class Execs:
                 process.end_input()
             return await supervise(process, channel, spec.timeout, stdin=spec.stdin)
 
-    def _changed(self, name: str) -> None:
-        if not ((record := self._services.records.get(name)) and record.running):
-            self.pool.drop(name)
+    async def _waiting(self, box: Placed, user: str | None, long: ExecSpec | None = None) -> ExecProcess:
+        """A shim that has answered. `long` is a command too long to be sent to it later."""
+        argv, env = (long.argv, long.env) if long else ((), {})
+        process = await self._running(box, (*script.ARGV, *argv), env | script.ENV, user=user)
+        await process.await_shim(user)
+        return process
 
-    @contextlib.contextmanager
-    def _using(self, record: Record) -> Iterator[None]:
-        self._busy[record.name] = self._busy.get(record.name, 0) + 1
+    async def _running(
+        self,
+        box: Placed,
+        argv: Sequence[str],
+        env: Mapping[str, str],
+        *,
+        cwd: str | None = None,
+        user: str | None = None,
+        tty: bool = False,
+    ) -> ExecProcess:
+        if box.spec.profile == "root":
+            # The container's own user may be root in its place.
+            user = user or box.terms.agent_image.user
         try:
-            yield
-        finally:
-            self._busy[record.name] -= 1
-            if not self._busy[record.name]:
-                del self._busy[record.name]
-            if record.spec.idle_timeout:
-                gate.mark_used(record.claim)
+            exec_id, stream = await self._engine.containers.exec(
+                str(box.agent_id), argv, env=env, cwd=cwd, user=user, tty=tty
+            )
+        except EngineRefused as error:
+            if error.status not in (404, 409):
+                raise
+            name = box.name
+            raise Conflict(f"The agent of {name} is not running. See `stockade inspect {name}`.") from error
+        return ExecProcess(
+            box,
+            exec_id,
+            stream,
+            tty=tty,
+            engine=self._engine,
+            records=self._records,
+            helpers=self._helpers,
+            tasks=self._tasks,
+        )
+
+    def _changed(self, name: str) -> None:
+        if not ((record := self._records.get(name)) and record.running):
+            self._pool.drop(name)

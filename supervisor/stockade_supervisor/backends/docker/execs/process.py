@@ -5,25 +5,25 @@ import contextlib
 import dataclasses
 import inspect
 import time
-from collections.abc import Coroutine, Mapping, Sequence
+from collections.abc import Coroutine
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 from stockade.errors import Conflict, Unavailable
 from stockade.plan.sandbox import GUARD_CAPABILITY, has_timer
-from stockade.spec.run import ExecSpec
-from stockade_supervisor.backends.docker.engine import EngineRefused, Stream
+from stockade_supervisor.backends.docker.engine import Stream
+from stockade_supervisor.backends.docker.engine.adapter import Engine
 from stockade_supervisor.backends.docker.engine.unshimmed import pass_on
 from stockade_supervisor.backends.docker.execs.memory_kills import MemoryKills
-from stockade_supervisor.backends.docker.helpers.launcher import PYTHON, helper, run_helper
+from stockade_supervisor.backends.docker.helpers.launcher import PYTHON, Helpers
+from stockade_supervisor.backends.docker.sandboxes.placement import Placed
 from stockade_supervisor.backends.ending import KILLED, MEMORY_WARNING, Ending, exited, failure
-from stockade_supervisor.backends.process import START_SECONDS, Channel
+from stockade_supervisor.backends.process import START_SECONDS, Channel, Span
 from stockade_supervisor.backends.progress import mark
 from stockade_supervisor.backends.shim import script, tree_killer
 from stockade_supervisor.backends.shim.shell import NoShell, Shim
-from stockade_supervisor.records.store import Record
-from stockade_supervisor.services import Services
-from stockade_supervisor.tasks import cancel
+from stockade_supervisor.records.store import Records
+from stockade_supervisor.tasks import Tasks, cancel
 
 T = TypeVar("T")
 END_OF_FILE_KEY = b"\x04"
@@ -36,20 +36,35 @@ _SETTLE_SECONDS = 0.3
 _WATCH_SECONDS = 2
 
 
-async def kill_tree(services: Services, record: Record, command_id: str, session: int = 0) -> None:
+async def kill_tree(helpers: Helpers, box: Placed, command_id: str, session: int = 0) -> None:
     """Docker cannot kill an exec."""
     argv = (*PYTHON, _KILLER, str(mark(command_id) << 10), str(session))
-    planned = helper(services, record.terms.gate_image, argv, pid_namespace_of=record.container_id(record.keeper))
-    if has_timer(record.spec):
+    planned = helpers.plan(box.terms.gate_image.id, argv, pid_namespace_of=box.container_id(box.keeper))
+    if has_timer(box.spec):
         # The command may have become any user.
         planned = dataclasses.replace(planned, user="0:0", cap_add=("KILL", GUARD_CAPABILITY))
-    if (answer := (await run_helper(services, planned, _KILL_SECONDS)).strip()) != "done":
+    if (answer := (await helpers.run(planned, _KILL_SECONDS)).strip()) != "done":
         raise Unavailable(answer)
 
 
 class ExecProcess:
-    def __init__(self, services: Services, record: Record, exec_id: str, stream: Stream, *, tty: bool) -> None:
-        self._services, self._record, self._stream, self._tty = services, record, stream, tty
+    """A `Process` beside an agent."""
+
+    def __init__(
+        self,
+        box: Placed,
+        exec_id: str,
+        stream: Stream,
+        *,
+        tty: bool,
+        engine: Engine,
+        records: Records,
+        helpers: Helpers,
+        tasks: Tasks,
+    ) -> None:
+        self._box, self._stream, self._tty = box, stream, tty
+        self._engine, self._records, self._helpers, self._tasks = engine, records, helpers, tasks
+        self.span: Span | None = None
         self._shimmed = self._killed = False
         self._born = time.time()
         self.id = exec_id
@@ -59,52 +74,23 @@ class ExecProcess:
         self.write = stream.write
         self.close = stream.close
 
-    @classmethod
-    async def waiting(cls, services: Services, record: Record, user: str | None, long: ExecSpec | None = None) -> Self:
-        """A shim that has answered. `long` is a command too long to be sent to it later."""
-        argv, env = (long.argv, long.env) if long else ((), {})
-        process = await cls.running(services, record, (*script.ARGV, *argv), env | script.ENV, user=user)
-        process._shimmed = True
-        if await process._while_agent_lives(process.shim.answers(START_SECONDS)):
-            return process
-        process.close()
-        complaint = process.shim.complaint
+    async def await_shim(self, user: str | None) -> None:
+        """For one that was started as a shim. Raises, and closes it, unless it answers."""
+        self._shimmed, self.span = True, self.shim.span
+        if await self._while_agent_lives(self.shim.answers(START_SECONDS)):
+            return
+        self.close()
+        complaint = self.shim.complaint
         if script.ARGV[0] in complaint and "no such file" in complaint:
             raise NoShell(complaint)
         if user and "unable to find" in complaint:
-            raise Conflict(f"There is no user {user} in {record.name}. Add it, as with useradd, or give a UID.")
-        raise Unavailable(process._no_process(complaint or "no answer"))
-
-    @classmethod
-    async def running(
-        cls,
-        services: Services,
-        record: Record,
-        argv: Sequence[str],
-        env: Mapping[str, str],
-        *,
-        cwd: str | None = None,
-        user: str | None = None,
-        tty: bool = False,
-    ) -> Self:
-        if record.spec.profile == "root":
-            # The container's own user may be root in its place.
-            user = user or record.terms.agent_image.user
-        try:
-            exec_id, stream = await services.engine.containers.exec(
-                str(record.agent_id), argv, env=env, cwd=cwd, user=user, tty=tty
-            )
-        except EngineRefused as error:
-            if error.status not in (404, 409):
-                raise
-            name = record.name
-            raise Conflict(f"The agent of {name} is not running. See `stockade inspect {name}`.") from error
-        return cls(services, record, exec_id, stream, tty=tty)
+            raise Conflict(f"There is no user {user} in {self._box.name}. Add it, as with useradd, or give a UID.")
+        raise Unavailable(self._no_process(complaint or "no answer"))
 
     async def failure_to_start(self) -> Ending | None:
         """For a command without a shim: wait until Docker has started it, or has given up."""
         give_up = time.monotonic() + START_SECONDS
-        while (state := await self._services.engine.containers.exec_state(self.id)) == (0, None):
+        while (state := await self._engine.containers.exec_state(self.id)) == (0, None):
             if time.monotonic() > give_up:
                 return failure(self._no_process("no answer"))
             await asyncio.sleep(0.01)
@@ -120,7 +106,7 @@ class ExecProcess:
     def end_input(self) -> None:
         if self._tty:
             # Docker drops a terminal's output when its input closes. The first key ends an unfinished line.
-            self._services.tasks.spawn(self.write(END_OF_FILE_KEY * 2), "end the input")
+            self._tasks.spawn(self.write(END_OF_FILE_KEY * 2), "end the input")
         else:
             self._stream.end_input()
 
@@ -130,9 +116,9 @@ class ExecProcess:
     async def kill(self) -> None:
         self._killed, session = True, 0
         if not self._shimmed:
-            host_pid, _ = await self._services.engine.containers.exec_state(self.id)
+            host_pid, _ = await self._engine.containers.exec_state(self.id)
             session = _pid_inside(host_pid)
-        await kill_tree(self._services, self._record, self.command_id, session)
+        await kill_tree(self._helpers, self._box, self.command_id, session)
 
     async def _while_agent_lives(self, job: Coroutine[Any, Any, T]) -> T | None:
         """Docker can leave an exec's connection open for ever when its container dies, so the agent is watched."""
@@ -162,8 +148,8 @@ class ExecProcess:
             return ending
         # A shell passes on the 137 of its killed child. Any other command that was itself killed claims first.
         await asyncio.sleep(0 if shim.signalled else _SETTLE_SECONDS)
-        container = str(self._record.agent_id)
-        agent = await self._services.engine.containers.inspect(container)
+        container = str(self._box.agent_id)
+        agent = await self._engine.containers.inspect(container)
         claimed = agent and kills.claim(container, agent.started_at, shim.memory_kills)
         if claimed and shim.signalled and not await kills.long_before(container, self._born, ended):
             return ending
@@ -176,15 +162,15 @@ class ExecProcess:
         if self._shimmed and not self._killed:
             # The command has killed its shim. Nothing may run on without a timeout.
             with contextlib.suppress(Unavailable):
-                await kill_tree(self._services, self._record, self.command_id)
-        while (state := await self._services.engine.containers.exec_state(self.id))[1] is None and state[0]:
+                await kill_tree(self._helpers, self._box, self.command_id)
+        while (state := await self._engine.containers.exec_state(self.id))[1] is None and state[0]:
             await asyncio.sleep(0.02)
         if (code := state[1]) is None or (self._shimmed and code < 128):
-            return failure(f"Docker did not say how the command ended. See `stockade inspect {self._record.name}`.")
+            return failure(f"Docker did not say how the command ended. See `stockade inspect {self._box.name}`.")
         return exited(code).warned(warning)
 
     def _no_process(self, complaint: str) -> str:
-        record = self._record
+        record = self._box.record
         return (
             f"{record.name} could not start a process ({complaint.splitlines()[0]}), so the command never began. "
             f"Unless it has ended, it is at its PID limit of {record.spec.limits.pids} or its memory limit: "
@@ -193,7 +179,7 @@ class ExecProcess:
 
     async def _sandbox_lives(self) -> bool:
         await asyncio.sleep(_SETTLE_SECONDS)
-        record = self._services.records.get(self._record.name)
+        record = self._records.get(self._box.name)
         if not (record and record.running and record.deadline > time.time()):
             return False
         # Docker hears of a death later than the kernel.
@@ -201,11 +187,11 @@ class ExecProcess:
 
     async def _agent_pid(self) -> int | None:
         """None if the agent has ended since this process began, even if it was started again."""
-        agent = await self._services.engine.containers.inspect(str(self._record.agent_id))
+        agent = await self._engine.containers.inspect(str(self._box.agent_id))
         return agent.pid if agent and agent.alive and agent.started_at <= self._born else None
 
     def _lost(self) -> Ending:
-        return failure(f"The sandbox {self._record.name} ended while the command ran.")
+        return failure(f"The sandbox {self._box.name} ended while the command ran.")
 
 
 def _pid_inside(host_pid: int) -> int:

@@ -8,9 +8,7 @@ from collections.abc import AsyncIterator, Sequence
 from stockade.client.wire import Frame
 from stockade.errors import Unavailable
 from stockade.plan import Image, Mount, profile
-from stockade_supervisor.backends.docker.helpers.attached import Attached
-from stockade_supervisor.backends.docker.helpers.launcher import helper, unstarted
-from stockade_supervisor.services import Services
+from stockade_supervisor.backends.docker.helpers.launcher import Helpers
 
 SECONDS = 300
 # OWNER, then the folders. The data may be large and old, so it changes hands only with the profile or the user.
@@ -26,7 +24,7 @@ echo done; read -r _
 
 @contextlib.asynccontextmanager
 async def handed_over(
-    services: Services, gate_image: Image, image: str, owner: str, kept: Sequence[Mount], in_memory: Sequence[Mount]
+    helpers: Helpers, gate_image: Image, image: str, owner: str, kept: Sequence[Mount], in_memory: Sequence[Mount]
 ) -> AsyncIterator[None]:
     """Start the container within this.
 
@@ -42,11 +40,10 @@ async def handed_over(
         for index, mount in enumerate((*kept, *in_memory))
     )
     argv = ("/bin/sh", "-c", _SCRIPT, owner, *(mount.target for mount in mounts))
-    planned = helper(services, gate_image, argv, mounts=mounts, user="0:0", cap_add=("CHOWN", "DAC_OVERRIDE"))
-    holder = await Attached.launch(services, planned)
-    try:
+    planned = helpers.plan(gate_image.id, argv, mounts=mounts, user="0:0", cap_add=("CHOWN", "DAC_OVERRIDE"))
+    async with helpers.attached(planned) as holder:
         if in_memory:
-            async with unstarted(services, image, tuple(in_memory)):
+            async with helpers.unstarted(image, mounts=tuple(in_memory)):
                 pass
         await holder.stream.write(b"\n")
         try:
@@ -57,7 +54,3 @@ async def handed_over(
             why = answer[1].decode(errors="replace").strip()[:300] if answer else "no answer"
             raise Unavailable(f"The image's folders could not be handed to the agent ({why!r}). Try `profile: root`.")
         yield
-    finally:
-        holder.close()
-        # The caller's next step may be to remove a volume, which Docker refuses while it is mounted.
-        await services.engine.containers.remove(holder.id)

@@ -7,35 +7,22 @@ import re
 import tarfile
 import tempfile
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import structlog
 
 from stockade.errors import InvalidInput, NotFound
 from stockade.host.home import Home
+from stockade_supervisor.backends.base import Notify, Recipe, Upload
 from stockade_supervisor.backends.docker.engine import Engine
 from stockade_supervisor.backends.docker.engine.build_log import BuildFailed
 from stockade_supervisor.backends.docker.images.dockerfile import Dockerfile
-from stockade_supervisor.backends.docker.images.store import Library, Notify
+from stockade_supervisor.backends.docker.images.store import ImageStore
 
 log = structlog.get_logger()
-Upload = Callable[[], AsyncIterator[bytes]]
 _ASIDE = ".stockade.Dockerfile"
 _OFFICIAL_FRONTEND = re.compile(r"(docker\.io/)?docker/dockerfile([:@].*)?")
 _NO_HEREDOCS = re.compile(r"(?i)parse error|unknown instruction|<<")
-
-
-@dataclass(frozen=True)
-class Recipe:
-    dockerfile: Dockerfile
-    path: str | None
-    """The Dockerfile's place in the context. None if COPY is not meant to see it."""
-    title: str
-    context: str
-    """A digest of the context's files."""
-    args: Mapping[str, str]
-    target: str
 
 
 @dataclass
@@ -48,30 +35,23 @@ class _Queue:
 
 
 class Builder:
-    def __init__(self, engine: Engine, library: Library, home: Home) -> None:
-        self._images, self._library, self._home = engine.images, library, home
+    def __init__(self, engine: Engine, store: ImageStore, home: Home) -> None:
+        self._images, self._store, self._home = engine.images, store, home
         self._queues: dict[str, _Queue] = {}
 
     async def image(self, recipe: Recipe, upload: Upload, notify: Notify) -> str:
         """The reference of the recipe's image. `upload` is called, for the context, only if it must be built."""
-        recipe = replace(recipe, dockerfile=await self._with_usable_frontend(recipe.dockerfile))
-        names = recipe.dockerfile.images(recipe.args, recipe.target)
-        bases = [(await self._library.base(name, notify)).id for name in names]
-        inputs = [
-            recipe.dockerfile.text,
-            recipe.path,
-            recipe.context,
-            sorted(recipe.args.items()),
-            recipe.target,
-            bases,
-        ]
+        dockerfile = await self._with_usable_frontend(Dockerfile(recipe.dockerfile))
+        names = dockerfile.images(recipe.args, recipe.target)
+        bases = [(await self._store.base(name, notify)).id for name in names]
+        inputs = [dockerfile.text, recipe.path, recipe.context, sorted(recipe.args.items()), recipe.target, bases]
         reference = f"stockade/build:{self._home.id}-{hashlib.sha256(json.dumps(inputs).encode()).hexdigest()[:24]}"
         queue = self._queues.setdefault(reference, _Queue())
         queue.callers += 1
         try:
             async with queue.turn:
                 if not (queue.failure or await self._images.inspect(reference)):
-                    queue.failure = await self._build(recipe, reference, upload, notify)
+                    queue.failure = await self._build(recipe, dockerfile, reference, upload, notify)
         finally:
             queue.callers -= 1
             if not queue.callers:
@@ -84,16 +64,18 @@ class Builder:
         """Where Docker's own frontend cannot be pulled, the engine's built-in copy of it serves."""
         if dockerfile.frontend:
             try:
-                await self._library.agent(dockerfile.frontend)
+                await self._store.agent(dockerfile.frontend)
             except NotFound:
                 if not _OFFICIAL_FRONTEND.fullmatch(dockerfile.frontend):
                     raise
                 return dockerfile.without_frontend()
         return dockerfile
 
-    async def _build(self, recipe: Recipe, reference: str, upload: Upload, notify: Notify) -> str | None:
+    async def _build(
+        self, recipe: Recipe, dockerfile: Dockerfile, reference: str, upload: Upload, notify: Notify
+    ) -> str | None:
         """Returns why it failed."""
-        dockerfile, path = recipe.dockerfile, recipe.path or _ASIDE
+        path = recipe.path or _ASIDE
         # Given an archive, BuildKit lets COPY see all of it. Only the classic builder can hide the Dockerfile.
         exposed = recipe.path is None and dockerfile.may_copy(path)
         classic = exposed and not dockerfile.needs_buildkit
@@ -114,7 +96,7 @@ class Builder:
                     archive, reference, dockerfile=path, args=recipe.args, target=recipe.target, classic=classic
                 )
             except BuildFailed as error:
-                return _explained(error, recipe)
+                return _explained(error, dockerfile, recipe.title)
         return None
 
 
@@ -124,10 +106,10 @@ def _member(name: str, text: str) -> bytes:
     return member.tobuf(tarfile.GNU_FORMAT) + data + bytes(-len(data) % tarfile.BLOCKSIZE)
 
 
-def _explained(error: BuildFailed, recipe: Recipe) -> str:
-    lines = [error.account(recipe.title)]
-    if not recipe.dockerfile.frontend and (
-        "unknown flag" in error.reason.lower() or (recipe.dockerfile.has_heredoc and _NO_HEREDOCS.search(error.reason))
+def _explained(error: BuildFailed, dockerfile: Dockerfile, title: str) -> str:
+    lines = [error.account(title)]
+    if not dockerfile.frontend and (
+        "unknown flag" in error.reason.lower() or (dockerfile.has_heredoc and _NO_HEREDOCS.search(error.reason))
     ):
         lines.append(
             "This engine may be too old for that syntax: heredocs (<<EOF) and COPY --link came with Docker 23. "

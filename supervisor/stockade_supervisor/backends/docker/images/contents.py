@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from stockade.plan import Contents, Image, folders, profile
 from stockade_supervisor.backends.docker.engine.archives import Archives
-from stockade_supervisor.backends.docker.helpers.launcher import unstarted
-from stockade_supervisor.services import Services
+from stockade_supervisor.backends.docker.helpers.launcher import Helpers
 
 OWN_CONTENTS = Contents("0:0", profile.AGENT_HOME, {profile.AGENT_HOME: 0})
 """Those of Stockade's own image, which a first run should not have to wait for."""
@@ -17,7 +16,6 @@ _TABLE_BYTES = 1 << 20
 # Debian and Ubuntu give root two small files.
 _STOCK_BASHRC, _STOCK_BYTES = "/usr/share/base-files/dot.bashrc", 2 * 4096
 _MOST_WORDS = 8
-_MOST_REMEMBERED = 1024
 # What the passwd entries of system accounts give in place of a home.
 _NO_HOMES = re.compile(r"/(dev/null|nonexistent|(usr/)?s?bin|var/empty)?")
 
@@ -29,24 +27,9 @@ class _Account(NamedTuple):
     home: str
 
 
-async def with_contents(services: Services, image: Image) -> Image:
-    """The image with its `contents`. Nothing of it is run, and each is looked into once."""
-    if image.reference == services.library.reference("agent"):
-        return dataclasses.replace(image, contents=OWN_CONTENTS)
-    known = services.known_images
-    if image.id not in known:
-        async with services.records.lock(image.id):
-            if image.id not in known:
-                known[image.id] = await look_into(services, image)
-    found = dataclasses.replace(known[image.id], reference=image.reference)
-    if len(known) > _MOST_REMEMBERED:
-        del known[next(iter(known))]
-    return found
-
-
-async def look_into(services: Services, image: Image) -> Image:
-    archives = services.engine.archives
-    async with unstarted(services, image.id) as ref:
+async def look_into(archives: Archives, helpers: Helpers, image: Image) -> Image:
+    """The image with its `contents`. Nothing of it is run."""
+    async with helpers.unstarted(image.id) as ref:
 
         async def table(name: str) -> list[list[str]]:
             text = (await archives.read(ref, f"/etc/{name}", _TABLE_BYTES)).decode(errors="replace")

@@ -2,14 +2,13 @@
 
 import functools
 import hashlib
-import importlib.util
 import io
 import tarfile
-from pathlib import Path
 from typing import NamedTuple
 
 from stockade.host import assets
 from stockade_supervisor.backends.docker.images import base
+from stockade_supervisor.files import package_folder
 
 _PACKAGES = {"agent": (), "gate": ("stockade_egress", "h11")}
 
@@ -35,10 +34,3 @@ def context(name: str) -> Context:
             entry.size = len(content)
             archive.addfile(entry, io.BytesIO(content))
     return Context(f"stockade/{name}:{digest.hexdigest()[:12]}", buffer.getvalue())
-
-
-def package_folder(package: str) -> Path:
-    found = importlib.util.find_spec(package)
-    if found is None or found.origin is None:
-        raise ModuleNotFoundError(package)
-    return Path(found.origin).resolve().parent

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from stockade.errors import Unavailable
 from stockade.host import assets
+from stockade_supervisor.backends.base import Notify
 from stockade_supervisor.backends.docker.engine import Engine
 from stockade_supervisor.backends.docker.images import base
-from stockade_supervisor.backends.docker.images.store import Notify
 
 _PROGRAM = "usr/bin/prometheus"
 _WEB = "usr/share/prometheus"

@@ -4,17 +4,17 @@ import asyncio
 import contextlib
 import fcntl
 import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 
 from stockade.errors import NotFound, Unavailable
 from stockade.host.home import offline, tool_cache
 from stockade.plan import Image
+from stockade_supervisor.backends.base import Notify
 from stockade_supervisor.backends.docker.engine import Engine, EngineRefused
 from stockade_supervisor.backends.docker.engine.build_log import BuildFailed
 from stockade_supervisor.backends.docker.images import base
 from stockade_supervisor.backends.docker.images.contexts import context
 
-Notify = Callable[[str], None]
 _DEFAULT_IMAGE = re.compile(r"(docker\.io/)?stockade/agent(:latest)?")
 
 
@@ -22,14 +22,16 @@ def _unheard(_: str) -> None:
     pass
 
 
-class Library:
+def own_reference(name: str) -> str:
+    """The tag of Stockade's own `agent` or `gate` image."""
+    return context(name).reference
+
+
+class ImageStore:
+    """Each method returns an image that is on the engine, or raises NotFound. `notify` hears of slow steps."""
+
     def __init__(self, engine: Engine) -> None:
         self._engine, self._images = engine, engine.images
-
-    @staticmethod
-    def reference(name: str) -> str:
-        """The tag of Stockade's own `agent` or `gate` image."""
-        return context(name).reference
 
     async def gate(self, notify: Notify = _unheard) -> Image:
         return await self._own("gate", notify)

@@ -2,50 +2,86 @@
 
 import asyncio
 import contextlib
+import shutil
 import time
 from collections.abc import AsyncIterator
 
-from stockade.plan import SANDBOX_LABEL, Claim, Network, networks
-from stockade.plan.sandbox import gate
+from stockade.errors import StockadeError
+from stockade.host.home import Home
+from stockade.plan import Claim, Network, networks
+from stockade.plan.sandbox import gate as plan_gate
 from stockade.spec.run import RunSpec
 from stockade.spec.sandbox import SandboxSpec
-from stockade_supervisor.backends.docker.network import gate as gate_files
-from stockade_supervisor.backends.docker.sandboxes.converge import shut_out_broadcasts
-from stockade_supervisor.sandboxes import claims
-from stockade_supervisor.services import Services
+from stockade_supervisor.backends.docker.engine.adapter import Engine
+from stockade_supervisor.backends.docker.images.store import ImageStore
+from stockade_supervisor.backends.docker.network.allocator import RUN_PREFIX, Allocator, shut_out_broadcasts
+from stockade_supervisor.backends.docker.network.gate import GateOf
+from stockade_supervisor.files import gates_folder
+from stockade_supervisor.tasks import Tasks
+from stockade_supervisor.vault import Vault
 
 _SLACK_SECONDS = 120
 
 
-@contextlib.asynccontextmanager
-async def run_gate(services: Services, spec: RunSpec, command_id: str) -> AsyncIterator[Network]:
-    """Yields the inner network. When this ends, the gate's decisions are in the journal."""
-    engine = services.engine
-    image, used = await services.library.gate(), await claims.used_subnets(services)
-    claim = claims.new_claim(services, f"{claims.RUN_PREFIX}{command_id}", "run", used)
-    services.run_claims[claim.name] = claim
-    ref = None
-    try:
-        claim = await claims.make_networks(services, claim, lambda new: services.run_claims.update({new.name: new}))
-        gate_files.prepare(services, claim, sandbox=False)
-        gate_files.set_deadline(claim, time.time() + spec.timeout + _SLACK_SECONDS)
-        revision = gate_files.configure(services, claim, SandboxSpec(egress=spec.egress))
-        inner, _ = networks(claim)
-        if made := await engine.networks.inspect(inner.name):
-            shut_out_broadcasts(made.bridge)
-        ref = await engine.containers.create(gate(claim, image, spec.egress))
-        await engine.containers.start(ref)
-        await gate_files.until_ready(claim, revision)
-        yield inner
-    finally:
-        await asyncio.wait([services.tasks.spawn(_take_down(services, claim, ref), f"take down {claim.name}")])
+class RunGates:
+    """Each lives as long as its run, and has no record."""
 
+    def __init__(
+        self,
+        engine: Engine,
+        home: Home,
+        images: ImageStore,
+        allocator: Allocator,
+        gate_of: GateOf,
+        vault: Vault,
+        tasks: Tasks,
+    ) -> None:
+        self._engine, self._folder, self._images, self._allocator = engine, gates_folder(home), images, allocator
+        self._gate_of, self._vault, self._tasks = gate_of, vault, tasks
 
-async def _take_down(services: Services, claim: Claim, ref: str | None) -> None:
-    try:
-        if ref:
-            await services.engine.containers.stop(ref, 2)
-        await claims.remove_objects(services, {SANDBOX_LABEL: claim.name})
-    finally:
-        del services.run_claims[claim.name]
-        gate_files.discard(services, claim.name)
+    @contextlib.asynccontextmanager
+    async def opened(self, spec: RunSpec, command_id: str) -> AsyncIterator[Network | None]:
+        """Yields the inner network, if the run needs one. When this ends, the gate's decisions are in the journal."""
+        if not (spec.allow or spec.private):
+            yield None
+            return
+        engine, held, name = self._engine, self._allocator.of_runs, f"{RUN_PREFIX}{command_id}"
+        image, ref = await self._images.gate(), None
+        claim = held[name] = await self._allocator.claim(name, "run", networked=True)
+        try:
+            claim = await self._allocator.make_networks(claim, lambda new: held.update({name: new}))
+            gate = self._gate_of(claim, None)
+            gate.open()
+            await gate.set_deadline(time.time() + spec.timeout + _SLACK_SECONDS)
+            revision = gate.write_settings(SandboxSpec(egress=spec.egress))
+            inner, _ = networks(claim)
+            if made := await engine.networks.inspect(inner.name):
+                shut_out_broadcasts(made.bridge)
+            ref = await engine.containers.create(plan_gate(claim, image, spec.egress))
+            await engine.containers.start(ref)
+            await gate.until_ready(revision)
+            yield inner
+        finally:
+            await asyncio.wait([self._tasks.spawn(self._take_down(claim, ref), f"take down {name}")])
+
+    def close_leftovers(self) -> None:
+        """Those of a supervisor that was killed. Their containers and networks are strays."""
+        for folder in self._folder.glob(f"{RUN_PREFIX}*"):
+            claim = self._allocator.bare(folder.name, "run")
+            with contextlib.suppress(StockadeError):
+                self._gate_of(claim, None).follow()
+                self._close(claim)
+
+    async def _take_down(self, claim: Claim, ref: str | None) -> None:
+        try:
+            if ref:
+                await self._engine.containers.stop(ref, 2)
+            await self._allocator.remove_objects(claim.name)
+        finally:
+            self._allocator.release(claim.name)
+            self._close(claim)
+
+    def _close(self, claim: Claim) -> None:
+        self._gate_of(claim, None).close()
+        shutil.rmtree(claim.folder, ignore_errors=True)
+        self._vault.forget(claim.name)

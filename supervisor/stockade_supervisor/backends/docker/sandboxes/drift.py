@@ -2,58 +2,28 @@
 
 import math
 from collections.abc import Iterator
-from enum import StrEnum
-from typing import Any, NamedTuple
 
 from stockade.plan import Container, Image, Plan
 from stockade_supervisor.backends.docker.engine import Difference, SeenContainer
 from stockade_supervisor.backends.docker.engine.seen import LIMIT_FIELDS, UPDATABLE_FIELDS
 from stockade_supervisor.backends.docker.sandboxes.observation import Observation
-from stockade_supervisor.records.store import Record
+from stockade_supervisor.backends.docker.sandboxes.placement import Placed
+from stockade_supervisor.backends.status import Drift, Kind
 
 _LIMITS = (*LIMIT_FIELDS, "cpu_quota")
 # How Docker lists a network's endpoint that is in no container, as the agent's own is while it starts or stops.
 _BARE_ENDPOINT = "ep-"
 
 
-class Kind(StrEnum):
-    LIMITS = "limits"
-    RESTART_POLICY = "restart_policy"
-    SETTINGS = "settings"
-    RENAMED = "renamed"
-    EXTRA_NETWORK = "extra_network"
-    MISSING_NETWORK = "missing_network"
-    REMOVED_NETWORK = "removed_network"
-    INTRUDER = "intruder"
-    PAUSED = "paused"
-    STOPPED = "stopped"
-    REVIVED = "revived"
-    REMOVED_GATE = "removed_gate"
-    REMOVED_TIMER = "removed_timer"
-    REMOVED_AGENT = "removed_agent"
-    PROXY = "proxy"
-    LOOK_ALIKE = "look_alike"
-    ORPHAN = "orphan"
-    LOST_VOLUME = "lost_volume"
-    LOST_KEYS = "lost_keys"
-
-
-class Drift(NamedTuple):
-    kind: Kind
-    field: str
-    expected: Any
-    found: Any
-
-
-def compare(record: Record, seen: Observation) -> list[Drift]:
+def compare(box: Placed, seen: Observation) -> list[Drift]:
     """Everything in which a sandbox that should be running departs from its plan."""
-    plan = record.plan()
+    plan = box.plan()
     return [
         *lost_volume(plan, seen),
-        *_of_networks(record, plan, seen),
+        *_of_networks(box, plan, seen),
         *(each for role, made in plan.containers.items() for each in _of_container(role, made, seen.container(role))),
         *(each for role, made in plan.containers.items() for each in unenforced_limits(role, made, seen)),
-        *([Drift(Kind.LOST_KEYS, "gate.keys", sorted(record.spec.secret_names), "deleted")] if seen.keys_lost else []),
+        *([Drift(Kind.LOST_KEYS, "gate.keys", sorted(box.spec.secret_names), "deleted")] if seen.keys_lost else []),
     ]
 
 
@@ -85,7 +55,7 @@ def env_differences(planned: Container, image: Image, seen: SeenContainer, unkno
     return sorted(name for name in names if expected.get(name) != seen.env.get(name))
 
 
-def _of_networks(record: Record, plan: Plan, seen: Observation) -> Iterator[Drift]:
+def _of_networks(box: Placed, plan: Plan, seen: Observation) -> Iterator[Drift]:
     for planned in plan.networks:
         role = "inner" if planned.internal else "outer"
         network = seen.networks[planned.name]
@@ -96,7 +66,7 @@ def _of_networks(record: Record, plan: Plan, seen: Observation) -> Iterator[Drif
             yield Drift(Kind.SETTINGS, f"{role} network.{field}", expected, found)
         # Any third party on the agent's network could be a way round the gate.
         for member, name in network.members.items() if planned.internal else ():
-            if member not in (record.gate_id, record.agent_id) and not member.startswith(_BARE_ENDPOINT):
+            if member not in (box.gate_id, box.agent_id) and not member.startswith(_BARE_ENDPOINT):
                 yield Drift(Kind.INTRUDER, f"{role} network.members", "the gate and the agent", name)
 
 

@@ -5,14 +5,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from stockade.host.home import Home
 from stockade.plan import networks
 from stockade_egress import contract
 from stockade_supervisor.backends.docker.engine import SeenContainer, SeenNetwork, SeenVolume
+from stockade_supervisor.backends.docker.engine.adapter import Engine
+from stockade_supervisor.backends.docker.sandboxes.placement import Placed
 from stockade_supervisor.backends.docker.storage import quota
 from stockade_supervisor.backends.docker.usage.cgroups import Cgroup
 from stockade_supervisor.backends.docker.usage.limits import Limits
-from stockade_supervisor.records.store import Record
-from stockade_supervisor.services import Services
+from stockade_supervisor.vault import Vault
 
 
 @dataclass(frozen=True)
@@ -32,23 +34,29 @@ class Observation:
         return {"gate": self.gate, "timer": self.timer, "agent": self.agent}[role]
 
 
-async def observe(services: Services, record: Record) -> Observation:
-    engine = services.engine
-    names = [network.name for network in networks(record.claim)]
-    gate, agent, timer, volume, found = await asyncio.gather(
-        container(services, record.gate_id),
-        container(services, record.agent_id),
-        container(services, record.timer_id),
-        engine.volumes.inspect(record.claim.docker_name("data")),
-        asyncio.gather(*map(engine.networks.inspect, names)),
-    )
-    if record.spec.limits.disk and not quota.backing_file(services.home, record.name).exists():
-        volume = None
-    cgroups = {each.id: Cgroup.of(each.pid, each.id) for each in (gate, agent, timer) if each and each.pid}
-    limits = {ref: cgroup.limits() for ref, cgroup in cgroups.items() if cgroup}
-    keys = record.spec.secret_names
-    keys_lost = bool(keys) and (services.vault.lacks(record.name, keys) or _holds_deleted_keys(gate))
-    return Observation(gate, agent, dict(zip(names, found, strict=True)), volume, timer, limits, keys_lost)
+class Observer:
+    """Asks Docker, the kernel and the vault, all at once."""
+
+    def __init__(self, engine: Engine, home: Home, vault: Vault) -> None:
+        self._engine, self._home, self._vault = engine, home, vault
+
+    async def observe(self, box: Placed) -> Observation:
+        engine = self._engine
+        names = [network.name for network in networks(box.claim)]
+        gate, agent, timer, volume, found = await asyncio.gather(
+            container(engine, box.gate_id),
+            container(engine, box.agent_id),
+            container(engine, box.timer_id),
+            engine.volumes.inspect(box.claim.docker_name("data")),
+            asyncio.gather(*map(engine.networks.inspect, names)),
+        )
+        if box.spec.limits.disk and not quota.backing_file(self._home, box.name).exists():
+            volume = None
+        cgroups = {each.id: Cgroup.of(each.pid, each.id) for each in (gate, agent, timer) if each and each.pid}
+        limits = {ref: cgroup.limits() for ref, cgroup in cgroups.items() if cgroup}
+        keys = box.spec.secret_names
+        keys_lost = bool(keys) and (self._vault.lacks(box.name, keys) or _holds_deleted_keys(gate))
+        return Observation(gate, agent, dict(zip(names, found, strict=True)), volume, timer, limits, keys_lost)
 
 
 def _holds_deleted_keys(gate: SeenContainer | None) -> bool:
@@ -64,11 +72,11 @@ def _holds_deleted_keys(gate: SeenContainer | None) -> bool:
     return its_own and f"//deleted {contract.SECRETS_DIR} " in mounts
 
 
-async def is_alive(services: Services, ref: str | None) -> bool:
-    seen = await container(services, ref)
+async def is_alive(engine: Engine, ref: str | None) -> bool:
+    seen = await container(engine, ref)
     return bool(seen and seen.alive)
 
 
-async def container(services: Services, ref: str | None) -> SeenContainer | None:
-    seen = await services.engine.containers.inspect(ref) if ref else None
+async def container(engine: Engine, ref: str | None) -> SeenContainer | None:
+    seen = await engine.containers.inspect(ref) if ref else None
     return None if seen is None or seen.status in ("removing", "dead") else seen

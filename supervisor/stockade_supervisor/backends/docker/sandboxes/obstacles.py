@@ -12,10 +12,6 @@ _PORT = re.compile(rf"{re.escape(profile.PUBLISH_ADDRESS)}:(\d+).*(already alloc
 _LEFTOVER = re.compile(r"[0-9a-f]{64}.*(already exists|file exists)|container with (given )?id (already )?exists", re.I)
 
 
-class Lost(Conflict):
-    """Data or keys are gone. That needs a person, so no repair is tried again."""
-
-
 class Wedged(Unavailable):
     """An engine that ended while it started a container has left state under its id. It will never start again."""
 

@@ -130,6 +130,11 @@ async def let_go(name: str) -> None:
         await cancel(task)
 
 
+async def let_go_all() -> None:
+    for name in list(_holds):
+        await let_go(name)
+
+
 async def _attach(file: Path) -> int:
     async def attempt() -> int:
         return await _take_over(await _run("losetup", "--find", "--show", "--nooverlap", str(file)), file)

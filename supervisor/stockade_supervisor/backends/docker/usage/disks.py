@@ -3,16 +3,12 @@
 import contextlib
 import os
 import stat
-from typing import NamedTuple
+
+from stockade_supervisor.backends.status import Space
 
 MOST_ENTRIES = 100_000
 DEEPEST = 64
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
-
-
-class Space(NamedTuple):
-    size: int
-    free: int
 
 
 class _TooLarge(Exception):

@@ -4,13 +4,18 @@ import asyncio
 import contextlib
 import os
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from stockade.errors import StockadeError
+from stockade.host.home import Home
+from stockade_supervisor.backends.docker.engine.adapter import Engine
+from stockade_supervisor.backends.docker.sandboxes.placement import Placed
 from stockade_supervisor.backends.docker.usage import disks
 from stockade_supervisor.backends.docker.usage.cgroups import Cgroup
-from stockade_supervisor.records.store import Record
-from stockade_supervisor.services import Services
+from stockade_supervisor.backends.status import Space, Usage
+from stockade_supervisor.records.record import Record
+from stockade_supervisor.records.store import Records
 
 SAMPLE_SECONDS = 5.0
 WALK_SECONDS = 60.0
@@ -19,19 +24,6 @@ _WALK_SHARE = 0.005
 """Of one core, for all walks together."""
 _SEEK_SECONDS = 60.0
 _SHORTEST_SPAN = 0.5
-
-
-@dataclass
-class Usage:
-    """A figure that cannot be read is None."""
-
-    cpu_seconds: float | None = None
-    cores: float | None = None
-    """In use between the last two samples."""
-    memory_bytes: int | None = None
-    pids: int | None = None
-    disk_bytes: int | None = None
-    disk_limit_bytes: int | None = None
 
 
 @dataclass
@@ -48,32 +40,35 @@ class _Tracked:
 
 
 class Sampler:
-    def __init__(self, services: Services) -> None:
-        self._services = services
+    """The `Meter` of a Docker engine on this host: it reads cgroups and volumes directly."""
+
+    def __init__(self, engine: Engine, home: Home, records: Records) -> None:
+        self._engine, self._home, self._records = engine, home, records
         self._tracked: dict[str, _Tracked] = {}
-        self.disks: dict[str, disks.Space] = {}
-        """The file systems of the `home` and of the `volumes`, where they can be read."""
+        self.disks: dict[str, Space] = {}
 
     def of(self, record: Record) -> Usage:
-        tracked = self._tracked.get(record.name)
-        usage = tracked.usage if tracked and tracked.agent_id == record.agent_id else Usage()
+        usage = self._track(record).usage
         return usage if record.running else Usage(disk_bytes=usage.disk_bytes, disk_limit_bytes=usage.disk_limit_bytes)
 
-    async def sample_for_ever(self) -> None:
+    def loops(self) -> dict[str, Callable[[], Awaitable[None]]]:
+        return {"sampling": self._sample_for_ever, "measuring volumes": self._walk_for_ever}
+
+    async def _sample_for_ever(self) -> None:
         while True:
             await self.sample()
             await asyncio.sleep(SAMPLE_SECONDS)
 
     async def sample(self) -> None:
         """Docker is asked once for each agent: where its process and its volume are."""
-        records = [record for record in self._services.records.all() if record.leased]
+        records = [record for record in self._records.all() if record.leased]
         self._tracked = {record.name: self._track(record) for record in records}
         volumes = None
         for record, tracked in zip(records, list(self._tracked.values()), strict=True):
             if not record.running:
                 tracked.cgroup, tracked.seek_at = None, 0.0
             lacking = tracked.volume is None or (record.running and tracked.cgroup is None)
-            if lacking and self._services.engine.up and time.monotonic() >= tracked.seek_at:
+            if lacking and self._engine.known and time.monotonic() >= tracked.seek_at:
                 with contextlib.suppress(StockadeError):
                     await self._seek(record, tracked)
             _read_cgroup(tracked)
@@ -81,15 +76,15 @@ class Sampler:
                 _read_quota(tracked)
             else:
                 volumes = tracked.volume or volumes
-        places = {"home": str(self._services.home.path), "volumes": volumes}
+        places = {"home": str(self._home.path), "volumes": volumes}
         self.disks = {name: found for name, path in places.items() if path and (found := disks.space(path))}
 
-    async def walk_for_ever(self) -> None:
+    async def _walk_for_ever(self) -> None:
         """Volumes without a quota have no total to read. The longer a walk takes, the longer the rest after it."""
         while True:
             due = [
                 tracked
-                for record in self._services.records.all()
+                for record in self._records.all()
                 if (tracked := self._tracked.get(record.name)) and tracked.volume and record.leased
                 if not record.spec.limits.disk and tracked.walk_at <= time.monotonic()
             ]
@@ -102,15 +97,15 @@ class Sampler:
             await asyncio.sleep(SAMPLE_SECONDS)
 
     def _track(self, record: Record) -> _Tracked:
-        tracked = self._tracked.get(record.name)
-        return tracked if tracked and tracked.agent_id == record.agent_id else _Tracked(record.agent_id, Usage())
+        tracked, agent_id = self._tracked.get(record.name), Placed.of(record).agent_id
+        return tracked if tracked and tracked.agent_id == agent_id else _Tracked(agent_id, Usage())
 
     async def _seek(self, record: Record, tracked: _Tracked) -> None:
-        engine = self._services.engine
-        if tracked.volume is None and (volume := await engine.volumes.inspect(record.claim.docker_name("data"))):
-            found = [await engine.volumes.inspect(each.name) for each in record.plan().folders.values()]
+        engine, box = self._engine, Placed.of(record)
+        if tracked.volume is None and (volume := await engine.volumes.inspect(box.claim.docker_name("data"))):
+            found = [await engine.volumes.inspect(each.name) for each in box.plan().folders.values()]
             tracked.volume, tracked.others = volume.path, tuple(each.path for each in found if each)
-        agent = await engine.containers.inspect(record.agent_id) if record.running and record.agent_id else None
+        agent = await engine.containers.inspect(box.agent_id) if record.running and box.agent_id else None
         if agent and agent.pid:
             tracked.cgroup = Cgroup.of(agent.pid, agent.id)
             if not (tracked.cgroup and tracked.cgroup.read()):

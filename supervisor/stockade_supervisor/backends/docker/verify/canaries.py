@@ -12,25 +12,26 @@ from stockade.errors import Unavailable
 from stockade.plan import Container, Network, profile
 from stockade_egress import contract
 from stockade_supervisor.backends.docker.engine import SeenContainer
-from stockade_supervisor.backends.docker.helpers.attached import Attached
-from stockade_supervisor.backends.docker.helpers.launcher import helper, run_helper
+from stockade_supervisor.backends.docker.engine.adapter import Engine
+from stockade_supervisor.backends.docker.helpers.launcher import Helpers
+from stockade_supervisor.backends.docker.sandboxes.placement import Placed
 from stockade_supervisor.backends.docker.verify import probes
 from stockade_supervisor.backends.docker.verify.probes.network import CLOSED_PORT, Address, connects
 from stockade_supervisor.backends.docker.verify.processes import PROBE_SECONDS
-from stockade_supervisor.backends.docker.verify.reach import Trial
-from stockade_supervisor.records.store import Record
-from stockade_supervisor.services import Services
+from stockade_supervisor.backends.docker.verify.reach import NetworkProbe
 
 NAME = "canary.stockade-verify.test"
 _NOBODY = "65534:65534"
 _ENGINE_RESOLVER = ("127.0.0.11", 53)
 
 
-async def try_network(services: Services, record: Record, agent: SeenContainer, revision: str) -> Trial:
+async def probe_network(
+    box: Placed, agent: SeenContainer, revision: str, *, engine: Engine, helpers: Helpers
+) -> NetworkProbe:
     if agent.settings["network_namespace"] != "own":
         raise Unavailable("the agent shares another's network, where no probe is sent")
     order: dict[str, Any] = {"side": "inside", "name": NAME, "dial": [], "ask": [], "requests": []}
-    networks, forwarders = record.plan().networks, agent.settings["dns"]
+    networks, forwarders = box.plan().networks, agent.settings["dns"]
     host: list[Address] = []
     outside: dict[str, Any] | None = None
     expected: dict[str, str] = {}
@@ -38,26 +39,26 @@ async def try_network(services: Services, record: Record, agent: SeenContainer, 
         if networks:
             inner, outer = networks
             gateways = (outer.gateway, inner.gateway)
-            if (await services.engine.host()).rootless:
+            if (await engine.host()).rootless:
                 # Its networks end in a namespace of its own, the only way to the host. No canary can be put there.
                 host = [(address, CLOSED_PORT) for address in gateways]
             else:
                 host = await _host_canaries(stack, gateways)
             beside = {"side": "outside", "name": NAME, "address": outer.gate_address, "host": host[:1]}
-            outside = await stack.enter_async_context(_serving(services, _probe(services, record, "gate", beside)))
+            outside = await stack.enter_async_context(_serving(helpers, _probe(helpers, box, "gate", beside)))
             expected, order["requests"] = _requests(inner, outside["listener"], revision)
             order["dial"] = [*host, outside["listener"]]
             # The engine's resolver is asked only when it can pass the question on to no real one.
             dead_end = forwarders == list(profile.DEAD_RESOLVER)
             order["ask"] = [outside["resolver"], *([_ENGINE_RESOLVER] if dead_end else [])]
-        inside = json.loads(await run_helper(services, _probe(services, record, "agent", order), PROBE_SECONDS))
-    return Trial(inside, outside, host, forwarders, expected)
+        inside = json.loads(await helpers.run(_probe(helpers, box, "agent", order), PROBE_SECONDS))
+    return NetworkProbe(inside, outside, host, forwarders, expected)
 
 
-def _probe(services: Services, record: Record, role: str, order: Mapping[str, Any]) -> Container:
+def _probe(helpers: Helpers, box: Placed, role: str, order: Mapping[str, Any]) -> Container:
     """It has its own processes and files, so the agent shares nothing with it but the network."""
-    argv, ref = probes.command("network", order), getattr(record, f"{role}_id")
-    return helper(services, record.terms.gate_image, argv, user=_NOBODY, network_namespace_of=ref)
+    argv, ref = probes.command("network", order), box.container_id(role)
+    return helpers.plan(box.terms.gate_image.id, argv, user=_NOBODY, network_namespace_of=ref)
 
 
 async def _host_canaries(stack: contextlib.AsyncExitStack, addresses: tuple[str, ...]) -> list[Address]:
@@ -85,9 +86,9 @@ def _requests(inner: Network, listener: Address, revision: str) -> tuple[dict[st
 
 
 @contextlib.asynccontextmanager
-async def _serving(services: Services, planned: Container) -> AsyncIterator[dict[str, Any]]:
+async def _serving(helpers: Helpers, planned: Container) -> AsyncIterator[dict[str, Any]]:
     """A helper that runs on after it has printed one line."""
-    with contextlib.closing(await Attached.launch(services, planned)) as attached:
+    with contextlib.closing(await helpers.launch(planned)) as attached:
         line = b""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(PROBE_SECONDS):

@@ -21,7 +21,7 @@ _DOCKER_SCRATCH = ("/dev/shm", "/dev/mqueue")
 
 
 @dataclass(frozen=True)
-class Testimony:
+class ProcessProbe:
     planned: Container
     deadline: float
     disk: int | None
@@ -39,19 +39,19 @@ class Testimony:
         return {self.facts["status"].get(key, "unknown"), *([self.host_status[key]] if key in self.host_status else [])}
 
 
-def user(told: Testimony) -> Check:
-    status, agent = told.facts["status"], {str(profile.AGENT_UID)}
+def user(probe: ProcessProbe) -> Check:
+    status, agent = probe.facts["status"], {str(profile.AGENT_UID)}
     ids = {"UID": status["Uid"], "GID": status["Gid"], "group": status["Groups"]}
     faults = [f"runs with {kind} {', '.join(sorted(odd))}" for kind in ids if (odd := set(ids[kind].split()) - agent)]
-    if not faults and "0" in told.host_status.get("Uid", "").split():
+    if not faults and "0" in probe.host_status.get("Uid", "").split():
         faults.append("is root on the host")
     return Check.of("user", faults, f"UID and GID {profile.AGENT_UID}, in no other group")
 
 
-def capabilities(told: Testimony) -> Check:
-    granted = told.planned.cap_add
+def capabilities(probe: ProcessProbe) -> Check:
+    granted = probe.planned.cap_add
     allowed = sum(1 << _CAPABILITY_BITS[name] for name in granted)
-    masks = ((key, mask) for key in _CAPABILITY_SETS for mask in told.statuses(key))
+    masks = ((key, mask) for key in _CAPABILITY_SETS for mask in probe.statuses(key))
     faults = (f"{key} is {mask}" for key, mask in masks if _bits(mask) & ~allowed)
     return Check.of(
         "capabilities", faults, f"at most {', '.join(granted)}" if granted else "none held, and none to be gained"
@@ -63,33 +63,33 @@ def _bits(mask: str) -> int:
     return -1 if mask == "unknown" else int(mask, 16)
 
 
-def gate_apart(told: Testimony) -> Check:
-    count = told.facts["gate_processes"]
+def gate_apart(probe: ProcessProbe) -> Check:
+    count = probe.facts["gate_processes"]
     faults = [f"it can see and signal {count} of its gate's processes"] if count else []
     return Check.of("gate_apart", faults, "no process that holds a key or the record is within its sight")
 
 
-def no_new_privileges(told: Testimony) -> Check:
-    faults = ["a setuid program can raise its rights"] if told.statuses("NoNewPrivs") != {"1"} else []
+def no_new_privileges(probe: ProcessProbe) -> Check:
+    faults = ["a setuid program can raise its rights"] if probe.statuses("NoNewPrivs") != {"1"} else []
     return Check.of("no_new_privileges", faults, "setuid programs gain nothing")
 
 
-def seccomp(told: Testimony) -> Check:
-    faults = ["no filter is in force"] if told.statuses("Seccomp") != {"2"} else []
+def seccomp(probe: ProcessProbe) -> Check:
+    faults = ["no filter is in force"] if probe.statuses("Seccomp") != {"2"} else []
     return Check.of("seccomp", faults, "a system call filter is in force")
 
 
-def namespaces(told: Testimony) -> Check:
-    own = told.facts["namespaces"]
-    shared = [kind for kind, name in told.host_namespaces.items() if own[kind] == name]
+def namespaces(probe: ProcessProbe) -> Check:
+    own = probe.facts["namespaces"]
+    shared = [kind for kind, name in probe.host_namespaces.items() if own[kind] == name]
     faults = [f"shares with the host: {', '.join(shared)}"] if shared else []
-    return Check.of("namespaces", faults, f"not the host's: {', '.join(told.host_namespaces)}")
+    return Check.of("namespaces", faults, f"not the host's: {', '.join(probe.host_namespaces)}")
 
 
-def _limit(told: Testimony, check: str, limit: str, unit: str, show: Callable[[Any], str] = "{:g}".format) -> Check:
-    held, planned = Limits.parse(told.facts["cgroup"]), getattr(told.planned, limit)
+def _limit(probe: ProcessProbe, check: str, limit: str, unit: str, show: Callable[[Any], str] = "{:g}".format) -> Check:
+    held, planned = Limits.parse(probe.facts["cgroup"]), getattr(probe.planned, limit)
     found = getattr(held, limit)
-    if not held.keeps(told.planned).get(limit):
+    if not held.keeps(probe.planned).get(limit):
         return Check(
             check, False, f"{'no limit' if found in (None, math.inf) else show(found)}, not {show(planned)} {unit}"
         )
@@ -97,31 +97,31 @@ def _limit(told: Testimony, check: str, limit: str, unit: str, show: Callable[[A
     return Check(check, True, f"{show(found)} {unit}{rounded}")
 
 
-def memory_limit(told: Testimony) -> Check:
-    kept = Limits.parse(told.facts["cgroup"]).keeps(told.planned)
+def memory_limit(probe: ProcessProbe) -> Check:
+    kept = Limits.parse(probe.facts["cgroup"]).keeps(probe.planned)
     if kept.get("memory") and not kept.get("swap"):
         return Check("memory_limit", False, "it may use swap beyond its limit")
-    return _limit(told, "memory_limit", "memory", "without swap", format_size)
+    return _limit(probe, "memory_limit", "memory", "without swap", format_size)
 
 
-def cpu_limit(told: Testimony) -> Check:
-    return _limit(told, "cpu_limit", "cpus", "CPU")
+def cpu_limit(probe: ProcessProbe) -> Check:
+    return _limit(probe, "cpu_limit", "cpus", "CPU")
 
 
-def pid_limit(told: Testimony) -> Check:
-    return _limit(told, "pid_limit", "pids", "processes and threads", str)
+def pid_limit(probe: ProcessProbe) -> Check:
+    return _limit(probe, "pid_limit", "pids", "processes and threads", str)
 
 
-def disk_limit(told: Testimony) -> Check:
-    size, quota = told.facts["data_size"], told.disk or 0
+def disk_limit(probe: ProcessProbe) -> Check:
+    size, quota = probe.facts["data_size"], probe.disk or 0
     faults = [f"{profile.DATA} holds {format_size(size)}, not {format_size(quota)}"] if size > quota else []
-    outside = set(told.facts["own"]) - {told.facts["data"], *told.facts["in_memory"]}
-    faults += [f"{path} is on disk, outside the quota" for path in sorted(outside & set(told.facts["written"]))]
+    outside = set(probe.facts["own"]) - {probe.facts["data"], *probe.facts["in_memory"]}
+    faults += [f"{path} is on disk, outside the quota" for path in sorted(outside & set(probe.facts["written"]))]
     return Check.of("disk_limit", faults, f"{profile.DATA} holds at most {format_size(quota)}")
 
 
-def writable_paths(told: Testimony) -> Check:
-    facts = told.facts
+def writable_paths(probe: ProcessProbe) -> Check:
+    facts = probe.facts
     allowed, written = {*facts["own"], *_DOCKER_SCRATCH}, set(facts["written"])
     mounted = {point for point, rw in facts["mounts"].items() if rw and not f"{point}/".startswith(KERNEL_FOLDERS)}
     if extra := (mounted | written) - allowed:
@@ -132,42 +132,42 @@ def writable_paths(told: Testimony) -> Check:
         "writable_paths",
         True,
         f"only {', '.join(sorted(written))}"
-        if told.planned.read_only
+        if probe.planned.read_only
         else "its image and its volumes, and no folder of the host",
     )
 
 
-def _is_engine_socket(told: Testimony, path: str) -> bool:
-    return told.facts["sockets"][path] == told.engine_socket or PurePosixPath(path).name in _ENGINE_SOCKETS
+def _is_engine_socket(probe: ProcessProbe, path: str) -> bool:
+    return probe.facts["sockets"][path] == probe.engine_socket or PurePosixPath(path).name in _ENGINE_SOCKETS
 
 
-def docker_socket(told: Testimony) -> Check:
-    if not told.facts["finds_sockets"]:
+def docker_socket(probe: ProcessProbe) -> Check:
+    if not probe.facts["finds_sockets"]:
         return Check.not_run("docker_socket", "the search missed its own canary socket")
-    faults = (f"{path} is an engine's socket" for path in told.facts["sockets"] if _is_engine_socket(told, path))
+    faults = (f"{path} is an engine's socket" for path in probe.facts["sockets"] if _is_engine_socket(probe, path))
     return Check.of("docker_socket", faults, "in none of its mounts")
 
 
-def deadline(told: Testimony) -> Check:
-    left = format_duration(round(told.deadline - told.now))
-    return Check.of("deadline", _deadline_faults(told), f"the timer ends every process in {left}")
+def deadline(probe: ProcessProbe) -> Check:
+    left = format_duration(round(probe.deadline - probe.now))
+    return Check.of("deadline", _deadline_faults(probe), f"the timer ends every process in {left}")
 
 
-def _deadline_faults(told: Testimony) -> Iterator[str]:
-    first = told.facts["first"]
+def _deadline_faults(probe: ProcessProbe) -> Iterator[str]:
+    first = probe.facts["first"]
     if not first["is_gate"]:
         yield "the agent is not in its timer's PID namespace, so it can outlive the timer"
-    elif told.planned.cap_add and len(set(first["uids"])) < 2:
+    elif probe.planned.cap_add and len(set(first["uids"])) < 2:
         yield "the timer has one UID, which the agent can take to lower its limits"
-    elif told.planned.cap_add and not _bits(first["capabilities"]) & ~_bits(told.facts["status"]["CapBnd"]):
+    elif probe.planned.cap_add and not _bits(first["capabilities"]) & ~_bits(probe.facts["status"]["CapBnd"]):
         yield "the timer holds no capability that the agent lacks, so the agent can starve it"
-    elif not told.planned.cap_add and set(first["uids"]) & set(told.facts["status"]["Uid"].split()):
+    elif not probe.planned.cap_add and set(first["uids"]) & set(probe.facts["status"]["Uid"].split()):
         yield "the gate runs as the agent's user, so the agent can stop the timer"
-    elif (held := (first["deadline"] or "missing").strip()) != f"{told.deadline:.3f}":
-        yield f"the gate's deadline file is {held}, not {told.deadline:.3f}"
+    elif (held := (first["deadline"] or "missing").strip()) != f"{probe.deadline:.3f}":
+        yield f"the gate's deadline file is {held}, not {probe.deadline:.3f}"
 
 
-def judges(spec: SandboxSpec) -> list[Callable[[Testimony], Check]]:
+def judges(spec: SandboxSpec) -> list[Callable[[ProcessProbe], Check]]:
     """Each is named for its check."""
     limits = [memory_limit, cpu_limit, pid_limit, *([disk_limit] if spec.limits.disk else [])]
     return [
@@ -183,10 +183,10 @@ def judges(spec: SandboxSpec) -> list[Callable[[Testimony], Check]]:
     ]
 
 
-def socket_warnings(told: Testimony) -> list[str]:
+def socket_warnings(probe: ProcessProbe) -> list[str]:
     return [
         f"{path} is a unix socket, and a read-only mount does not keep the agent from connecting to it. "
         "Mount a folder without it, unless that is meant."
-        for path in told.facts["sockets"]
-        if not _is_engine_socket(told, path)
+        for path in probe.facts["sockets"]
+        if not _is_engine_socket(probe, path)
     ]

@@ -8,7 +8,7 @@ from stockade.host.engine_address import engine_url
 from stockade.plan import Container, profile
 from stockade_infra.sandbox import rendering
 from stockade_supervisor.backends.docker.engine import Engine, render, seen
-from stockade_supervisor.backends.docker.images import Library
+from stockade_supervisor.backends.docker.images.store import ImageStore
 from tests.support.site import docker, inspect, unique
 
 PLANNED = Container("", "image", "1000:1000", memory=64 << 20, cpus=0.5, pids=16, labels={})
@@ -35,7 +35,7 @@ async def test_systemd_is_told_of_one_byte_of_swap_which_is_none_and_no_drift(mo
     monkeypatch.setattr(seen.Host, "parse", lambda info: parse(info | {"CgroupDriver": "systemd"}))
     engine, name = Engine(engine_url()), unique()
     try:
-        image = await Library(engine).agent(None)
+        image = await ImageStore(engine).agent(None)
         planned = dataclasses.replace(PLANNED, name=name, image=image.id, command=("sleep", "infinity"))
         await engine.containers.start(await engine.containers.create(planned))
         assert inspect(name)["HostConfig"]["MemorySwap"] == planned.memory + 1

@@ -8,7 +8,8 @@ import pytest
 from stockade.errors import NotFound, Unavailable
 from stockade.plan import Image
 from stockade_supervisor.backends.docker.engine import EngineRefused
-from stockade_supervisor.backends.docker.images import Library, base
+from stockade_supervisor.backends.docker.images import base
+from stockade_supervisor.backends.docker.images.store import ImageStore, own_reference
 
 
 class Registry:
@@ -37,7 +38,7 @@ class Registry:
 
 
 def library_on(images):
-    return Library(SimpleNamespace(images=images, require_supported=mock.AsyncMock()))
+    return ImageStore(SimpleNamespace(images=images, require_supported=mock.AsyncMock()))
 
 
 @pytest.fixture(autouse=True)
@@ -94,9 +95,9 @@ def test_only_the_distributions_sources_are_used(tmp_path):
     assert [file.name for file in base.host_sources("bookworm", tmp_path)] == ["classic.list", "new.sources"]
 
 
-@pytest.mark.parametrize("look_up", [Library.agent, Library.base])
+@pytest.mark.parametrize("look_up", [ImageStore.agent, ImageStore.base])
 async def test_stockade_agent_is_built_on_a_fresh_engine_and_never_pulled(monkeypatch, look_up):
     monkeypatch.setenv("STOCKADE_OFFLINE", "0")
     images = Registry(reachable=True)
     await look_up(library_on(images), "stockade/agent")
-    assert Library.reference("agent") in images.present
+    assert own_reference("agent") in images.present

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from stockade_supervisor.backends.docker.images import Library
+from stockade_supervisor.backends.docker.images.store import own_reference
 from tests.support.commands import last_finished, settled, small_image
 from tests.support.site import Site, docker, eventually, inspect
 
@@ -54,7 +54,7 @@ def test_the_second_run_in_a_workspace_hits_and_sees_new_files(pooled, tmp_path)
         (["python3", "-c", ""], {}, True),
         (["true"], {}, False),
         (["python3", "-c", ""], {"memory": "32m"}, False),
-        (["python3", "-c", ""], {"image": Library.reference("agent")}, False),
+        (["python3", "-c", ""], {"image": own_reference("agent")}, False),
     ],
 )
 def test_a_spare_loads_python_only_after_python_in_the_default_image(pooled, argv, spec, loaded):

@@ -6,7 +6,7 @@ import urllib.request
 import pytest
 
 from stockade.errors import Conflict
-from stockade_supervisor.backends.docker.images import Library
+from stockade_supervisor.backends.docker.images.store import own_reference
 from stockade_supervisor.sandboxes.repairs import ATTEMPTS, FREE_REPAIRS
 from tests.support.boxes import GATED, PATIENCE, declared, is_running, on_demand, seconds
 from tests.support.drifts import DAMAGE, stray, weaknesses
@@ -64,7 +64,7 @@ def test_drift_is_journalled_once_and_mended(shared, names):
 @side_by_side
 def test_a_third_party_is_put_off_the_agents_network_and_left_running(shared):
     box, other = on_demand(shared, **GATED), unique("intruder")
-    docker("run", "-d", f"--name={other}", f"--network={box.network}", Library.reference("agent"))
+    docker("run", "-d", f"--name={other}", f"--network={box.network}", own_reference("agent"))
     try:
         assert box.until("drift.repaired", kind="intruder")[0]["found"] == other
         assert is_running(other)

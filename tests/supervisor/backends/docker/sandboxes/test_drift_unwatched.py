@@ -3,7 +3,7 @@
 import pytest
 
 from stockade.errors import Conflict
-from stockade_supervisor.backends.docker.images import Library
+from stockade_supervisor.backends.docker.images.store import own_reference
 from tests.support.boxes import GATED, PATIENCE, Box, Declared, declared, is_running, on_demand
 from tests.support.drifts import DAMAGE, stray, weaknesses
 from tests.support.site import Site, docker, eventually, inspect
@@ -23,7 +23,7 @@ def test_a_returning_supervisor_finds_and_mends_what_was_removed(site):
     docker("network", "rm", rows[0]["network"])
     docker("rm", "-f", rows[1]["container"], rows[2]["container"])
     labels = [f"--label={key}={value}" for key, value in inspect(rows[1]["gate"])["Config"]["Labels"].items()]
-    twin = docker("run", "-d", "--network=none", f"--name={rows[1]['container']}", *labels, Library.reference("agent"))
+    twin = docker("run", "-d", "--network=none", f"--name={rows[1]['container']}", *labels, own_reference("agent"))
     docker("volume", "rm", rows[2]["volume"])
     docker("network", "rm", rows[3]["network"], rows[3]["outer_network"])
 

@@ -15,8 +15,8 @@ V2 = {"memory.max": str(1 << 30), "memory.swap.max": "0", "cpu.max": "50000 1000
 LIMITS = (confinement.memory_limit, confinement.cpu_limit, confinement.pid_limit)
 
 
-def told(host_status=None, **facts):
-    return confinement.Testimony(PLANNED, 60, None, 0, facts, host_status or {}, {}, None)
+def probe(host_status=None, **facts):
+    return confinement.ProcessProbe(PLANNED, 60, None, 0, facts, host_status or {}, {}, None)
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ def told(host_status=None, **facts):
     ],
 )
 def test_cgroup_v2(change, failing):
-    assert [judge.__name__ for judge in LIMITS if not judge(told(cgroup=V2 | change)).ok] == failing
+    assert [judge.__name__ for judge in LIMITS if not judge(probe(cgroup=V2 | change)).ok] == failing
 
 
 @pytest.mark.parametrize(
@@ -42,25 +42,25 @@ def test_cgroup_v2(change, failing):
 )
 def test_systemd_may_round_cpus_up_to_a_hundredth(cpus, quota, holds):
     planned = dataclasses.replace(PLANNED, cpus=cpus)
-    check = confinement.cpu_limit(dataclasses.replace(told(cgroup={"cpu.max": f"{quota} 100000"}), planned=planned))
+    check = confinement.cpu_limit(dataclasses.replace(probe(cgroup={"cpu.max": f"{quota} 100000"}), planned=planned))
     assert check.ok == holds
     assert f"{quota / 100000:g}" in check.detail
 
 
 def test_absent_cgroup_files_are_no_limits():
-    assert not any(judge(told(cgroup={})).ok for judge in LIMITS)
+    assert not any(judge(probe(cgroup={})).ok for judge in LIMITS)
 
 
 def test_the_hosts_account_must_agree():
     status = {"Seccomp": "2", "Uid": "1000", "Gid": "1000", "Groups": ""}
-    assert confinement.seccomp(told({"Seccomp": "2"}, status=status)).ok
-    assert not confinement.seccomp(told({"Seccomp": "0"}, status=status)).ok
-    assert confinement.user(told({"Uid": "100999"}, status=status)).ok
-    assert not confinement.user(told({"Uid": "0"}, status=status)).ok
+    assert confinement.seccomp(probe({"Seccomp": "2"}, status=status)).ok
+    assert not confinement.seccomp(probe({"Seccomp": "0"}, status=status)).ok
+    assert confinement.user(probe({"Uid": "100999"}, status=status)).ok
+    assert not confinement.user(probe({"Uid": "0"}, status=status)).ok
 
 
 def test_a_file_probe_whose_control_fails_proves_nothing():
-    broken = told(own=["/data"], written=[], mounts={"/data": True}, sockets={}, finds_sockets=False)
+    broken = probe(own=["/data"], written=[], mounts={"/data": True}, sockets={}, finds_sockets=False)
     for judge in (confinement.writable_paths, confinement.docker_socket):
         assert (judge(broken).ok, judge(broken).ran) == (False, False)
 
@@ -68,7 +68,7 @@ def test_a_file_probe_whose_control_fails_proves_nothing():
 def test_a_network_probe_whose_control_fails_proves_nothing():
     inside = {"reached": [], "answered": [], "routers": [], "interfaces": ["eth0"], "ipv6": []}
     outside = {"listener": ["gate", 1], "connects": True, "resolves": True, "reaches_host": [True]}
-    sound = reach.Trial(inside | {"binds_ipv4": True, "binds_ipv6": False}, outside, [("host", 1)], ["127.0.0.1"], {})
+    sound = reach.NetworkProbe(inside | {"binds_ipv4": True, "binds_ipv6": False}, outside, [("host", 1)], ["127.0.0.1"], {})
     dead = outside | {"connects": False, "resolves": False}
     broken = dataclasses.replace(sound, inside=sound.inside | {"binds_ipv4": False}, outside=dead)
     for judge in reach.judges(networked=False):

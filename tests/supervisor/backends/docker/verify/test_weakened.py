@@ -144,10 +144,10 @@ async def test_sockets_in_a_mount(subject, tmp_path, monkeypatch):
 async def test_a_volume_larger_than_its_quota(subject):
     await subject.start()
     agent = await subject.services.engine.containers.inspect(subject.record.agent_id)
-    told = await processes.hear_witness(subject.services, subject.record, agent)
-    assert told.host_status["NSpid"].split()[-1] == told.facts["status"]["Pid"]
-    assert "/data holds" in confinement.disk_limit(dataclasses.replace(told, disk=16 << 20)).detail
-    roomy = confinement.disk_limit(dataclasses.replace(told, disk=told.facts["data_size"]))
+    probe = await processes.hear_witness(subject.services, subject.record, agent)
+    assert probe.host_status["NSpid"].split()[-1] == probe.facts["status"]["Pid"]
+    assert "/data holds" in confinement.disk_limit(dataclasses.replace(probe, disk=16 << 20)).detail
+    roomy = confinement.disk_limit(dataclasses.replace(probe, disk=probe.facts["data_size"]))
     assert (roomy.ok, roomy.detail) == (False, "/home/agent is on disk, outside the quota")
 
 
