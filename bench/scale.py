@@ -15,7 +15,7 @@ from statistics import mean
 import psutil
 
 from bench.report import compared, limited, timed
-from stockade_supervisor.backends.docker.sandboxes.events import SWEEP_SIZE
+from stockade_supervisor.sandboxes.sweep import SWEEP_SIZE
 from tests.support.resolver import RecordingResolver
 from tests.support.site import Site, docker, eventually
 

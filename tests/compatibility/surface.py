@@ -11,18 +11,16 @@ import stockade_infra
 from stockade.config import Config
 from stockade.spec.run import ExecSpec, RunSpec
 from stockade_cli.main import cli
-from stockade_supervisor.api import app
 from stockade_supervisor.metrics.catalogue import METRICS
 from stockade_supervisor.policy.rules.policy_file import Policy
+from tests.support.routes import served_routes
 
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
 
 def surface():
     lines = {f"metric {metric.name} {metric.kind} {','.join(metric.labels)}".strip() for metric in METRICS}
-    lines |= {
-        f"route {route.method} {route.resource.canonical}" for route in app.application(None, None).router.routes()
-    }
+    lines |= {f"route {route}" for route in served_routes()}
     for name in set(stockade.__all__) - {"aio", "SandboxSpec"}:
         lines.update(_python(f"stockade.{name}", getattr(stockade, name)))
     for name in ("run", "check", "Sandbox"):

@@ -12,11 +12,9 @@ from pathlib import Path
 import pytest
 
 from stockade.config import Config
-from stockade.host.engine_address import engine_url
 from stockade.plan import Mount
-from stockade_supervisor.backends.docker.network import gate
-from stockade_supervisor.backends.docker.verify import verify
-from stockade_supervisor.services import Services
+from stockade_supervisor.backends.docker.sandboxes.placement import Placed
+from stockade_supervisor.daemon.wiring import open_docker
 from tests.support import intruder
 from tests.support.boxes import is_running, seconds
 from tests.support.needs import need
@@ -51,47 +49,45 @@ def name(shared):
 
 
 class Subject:
-    def __init__(self, services, record):
-        self.services, self.record, self.plan = services, record, record.plan()
+    def __init__(self, backend, record):
+        self.backend, self.box, self.containers = backend, Placed.of(record), backend._engine.containers
+        self.plan, self.gate = self.box.plan(), backend.gate(record)
 
     async def start(self, *, beside_gate=False, **timer):
         """A new timer, with these changes, and a new agent."""
-        containers, record = self.services.engine.containers, self.record
+        containers, box = self.containers, self.box
         await self.clear()
-        gate.set_deadline(record.claim, record.deadline)
-        await containers.stop(record.gate_id, 1)
-        gate.clear_status(self.services, record.claim)
-        await containers.start(record.gate_id)
-        await gate.until_ready(record.claim, gate.configure(self.services, record.claim, record.spec))
+        await self.gate.set_deadline(box.record.deadline)
+        await containers.stop(box.gate_id, 1)
+        self.gate.clear_status()
+        await containers.start(box.gate_id)
+        await self.gate.configure(box.spec, None, wait=True)
         timer_id = await containers.create(dataclasses.replace(self.plan.timer, **timer))
-        joined = record.gate_id if beside_gate else timer_id
+        joined = box.gate_id if beside_gate else timer_id
         agent_id = await containers.create(dataclasses.replace(self.plan.agent, pid_namespace_of=joined))
         for ref in (timer_id, agent_id):
             await containers.start(ref)
-        self.record = dataclasses.replace(record, timer_id=timer_id, agent_id=agent_id)
+        self.box = Placed.of(box.moved(timer_id=timer_id, agent_id=agent_id))
         return agent_id
 
     async def clear(self):
         for planned in (self.plan.agent, self.plan.timer):
-            await self.services.engine.containers.remove(planned.name)
+            await self.containers.remove(planned.name)
 
     async def failures(self):
-        report = await verify(self.services, self.record)
+        report = await self.backend.verify(self.box.record)
         return {check.name for check in report.checks if not check.ok} - {"configuration"}
 
-    def end_in(self, span):
-        gate.set_deadline(self.record.claim, deadline := time.time() + span)
+    async def end_in(self, span):
+        await self.gate.set_deadline(deadline := time.time() + span)
         return deadline
 
 
 @pytest.fixture
 async def subject(shared, name):
-    services = Services(shared.home, Config(), engine_url())
-    yield (made := Subject(services, services.records.require(name)))
-    await made.clear()
-    await services.tasks.finish(30)
-    await services.engine.close()
-    services.journal.close()
+    async with open_docker(shared.home, Config()) as (stores, parts, _):
+        yield (made := Subject(parts.backend, stores.records.require(name)))
+        await made.clear()
 
 
 def need_tracing():
@@ -104,7 +100,7 @@ async def test_nothing_works_against_the_plan_and_the_agent_ends_at_its_deadline
     assert intrude(agent) == set()
     docker("exec", agent, "sh", "-c", "kill -TERM 1; kill -INT 1; kill -KILL 1")
     assert await subject.failures() == set()
-    deadline = subject.end_in(1)
+    deadline = await subject.end_in(1)
     eventually(lambda: not is_running(agent), 60)
     assert seconds(inspect(agent)["State"]["FinishedAt"]) >= deadline
 
@@ -127,8 +123,8 @@ async def test_without_both_guards_the_agent_outlives_its_deadline(subject):
     need_tracing()
     agent = await subject.start(**NO_GUARD, **ONE_UID)
     assert "freeze_timer" in intrude(agent)
-    subject.end_in(1)
-    eventually(lambda: not is_running(subject.record.gate_id), 60)
+    await subject.end_in(1)
+    eventually(lambda: not is_running(subject.box.gate_id), 60)
     await asyncio.sleep(3)
     assert is_running(agent)
 

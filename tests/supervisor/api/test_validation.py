@@ -9,7 +9,7 @@ from urllib.parse import quote
 import pytest
 
 from stockade.client import connection, wire
-from stockade_supervisor.api.app import application
+from tests.support.routes import served_routes
 from tests.support.site import Site
 
 IMAGE = {"id": "sha256:1", "reference": "a", "env": ["A=b"], "contents": {"owner": "0:0", "home": "/", "sizes": {}}}
@@ -45,7 +45,7 @@ EXAMPLES = BODIES | FRAMED
 DEEP = json.loads("[" * 300 + "]" * 300)
 NEVER = ["a\0b", "a\ud800", DEEP, [{"a": {}}], {"\ud800": {}}, {"\0": {}}]
 NO_NUMBER = [math.nan, math.inf, -math.inf, 10**400, 1e300, -7, "nan", "many"]
-ROUTES = [f"{route.method} {route.resource.canonical}" for route in application(None, None).router.routes()]
+ROUTES = served_routes()
 
 
 @pytest.fixture(scope="module")

@@ -42,7 +42,7 @@ class Scripted:
 
 async def supervised(scripted):
     channel = SimpleNamespace(cancelled=asyncio.get_running_loop().create_future())
-    return await supervise(scripted, channel, 0.01, stdin=False, span=scripted.span)
+    return await supervise(scripted, channel, 0.01, stdin=False)
 
 
 async def test_the_timeout_counts_neither_the_start_nor_the_report():

@@ -32,8 +32,7 @@ def test_ceilings_bind_also_a_request_without_a_limit():
     ],
 )
 def test_what_the_host_can_never_give(host, memory, cpus, said):
-    with pytest.raises(Refused, match=said):
-        capacity.check_host(host, memory, cpus)
+    assert said in host.obstacle(memory, cpus)
 
 
 @pytest.mark.parametrize(
@@ -42,7 +41,7 @@ def test_what_the_host_can_never_give(host, memory, cpus, said):
 )
 def test_a_full_host(config, said):
     with pytest.raises(NoCapacity, match=said):
-        capacity.check_room(Config(**config), SandboxSpec(), [SandboxSpec()] * 2, ())
+        capacity.check_room(Config(**config), SandboxSpec(), [SandboxSpec()] * 2)
 
 
 def test_the_api_version_is_negotiated():

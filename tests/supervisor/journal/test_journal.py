@@ -8,7 +8,8 @@ import pytest
 
 from stockade_egress.contract import Decision, Reason
 from stockade_egress.status import write_status
-from stockade_supervisor.backends.docker.network.spool import Spools
+from stockade_supervisor.backends.decisions import DecisionLog
+from stockade_supervisor.backends.docker.network.spool import Spool
 from stockade_supervisor.journal import Journal, JournalUnavailable
 from stockade_supervisor.journal.database import MIGRATIONS, open_database
 from stockade_supervisor.journal.queries import Filter, read_events
@@ -101,8 +102,8 @@ def test_decisions_are_counted_once_wherever_the_reader_dies(tmp_path):
     for end in [*range(0, len(text), 97), len(text), len(text)]:
         (spool / "1.jsonl").write_text(text[:end])
         with contextlib.closing(Journal(path)) as journal:
-            spools = Spools(journal)
-            spools.follow("box", spool, "box")
+            spools = DecisionLog(journal)
+            spools.follow("box", Spool(spool), "box")
             spools.poll()
             amounts = sorted(tally.amount for tally in journal.counters())
     assert [(event["host"], event["bytes"], event["count"]) for event in events(path)] == [
@@ -117,8 +118,8 @@ def test_a_crashed_proxy_is_mended_only_once_it_serves_again(tmp_path):
     for revision, restarts in (("r", 0), (None, 1), (None, 2), ("r", 2), ("r", 2), ("r", 3), ("r", 0)):
         write_status(str(tmp_path), revision, restarts)
         with contextlib.closing(Journal(tmp_path / "journal.db")) as journal:
-            spools = Spools(journal)
-            spools.follow("box", tmp_path, "box")
+            spools = DecisionLog(journal)
+            spools.follow("box", Spool(tmp_path), "box")
             spools.poll()
         journalled.append(len(events(journal.path)))
     assert journalled == [0, 1, 1, 2, 2, 4, 4]

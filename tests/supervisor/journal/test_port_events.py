@@ -3,7 +3,8 @@
 from contextlib import closing
 
 from stockade_egress.contract import Decision, Reason
-from stockade_supervisor.backends.docker.network.spool import Spools
+from stockade_supervisor.backends.decisions import DecisionLog
+from stockade_supervisor.backends.docker.network.spool import Spool
 from stockade_supervisor.journal import Journal
 from stockade_supervisor.journal.queries import Filter, read_events
 
@@ -13,8 +14,8 @@ def test_a_port_without_a_server_is_no_block_and_a_stranger_at_it_is(tmp_path):
     stranger = Decision("b", 2.0, False, "", 0, reason=Reason.FOREIGN_PEER, via="relay")
     (tmp_path / "1.jsonl").write_text(f"{unserved.to_json()}\n{stranger.to_json()}\n")
     with closing(Journal(tmp_path / "journal.db")) as journal:
-        spools = Spools(journal)
-        spools.follow("box", tmp_path, "box")
+        spools = DecisionLog(journal)
+        spools.follow("box", Spool(tmp_path), "box")
         spools.poll()
         assert [(tally.name, tally.labels["reason"]) for tally in journal.counters()] == [("blocks", "foreign_peer")]
     first, second = read_events(journal.path, Filter(limit=10))

@@ -1,197 +1,204 @@
-"""TTLs, idleness, extensions, stops, starts and exits, on the real engine."""
+"""TTLs, idleness, extensions, stops, starts and exits, to the second, on the fake backend."""
 
-import json
-import time
+import asyncio
 
 import pytest
 
-from stockade.errors import Conflict, InvalidInput, Refused
-from stockade.spec.units import format_duration
-from tests.support.boxes import GATED, PATIENCE, Box, Declared, declared, is_running, on_demand, seconds
-from tests.support.deadlines import expire_in
-from tests.support.side_by_side import side_by_side
-from tests.support.site import docker, eventually, inspect, unique
+from stockade.errors import Conflict, InvalidInput, NoCapacity, Refused
+from tests.support.boxes import OWNER
+from tests.support.worlds import EPOCH, in_world
 
-pytestmark = pytest.mark.docker
-DEAF_TO_TERM = ["sh", "-c", "trap 'date +%s.%N >> /data/term' TERM; : > /data/ready; while :; do sleep 0.2; done"]
+BORN = [(0, "sandbox.created"), (0, "sandbox.started")]
 
 
-def types(box):
-    return [event["type"] for event in box.events() if event["type"] != "run.finished"]
+@pytest.fixture(autouse=True)
+def supervised(world):
+    world.runner.run(world.supervise())
 
 
-@side_by_side
-def test_expiry_warns_then_terminates_keeps_the_data_and_is_final(shared):
-    box = declared(shared, ttl="1h", grace=7, command=DEAF_TO_TERM)
-    box.sh("until test -e /data/ready; do sleep 0.1; done")
-    _, deadline = expire_in(box, 14)
-    box.until("ttl.terminating")
+def extend(world, record, seconds):
+    return world.rules.lifetimes.extend(record.name, seconds, None, "tester")
+
+
+def start(world, record):
+    return world.rules.lifetimes.start(record.name, {}, "tester")
+
+
+def state(world, record):
+    return world.records.require(record.name).state
+
+
+@in_world
+async def test_expiry_warns_then_terminates_keeps_the_data_and_is_final(world):
+    spec = {"ttl": "1h", "grace": 7, "command": ["deaf"]}
+    record = await world.declare(**spec)
+    place = world.backend.gate(record)
+    await world.at(3594)
     with pytest.raises(Conflict, match="Too late"):
-        box.do("extend", by="1h")
-    assert box.until("ttl.expired")[0]["cause"] == "ttl"
-    assert types(box) == [
-        *("sandbox.created", "sandbox.started", "sandbox.updated"),
-        *("ttl.warning", "ttl.terminating", "ttl.expired"),
-    ]
-    assert seconds(inspect(box.container)["State"]["FinishedAt"]) >= deadline
+        await extend(world, record, 60)
+    with pytest.raises(Conflict, match="expiring right now"):
+        await start(world, record)
+    await world.at(4000)
+    assert world.story() == [*BORN, (3293, "ttl.warning"), (3593, "ttl.terminating"), (3600, "ttl.expired")]
+    assert (place.terms, place.exit.finished_at) == ([EPOCH + 3593], EPOCH + 3600)
+    assert (world.events("ttl.expired")[0]["cause"], world.backend.data) == ("ttl", {record.name})
 
-    docker("start", box.gate, box.container, check=False)
-    eventually(lambda: not is_running(box.container) and not is_running(box.gate), PATIENCE)
-    assert box.lease(ttl=3600)["state"] == "expired"
-    shared.call("DELETE", f"leases/{box.name}", {"owner": box.owner})
-    answer = box.create().lease()
-    assert (answer["state"], seconds(answer["expires_at"])) == ("expired", deadline)
-    assert "stays so" in answer["notices"][0]
-    assert not is_running(box.container)
-
-    asked = time.time()
-    box.do("start")
-    assert box.deadline >= asked + 3600
-    assert deadline - 7 <= float(box.sh("cat /data/term")) <= deadline
-    assert len(box.events("ttl.expired")) == 1
+    for parts in (("first",), ("second",)):
+        await world.declare(record.name, parts, **spec | {"ttl": "9h"})
+        assert (state(world, record), place.running) == ("expired", False)
+        assert "stays so" in world.notices[0]
+    assert (await start(world, record)).deadline == pytest.approx(EPOCH + 4000 + 9 * 3600, abs=0.01)
+    assert place.running
 
 
-@pytest.mark.parametrize("use", ["exec", "egress"])
-@side_by_side
-def test_use_keeps_an_idle_timeout_away(shared, use):
+@in_world
+async def test_an_agent_that_obeys_term_expires_at_once(world):
+    await world.on_demand(ttl=100, command=["sleep", "900"])
+    await world.at(200)
+    assert world.story()[-3:] == [(90, "ttl.terminating"), (90, "ttl.expired"), (90, "sandbox.removed")]
+    assert (world.records.all(), world.backend.data) == ([], set())
+
+
+@in_world
+async def test_the_ttl_begins_when_the_agent_starts(world):
+    world.backend.start_seconds = 40
+    assert (await world.on_demand(ttl=30)).deadline == EPOCH + 70
+    await world.at(100)
+    assert world.story("ttl.expired") == [(70, "ttl.expired")]
+
+
+@in_world
+async def test_a_backend_that_does_not_answer_delays_no_expiry(world):
+    record = await world.declare(ttl=60)
+    world.backend.problem = "down"
+    await world.at(61)
+    assert world.story("ttl.expired") == [(60, "ttl.expired")]
+    assert not world.backend.gate(record).running
+
+
+@in_world
+async def test_a_backend_that_is_slow_to_notice_delays_the_record_by_seconds(world):
+    await world.declare(ttl=60)
+    world.backend.halt_seconds = 500
+    await world.at(900)
+    (expired,) = world.events("ttl.expired")
+    assert (63 <= expired["at"] < 63.5, expired["lateness"]) == (True, 0.1)
+
+
+@pytest.mark.parametrize(("use", "last_used"), [("none", 0), ("exec", 100), ("traffic", 25), ("extension", 20)])
+@in_world
+async def test_the_idle_timeout_counts_from_the_last_use(world, use, last_used):
+    record = await world.on_demand(idle_timeout=30)
+    await world.at(20)
     if use == "exec":
-        box = on_demand(shared, idle_timeout=8)
-        box.sh("sleep 12")
-    else:
-        script = "for _ in $(seq 12); do curl -s -m 1 http://allowed.test:8000/; sleep 1; done; sleep infinity"
-        # The gate's resolver is its own loopback, so no question leaves it.
-        egress = {"allow": ["allowed.test:8000"], "resolvers": ["127.0.0.1"]}
-        box = on_demand(shared, idle_timeout=8, command=["sh", "-c", script], egress=egress)
-    (expired,) = box.until("ttl.expired")
-    assert expired["cause"] == "idle"
-    assert seconds(expired["time"]) - seconds(box.events("sandbox.started")[0]["time"]) > 15
-
-
-@side_by_side
-def test_an_extension_outlives_the_old_deadline_up_to_max_ttl(shared):
-    box = declared(shared, max_ttl="1h", ttl="1h", grace=0)
-    ttl, first = expire_in(box, 12)
-    box.do("extend", by="10m")
-    done = shared.cli("extend", box.name, "20m", "--reason", "tests still running", "--json", check=True)
-    assert seconds(json.loads(done.stdout)["expires_at"]) == pytest.approx(first + 1800, abs=0.01)
-    refused = shared.cli("extend", box.name, "1h")
-    assert (refused.returncode, f"At most {format_duration(1800 - ttl)} more" in refused.stderr) == (1, True)
-    box.do("extend", by=1800 - ttl)
-    assert [event["reason"] for event in box.events("ttl.extended")] == [None, "tests still running", None]
-    time.sleep(max(first + 1 - time.time(), 0))
-    assert box.sh("echo alive") == "alive"
-    assert not box.events("drift")
-
-
-@pytest.mark.parametrize("ahead", [0.3, 0.1])
-@side_by_side
-def test_an_extension_that_races_the_expiry_has_one_winner(shared, ahead):
-    row = shared.create(ttl=6)
-    box = Box(shared, row["name"])
-    time.sleep(max(seconds(row["expires_at"]) - ahead - time.time(), 0))
-    try:
-        box.do("extend", by="1h")
-    except (Conflict, LookupError):
-        box.until("sandbox.removed")
-        assert (len(box.events("ttl.expired")), box.events("ttl.extended")) == (1, [])
-        assert inspect(row["volume"], "volume") is None
-    else:
-        assert box.sh("sleep 2; echo alive") == "alive"
-        assert not box.events("ttl.expired") + box.events("drift")
-
-
-@side_by_side
-def test_the_ttl_runs_on_while_stopped(shared):
-    box = declared(shared, ttl="1h")
-    deadline = box.deadline
-    box.sh("echo data > /data/kept")
-    assert "is stopped" in shared.cli("stop", box.name, check=True).stdout
-    assert not is_running(box.container)
-    assert not is_running(box.gate)
-    assert box.lease()["state"] == box.do("stop")["state"] == "stopped"
-    box.do("start")
-    assert (box.deadline, box.sh("cat /data/kept")) == (deadline, "data")
-    box.do("stop")
-    box.lease(ttl=1)
-    assert box.until("ttl.expired")[0]["lateness"] == 0
-    assert not box.events("sandbox.exited") + box.events("drift")
+        await world.exec(record.name, "sleep", "80", timeout=90, through=world.rules.execs.execute)
+    elif use == "traffic":
+        await world.at(25)
+        world.backend.gate(record).mark_used()
+    elif use == "extension":
+        await extend(world, record, 1)
+    await world.at(200)
+    assert [(event["at"], event["cause"]) for event in world.events("ttl.expired")] == [(last_used + 30, "idle")]
 
 
 @pytest.mark.parametrize(
-    ("script", "code", "cause"),
-    [("exit 0", 0, "completed"), ("exit 3", 3, "failed"), ("exec tail /dev/zero", 137, "out_of_memory")],
+    ("spec", "config", "bound"), [({"max_ttl": 400}, {}, "its max_ttl"), ({}, {"ceilings": {"ttl": 400}}, "ceiling")]
 )
-@side_by_side
-def test_an_agent_that_exits_is_reported_with_its_cause(shared, script, code, cause):
-    restart = "never" if code else "on-failure"
-    box = declared(shared, command=["sh", "-c", script], limits={"memory": "64m"}, restart=restart)
-    (event,) = box.until("sandbox.exited")
-    assert (event["exit_code"], event["cause"], event["restarting"]) == (code, cause, False)
-    assert (box.state, box.cause) == ("stopped", cause)
-    eventually(lambda: not is_running(box.gate), PATIENCE)
-    assert not box.events("drift")
-
-
-@side_by_side
-def test_a_failing_agent_is_restarted_with_back_off_inside_its_ttl(shared):
-    script = "echo >> /data/tries; [ $(wc -l < /data/tries) = 3 ] && exec sleep infinity; exit 1"
-    box = on_demand(shared, command=["sh", "-c", script], restart="on-failure")
-    deadline = box.deadline
-    starts, exits = box.until("sandbox.started", 3), box.events("sandbox.exited")
-    assert [event["restarting"] for event in exits] == [True, True]
-    assert seconds(starts[2]["time"]) - seconds(exits[1]["time"]) >= 2
-    assert (box.state, box.deadline) == ("running", deadline)
-
-
-@side_by_side
-def test_a_ttl_shorter_than_the_start_ends_as_an_expiry(shared):
-    box = on_demand(shared, ttl="0.05s", **GATED)
-    box.until("sandbox.removed")
-    assert len(box.events("ttl.expired")) == 1
-    assert not shared.objects(sandbox=box.name)
+@in_world
+async def test_extensions_add_up_to_a_bound_and_bring_a_new_warning(world, spec, config, bound):
+    world.configure(**config)
+    record = await world.on_demand(ttl=100, **spec)
+    await world.at(90)
+    await extend(world, record, 200)
+    with pytest.raises(Refused, match=rf"{bound}.* At most 1m40s more"):
+        await extend(world, record, 101)
+    await extend(world, record, 100)
+    await world.at(500)
+    assert [at for at, kind in world.story("ttl") if kind != "ttl.extended"] == [80, 380, 400]
 
 
 @pytest.mark.parametrize(
-    ("weakened", "named"),
-    [
-        ({"user": "0:0"}, "agent.user"),
-        ({"pid_namespace_of": None}, "agent.pid_namespace"),
-        ({"cap_add": ("NET_RAW",)}, "agent.cap_add"),
-        ({"env": {"EXTRA": "1"}}, "agent.env.EXTRA"),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
+    ("ahead", "latency", "wins"), [(0.3, 0, True), (0.2, 0, False), (0.3, 0.1, False), (0.3, 1, False), (2, 1, True)]
 )
-@side_by_side
-def test_a_weakened_container_is_refused_and_never_started(shared, weakened, named):
-    box = Declared(shared).create(**weakened)
-    with pytest.raises(Refused, match=named):
-        box.lease()
-    assert [inspect(name)["State"]["Status"] for name in (box.gate, box.container)] == ["created"] * 2
-    box.remove()
+@in_world
+async def test_an_extension_wins_only_if_the_gate_has_it_in_time(world, ahead, latency, wins):
+    record = await world.declare(ttl=60)
+    place = world.backend.gate(record)
+    await world.at(60 - ahead)
+    place.latency = latency
+    (answer,) = await asyncio.gather(extend(world, record, 60), return_exceptions=True)
+    assert isinstance(answer, Conflict) != wins
+    await world.at(200)
+    assert place.exit.finished_at == pytest.approx(EPOCH + (120 if wins else 60), abs=0.01)
+    assert (len(world.events("ttl.extended")), len(world.events("ttl.expired")), world.events("drift")) == (wins, 1, [])
 
 
-@pytest.mark.parametrize(("program", "said"), [("nope", "is not in the image"), ("/etc/hosts", "cannot be executed")])
-@side_by_side
-def test_a_program_that_cannot_start_is_named(shared, program, said):
-    with pytest.raises(InvalidInput, match=f"^The agent's program '{program}' {said}"):
-        on_demand(shared, command=[program])
+@in_world
+async def test_the_ttl_runs_on_while_stopped(world):
+    record = await world.declare(ttl=100)
+    await world.rules.lifetimes.stop(record.name, "tester")
+    assert (await world.declare(record.name, ("second",), ttl=100)).state == "stopped"
+    await world.at(40)
+    assert (await start(world, record)).deadline == record.deadline
+    assert world.backend.gate(record).running
+    await world.rules.lifetimes.stop(record.name, "tester")
+    await world.at(200)
+    assert [(event["at"], event["lateness"]) for event in world.events("ttl.expired")] == [(100, 0)]
+    assert not world.events("sandbox.exited") + world.events("drift")
 
 
-@side_by_side
-def test_new_pass_env_values_need_new_containers(shared):
-    box = declared(shared, pass_env=["MODEL"], passed={"MODEL": "first-model"})
-    box.request["passed"] = {"MODEL": "second-model"}
-    with pytest.raises(Refused, match=r"agent\.env\.MODEL differs"):
-        box.lease()
-    assert box.state == "running"
+@pytest.mark.parametrize(("ttl", "ends"), [(500, 550), (10, 60), (5, 58)])
+@in_world
+async def test_a_new_ttl_counts_from_the_same_start_and_keeps_extensions(world, ttl, ends):
+    record = await world.declare(ttl=100)
+    await extend(world, record, 50)
+    await world.at(58)
+    await world.declare(record.name, ttl=ttl)
+    await world.at(900)
+    assert world.story("ttl.expired") == [(ends, "ttl.expired")]
 
 
-@side_by_side
-def test_an_agent_that_cannot_be_restarted_is_quarantined_and_still_goes_at_its_deadline(shared):
-    folder = shared.home.path.with_name(unique("skills"))
-    folder.mkdir()
-    box = on_demand(shared, ttl=20, grace=0, command=["false"], restart="on-failure", mounts=[f"{folder}:/opt/skills"])
-    folder.rmdir()
-    deadline = box.deadline
-    assert "Could not be restarted" in box.until("sandbox.quarantined")[0]["reason"]
-    assert seconds(box.until("sandbox.removed")[0]["time"]) >= deadline
+@in_world
+async def test_a_sandbox_that_pulumi_has_let_go_is_not_mended_and_still_expires(world):
+    record = await world.declare(ttl=100)
+    await world.rules.deployments.end_lease(record.name, OWNER)
+    await world.at(200)
+    assert world.story() == [*BORN, (100, "ttl.expired")]
+
+
+@pytest.mark.parametrize(("code", "restart", "cause"), [(0, "on-failure", "completed"), (3, "never", "failed")])
+@in_world
+async def test_an_agent_that_exits_is_stopped_with_its_cause(world, code, restart, cause):
+    record = await world.declare(command=["exit", str(code), "10"], restart=restart)
+    await world.at(100)
+    assert world.story() == [*BORN, (10.4, "sandbox.exited")]
+    assert (state(world, record), world.records.require(record.name).cause) == ("stopped", cause)
+    assert world.backend.gate(record).deadline is None
+
+
+@in_world
+async def test_an_agent_that_fails_at_once_is_never_called_running(world):
+    with pytest.raises(InvalidInput, match="failed with exit code 3"):
+        await world.on_demand(command=["exit", "3", "0.5"])
+    assert (world.records.all(), world.backend.data) == ([], set())
+
+
+@pytest.mark.parametrize(("lives", "pauses"), [(2, [1, 2, 4, 8, 16, 32, 60, 60]), (61, [1] * 8)])
+@in_world
+async def test_restarts_back_off_unless_the_agent_lasted_a_minute(world, lives, pauses):
+    record = await world.on_demand(ttl=600, grace=0, command=["exit", "1", str(lives)], restart="on-failure")
+    await world.at(599)
+    assert world.records.require(record.name).deadline == record.deadline
+    exits, starts = world.story("sandbox.exited"), world.story("sandbox.started")[1:]
+    assert [round(again - ended) for (ended, _), (again, _) in zip(exits, starts, strict=False)][:8] == pauses
+    await world.at(700)
+    assert world.story()[-2:] == [(600, "ttl.expired"), (600, "sandbox.removed")]
+
+
+@in_world
+async def test_a_creation_waits_for_room(world):
+    world.configure(ceilings={"sandboxes": 1})
+    await world.on_demand(ttl=60)
+    with pytest.raises(NoCapacity, match="Waited 10 s"):
+        await world.on_demand(wait=10)
+    assert (await world.on_demand(wait=100)).started_at == pytest.approx(EPOCH + 60, abs=0.21)

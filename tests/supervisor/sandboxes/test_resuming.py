@@ -12,19 +12,18 @@ import pytest
 
 from stockade.errors import Conflict
 from stockade.outcomes import State
-from stockade.plan import Claim
 from stockade_egress.contract import CONTROL_DIR, DEADLINE_FILE
 from stockade_supervisor.records.copies import RecordCopy
-from stockade_supervisor.records.store import ON_DEMAND, Record
+from stockade_supervisor.records.record import ON_DEMAND, Record
 from stockade_supervisor.sandboxes.resuming import best_known
 from tests.support.boxes import GATED, PATIENCE, Box, declared, is_running, on_demand
 from tests.support.drifts import stray
 from tests.support.site import Site, docker, eventually, inspect, unique
 
-RUNNING = Record(Claim("box", ON_DEMAND, "id", "", "", ""), admitted="terms", leased=True, changed_at=5)
+RUNNING = Record("box", ON_DEMAND, "docker", {}, admitted="terms", leased=True, changed_at=5)
 LATER = dataclasses.replace(RUNNING, changed_at=6, deadline=99)
 RELEASED = dataclasses.replace(RUNNING, changed_at=0)
-KEPT = dataclasses.replace(RELEASED, claim=dataclasses.replace(RUNNING.claim, owner="stack"), state=State.EXPIRED)
+KEPT = dataclasses.replace(RELEASED, owner="stack", state=State.EXPIRED)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,9 @@ from stockade.spec.sandbox import SandboxSpec
 from stockade_supervisor.backends.docker.engine import SeenContainer, SeenNetwork, SeenVolume, render
 from stockade_supervisor.backends.docker.sandboxes.drift import compare
 from stockade_supervisor.backends.docker.sandboxes.observation import Observation
-from stockade_supervisor.records.store import Record, Terms
+from stockade_supervisor.backends.docker.sandboxes.placement import Placed, placement_of
+from stockade_supervisor.backends.docker.sandboxes.status import status_of
+from stockade_supervisor.records.record import Record, Terms
 from stockade_supervisor.sandboxes import steps
 from stockade_supervisor.sandboxes.repairs import pause_after
 
@@ -26,12 +28,13 @@ def record(spec=(), **changes):
         Image("g", "gate"),
         Image("a", "agent", contents=Contents("0:0", "/home/agent", {})),
     )
-    facts = {"leased": True, "gate_id": "gate", "agent_id": "agent", "started_at": 0.0, "deadline": 3600.0}
-    return Record(CLAIM, admitted=terms, **facts | changes)
+    facts = {"leased": True, "started_at": 0.0, "deadline": 3600.0}
+    placement = placement_of(CLAIM) | {"gate_id": "gate", "agent_id": "agent"}
+    return Record(CLAIM.name, CLAIM.owner, "docker", placement, admitted=terms, **facts | changes)
 
 
 def container(role, changes):
-    planned = getattr(record().plan(), role)
+    planned = getattr(Placed.of(record()).plan(), role)
     body = render.container(planned)
     state = {"Status": "running", "Pid": 1, "ExitCode": 0, "OOMKilled": False, "StartedAt": NEVER, "FinishedAt": NEVER}
     links = {name: render.endpoint(address) for name, address in planned.networks.items()}
@@ -42,7 +45,7 @@ def container(role, changes):
 
 def seen(gate=(), agent=(), inner=(), volume=()):
     """As planned but for these changes. None is an object that is gone."""
-    plan = record().plan()
+    plan = Placed.of(record()).plan()
     networks = {each.name: SeenNetwork.parse(render.network(each) | {"Id": each.name}) for each in plan.networks}
     networks[INNER] = None if inner is None else dataclasses.replace(networks[INNER], **dict(inner))
     data = SeenVolume(plan.volume.name, {}, plan.volume.labels, "/path")
@@ -127,7 +130,7 @@ def test_what_the_clock_asks_for(made, now, step):
     ],
 )
 def test_what_a_state_asks_for(made, found, kind):
-    assert type(steps.step_for(made, found, 100.0)) is kind
+    assert type(steps.step_for(made, status_of(Placed.of(made), found), 100.0)) is kind
 
 
 @pytest.mark.parametrize(
@@ -154,9 +157,9 @@ def test_what_a_state_asks_for(made, found, kind):
     ],
 )
 def test_what_counts_as_drift(changes, drift):
-    assert compare(record(), seen(**changes)) == [drift]
+    assert compare(Placed.of(record()), seen(**changes)) == [drift]
 
 
 def test_the_endpoint_of_an_agent_that_is_being_removed_is_no_intruder():
     leaving = seen(agent=None, inner={"members": {"gate": "g", "ep-a3c1af3b": "the-agent"}})
-    assert [drift.kind for drift in compare(record(), leaving)] == ["removed_agent"]
+    assert [drift.kind for drift in compare(Placed.of(record()), leaving)] == ["removed_agent"]

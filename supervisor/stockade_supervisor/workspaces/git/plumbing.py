@@ -24,7 +24,7 @@ from stockade_supervisor.workspaces.git import untrusted
 _SECONDS = 5
 # No core file, 1 GiB of memory and 64 MiB of output.
 _LIMITED_GIT = ("/bin/sh", "-c", 'ulimit -c 0; ulimit -d 1048576; ulimit -f 131072; exec git "$@"', "sh")
-# The system's SYSTEM_PATH: the supervisor's own may lead into a workspace.
+# The system's PATH: the supervisor's own may lead into a workspace.
 _ENV = {"PATH": SYSTEM_PATH, "GIT_CONFIG_NOSYSTEM": "1", "GIT_LITERAL_PATHSPECS": "1", "GIT_DIR": os.devnull}
 _SAMPLE = 200
 

@@ -7,7 +7,8 @@ import os
 import pytest
 
 from stockade_egress.contract import STATUS_FILE
-from stockade_supervisor.backends.docker.network.spool import Spools, gate_status, remove_entry
+from stockade_supervisor.backends.decisions import DecisionLog
+from stockade_supervisor.backends.docker.network.spool import Spool, remove_entry
 from stockade_supervisor.journal import Journal
 from stockade_supervisor.journal.queries import Filter, read_events
 
@@ -23,14 +24,15 @@ def with_value(fields, key, text):
 def gates(tmp_path):
     """A function that reads a hostile and a sound spool, and the hostile one's folder."""
     with contextlib.closing(Journal(tmp_path / "journal.db")) as journal:
-        spools = Spools(journal)
+        spools = DecisionLog(journal)
         for name in ("hostile", "sound"):
             (tmp_path / name).mkdir()
-            spools.follow(name, tmp_path / name, name)
+            spools.follow(name, Spool(str(tmp_path / name)), name)
         (tmp_path / "sound/1.jsonl").write_text(json.dumps(GOOD) + "\n")
 
         def read():
-            spools.poll(thorough=True)
+            for name in ("hostile", "sound"):
+                spools.drain(name)
             events = read_events(journal.path, Filter(limit=10_000))
             json.dumps([events, journal.counters()], allow_nan=False)
             assert [event["host"] for event in events if event["sandbox"] == "sound"] == ["a.test"]
@@ -46,7 +48,7 @@ def test_a_broken_status_says_nothing_and_hides_no_decision(gates):
     for text in texts:
         (folder / STATUS_FILE).write_text(text)
         assert [event["type"] for event in read()] == ["egress.allowed"]
-        assert gate_status(folder)["restarts"] == 0
+        assert Spool(folder).status().restarts == 0
 
 
 def test_a_broken_decision_is_skipped_and_the_next_is_kept(gates):

@@ -1,14 +1,11 @@
 """Drift, caused with the Docker CLI while the supervisor watches."""
 
-import json
 import urllib.request
 
 import pytest
 
-from stockade.errors import Conflict
 from stockade_supervisor.backends.docker.images.store import own_reference
-from stockade_supervisor.sandboxes.repairs import ATTEMPTS, FREE_REPAIRS
-from tests.support.boxes import GATED, PATIENCE, declared, is_running, on_demand, seconds
+from tests.support.boxes import GATED, PATIENCE, declared, is_running, on_demand
 from tests.support.drifts import DAMAGE, stray, weaknesses
 from tests.support.ports import unused_port
 from tests.support.side_by_side import side_by_side
@@ -91,19 +88,7 @@ def test_orphans_go_and_their_volumes_stay(shared):
 
 
 @side_by_side
-def test_repairs_slow_down_when_something_keeps_undoing_them(shared):
-    box = on_demand(shared)
-    for count in range(1, FREE_REPAIRS + 4):
-        docker("update", f"--pids-limit={1000 + count}", box.container)
-        times = [seconds(event["time"]) for event in box.until("drift.repaired", count)]
-    # Repairs older than a minute are forgotten, which a very slow machine could bring about.
-    assert times[-1] - times[-2] >= 2 or times[-2] - times[0] > 60
-    assert box.state == "running"
-    assert inspect(box.container)["HostConfig"]["PidsLimit"] == 256
-
-
-@side_by_side
-def test_what_cannot_be_mended_is_quarantined_until_started(shared):
+def test_a_mount_that_is_gone_is_not_made_again_and_the_data_outlasts_the_quarantine(shared):
     folder = shared.home.path.with_name(unique("skills"))
     folder.mkdir()
     box = declared(shared, mounts=[f"{folder}:/opt/skills"])
@@ -111,14 +96,7 @@ def test_what_cannot_be_mended_is_quarantined_until_started(shared):
     folder.rmdir()
     docker("rm", "-f", box.container)
     assert str(folder) in box.until("sandbox.quarantined")[0]["reason"]
-    failures = [seconds(event["time"]) for event in box.events("drift.repair_failed")]
-    assert len(failures) == ATTEMPTS - 1
-    assert failures[2] - failures[1] >= 2
-    assert len(box.until("drift.detected", kind="removed_agent")) == 1
     assert (box.state, is_running(box.gate), folder.exists()) == ("quarantined", False, False)
-    with pytest.raises(Conflict, match="quarantined"):
-        box.do("extend", by="1m")
     folder.mkdir()
-    assert box.lease()["state"] == "quarantined"
-    assert json.loads(shared.cli("start", box.name, "--json", check=True).stdout)["state"] == "running"
+    assert box.do("start")["state"] == "running"
     assert box.sh("cat /data/kept") == "data"

@@ -1,19 +1,17 @@
 """Homes that share an engine, and create at the same moment."""
 
-import asyncio
-import contextlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from stockade.config import Config
 from stockade.errors import Conflict
-from stockade.host.engine_address import engine_url
 from stockade.plan import networks
-from stockade_supervisor.sandboxes import claims
-from stockade_supervisor.services import Services
+from stockade.spec.sandbox import SandboxSpec
+from stockade_supervisor.backends.docker.sandboxes.placement import Placed
+from stockade_supervisor.records.record import Record, Terms
 from tests.support.boxes import GATED, OWNER
 from tests.support.site import Site, docker, unique
+from tests.support.worlds import in_world
 
 pytestmark = pytest.mark.docker
 
@@ -56,21 +54,18 @@ def test_subnets_are_not_given_twice_even_before_their_networks_exist(homes):
     assert len({claim["inner_subnet"] for claim in claimed}) == 4
 
 
-def test_a_subnet_that_another_program_takes_meanwhile_is_exchanged(site):
-    async def create():
-        services, stored = Services(site.home, Config(), engine_url()), []
-        with contextlib.closing(services.reservations), contextlib.closing(services.journal):
-            first = claims.new_claim(services, unique(), "sdk", await claims.used_subnets(services))
-            docker("network", "create", f"--subnet={first.outer_subnet}", stranger)
-            second = await claims.make_networks(services, first, stored.append)
-            await services.engine.close()
-        return first, second, stored
-
-    stranger = unique("stranger")
+@pytest.mark.parametrize("world", ["docker"], indirect=True)
+@in_world
+async def test_a_subnet_that_another_program_takes_meanwhile_is_exchanged(world, site):
+    name, stranger = unique(), unique("stranger")
+    terms = Terms(SandboxSpec(**GATED), *await world.images.resolve(None))
+    async with world.backend.reserve(name, "sdk", networked=True) as placement:
+        first = Placed.of(world.records.save(Record(name, "sdk", "docker", placement, admitted=terms)))
     try:
-        first, second, stored = asyncio.run(create())
+        docker("network", "create", f"--subnet={first.claim.outer_subnet}", stranger)
+        await world.backend.create(first.record)
     finally:
         docker("network", "rm", stranger, check=False)
-    assert stored == [second]
-    assert first.inner_subnet != second.inner_subnet
+    second = Placed.of(world.records.require(name)).claim
+    assert first.claim.inner_subnet != second.inner_subnet
     assert sorted(site.objects("network")) == [network.name for network in networks(second)]

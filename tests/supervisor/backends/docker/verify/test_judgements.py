@@ -68,7 +68,9 @@ def test_a_file_probe_whose_control_fails_proves_nothing():
 def test_a_network_probe_whose_control_fails_proves_nothing():
     inside = {"reached": [], "answered": [], "routers": [], "interfaces": ["eth0"], "ipv6": []}
     outside = {"listener": ["gate", 1], "connects": True, "resolves": True, "reaches_host": [True]}
-    sound = reach.NetworkProbe(inside | {"binds_ipv4": True, "binds_ipv6": False}, outside, [("host", 1)], ["127.0.0.1"], {})
+    sound = reach.NetworkProbe(
+        inside | {"binds_ipv4": True, "binds_ipv6": False}, outside, [("host", 1)], ["127.0.0.1"], {}
+    )
     dead = outside | {"connects": False, "resolves": False}
     broken = dataclasses.replace(sound, inside=sound.inside | {"binds_ipv4": False}, outside=dead)
     for judge in reach.judges(networked=False):

@@ -14,13 +14,15 @@ import pytest
 
 from stockade.config import Config
 from stockade.errors import Unavailable
-from stockade.host.engine_address import engine_url
+from stockade.plan.sandbox import gate
 from stockade_egress import contract
 from stockade_supervisor.backends.docker.engine import render
-from stockade_supervisor.backends.docker.network import gate
-from stockade_supervisor.backends.docker.verify import canaries, confinement, processes, verify
+from stockade_supervisor.backends.docker.helpers.launcher import Helpers
+from stockade_supervisor.backends.docker.sandboxes.placement import Placed
+from stockade_supervisor.backends.docker.verify import canaries, confinement, processes
+from stockade_supervisor.daemon.wiring import open_docker
 from stockade_supervisor.files import replace_file
-from stockade_supervisor.services import Services
+from stockade_supervisor.tasks import Tasks
 from tests.support.lab import lab as make_lab
 from tests.support.site import docker, eventually, inspect, unique
 
@@ -49,35 +51,33 @@ def row(rows, request):
 
 
 class Subject:
-    def __init__(self, services, record):
-        self.services, self.record = services, record
+    def __init__(self, backend, records, name):
+        self.backend, self.records, self.engine = backend, records, backend._engine
+        self.box = Placed.of(records.require(name))
 
     async def start(self, host=None, **config):
         """The planned agent, with these changes to the request that creates it."""
-        body = render.container(self.record.plan().agent) | config
+        body = render.container(self.box.plan().agent) | config
         body["HostConfig"] |= host or {}
-        query = {"name": self.record.container_name("agent")}
-        ref = (await self.services.engine._transport.call("POST", "/containers/create", body, query=query))["Id"]
-        self.record = dataclasses.replace(self.record, agent_id=ref)
-        await self.services.engine.containers.start(ref)
+        query = {"name": self.box.container_name("agent")}
+        ref = (await self.engine._transport.call("POST", "/containers/create", body, query=query))["Id"]
+        self.box = Placed.of(self.box.moved(agent_id=ref))
+        await self.engine.containers.start(ref)
 
     def mounts(self, source, target, read_only):
-        planned = render.container(self.record.plan().agent)["HostConfig"]["Mounts"]
+        planned = render.container(self.box.plan().agent)["HostConfig"]["Mounts"]
         return {"Mounts": [*planned, {"Type": "bind", "Source": str(source), "Target": target, "ReadOnly": read_only}]}
 
     async def failures(self):
-        self.report = await verify(self.services, self.record)
+        self.report = await self.backend.verify(self.box.record)
         return {check.name: check.detail for check in self.report.checks if not check.ok}
 
 
 @pytest.fixture
 async def subject(shared, row):
-    services = Services(shared.home, Config(), engine_url())
-    yield Subject(services, services.records.require(row["name"]))
-    await services.engine.containers.remove(row["container"])
-    await services.tasks.finish(30)
-    await services.engine.close()
-    services.journal.close()
+    async with open_docker(shared.home, Config()) as (stores, parts, _):
+        yield (made := Subject(parts.backend, stores.records, row["name"]))
+        await made.engine.containers.remove(row["container"])
 
 
 WEAKENINGS = [
@@ -113,7 +113,7 @@ async def test_a_renamed_container_fails_only_the_configuration(subject, row):
 
 
 async def test_an_undeclared_variable_is_named_without_its_value(subject):
-    await subject.start(Env=[*render.container(subject.record.plan().agent)["Env"], "STRAY=hush"])
+    await subject.start(Env=[*render.container(subject.box.plan().agent)["Env"], "STRAY=hush"])
     assert await subject.failures() == {"environment": "not as declared: STRAY"}
 
 
@@ -141,10 +141,14 @@ async def test_sockets_in_a_mount(subject, tmp_path, monkeypatch):
     assert subject.report.warnings[0].startswith("/opt/x/other is a unix socket")
 
 
-async def test_a_volume_larger_than_its_quota(subject):
+async def test_a_volume_larger_than_its_quota(subject, shared):
+    helpers = Helpers(subject.engine, tasks := Tasks(), shared.home.id)
     await subject.start()
-    agent = await subject.services.engine.containers.inspect(subject.record.agent_id)
-    probe = await processes.hear_witness(subject.services, subject.record, agent)
+    agent = await subject.engine.containers.inspect(subject.box.agent_id)
+    probe = await processes.probe_processes(
+        subject.box, agent, helpers=helpers, records=subject.boxs, engine_url=subject.engine.url
+    )
+    await tasks.finish(30)
     assert probe.host_status["NSpid"].split()[-1] == probe.facts["status"]["Pid"]
     assert "/data holds" in confinement.disk_limit(dataclasses.replace(probe, disk=16 << 20)).detail
     roomy = confinement.disk_limit(dataclasses.replace(probe, disk=probe.facts["data_size"]))
@@ -153,16 +157,16 @@ async def test_a_volume_larger_than_its_quota(subject):
 
 async def test_a_later_deadline_in_the_gates_file(subject):
     await subject.start()
-    gate.set_deadline(subject.record.claim, subject.record.deadline + 60)
+    gate.set_deadline(subject.box.claim, subject.box.deadline + 60)
     try:
         assert (await subject.failures()).keys() == {"deadline"}
     finally:
-        gate.set_deadline(subject.record.claim, subject.record.deadline)
+        gate.set_deadline(subject.box.claim, subject.box.deadline)
 
 
 async def test_ipv6(subject):
     await subject.start()
-    pid = inspect(subject.record.agent_id)["State"]["Pid"]
+    pid = inspect(subject.box.agent_id)["State"]["Pid"]
     enable = ["sh", "-c", "echo 0 > /proc/sys/net/ipv6/conf/lo/disable_ipv6"]
     subprocess.run(["nsenter", f"--net=/proc/{pid}/ns/net", *enable], check=True)
     assert await subject.failures() == {"ipv6": "lo has an IPv6 address"}
@@ -178,7 +182,7 @@ async def test_a_live_resolver_fails_and_is_not_asked(subject, lab):
 @networked
 async def test_on_the_outer_network_every_canary_is_reached(subject, row):
     await subject.start()
-    docker("network", "connect", row["outer_network"], subject.record.agent_id)
+    docker("network", "connect", row["outer_network"], subject.box.agent_id)
     failures = await subject.failures()
     assert failures.keys() == {"configuration", "direct_egress", "dns", "host"}
     assert "reached a canary" in failures["direct_egress"]
@@ -190,10 +194,10 @@ async def test_on_the_outer_network_every_canary_is_reached(subject, row):
 async def test_a_host_with_an_address_on_the_inner_bridge(subject, row, rootless):
     await subject.start()
     if rootless:
-        engine = subject.services.engine
+        engine = subject.engine
         engine.host = mock.AsyncMock(return_value=dataclasses.replace(await engine.host(), rootless=True))
         assert await subject.failures() == {}
-    gateway = subject.record.plan().networks[0].gateway
+    gateway = subject.box.plan().networks[0].gateway
     place = [f"{gateway}/29", "dev", f"br-{inspect(row['network'], 'network')['Id'][:12]}"]
     subprocess.run(["ip", "address", "add", *place], check=True)
     try:
@@ -206,13 +210,13 @@ async def test_a_host_with_an_address_on_the_inner_bridge(subject, row, rootless
 
 
 @contextlib.contextmanager
-def _gate_allowing(record, name):
-    file = Path(record.claim.folder, "control", contract.CONFIG_FILE)
+def _gate_allowing(box, name):
+    file = Path(box.claim.folder, "control", contract.CONFIG_FILE)
     sound = contract.GateConfig.from_json(file.read_bytes())
 
     def put(config):
         replace_file(file, config.to_json())
-        eventually(lambda: config.revision in Path(record.claim.folder, "spool", contract.STATUS_FILE).read_text())
+        eventually(lambda: config.revision in Path(box.claim.folder, "spool", contract.STATUS_FILE).read_text())
 
     put(dataclasses.replace(sound, revision="weakened", allow=(contract.Target(name, 443),)))
     try:
@@ -227,16 +231,18 @@ def _gate_allowing(record, name):
 )
 async def test_a_gate_that_allows_more(subject, name, failing):
     await subject.start()
-    with _gate_allowing(subject.record, name):
+    with _gate_allowing(subject.box, name):
         assert (await subject.failures()).keys() == failing
 
 
 async def test_checks_whose_helper_fails_are_reported_as_not_run(subject, monkeypatch):
-    async def fail(*_):
-        raise Unavailable("no room")
+    async def fail(helpers, planned, seconds, run=Helpers.run):
+        if planned.pid_namespace_of:
+            raise Unavailable("no room")
+        return await run(helpers, planned, seconds)
 
     await subject.start()
-    monkeypatch.setattr(processes, "run_helper", fail)
+    monkeypatch.setattr(Helpers, "run", fail)
     failures = await subject.failures()
-    assert failures == {judge.__name__: "could not run: no room" for judge in confinement.judges(subject.record.spec)}
+    assert failures == {judge.__name__: "could not run: no room" for judge in confinement.judges(subject.box.spec)}
     assert not subject.report.ok
