@@ -105,7 +105,8 @@ class World:
 
     async def spawn(self, job):
         self._stack.push_async_callback(cancel, asyncio.create_task(job))
-        await asyncio.sleep(0)
+        # Its own tasks begin too.
+        await asyncio.sleep(1e-9)
 
     async def on_demand(self, name=None, wait=0, **spec):
         request = Request(SandboxSpec(**spec), {}, {})

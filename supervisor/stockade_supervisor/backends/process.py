@@ -1,7 +1,6 @@
 """What every backend has in common: a process, the caller's channel, and the timeout that stands between them."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -58,7 +57,7 @@ class Span:
     """A command's life, as its shim reports it. The timeout counts within it only."""
 
     began: float | None = None
-    """By `time.monotonic`."""
+    """By the event loop's clock."""
     over: bool = False
 
 
@@ -82,7 +81,7 @@ class Process(Protocol):
 
 async def supervise(process: Process, channel: Channel, timeout: float | None, *, stdin: bool) -> Ending:
     """The timeout is kept here, so it holds whatever becomes of the caller."""
-    span = process.span or Span(time.monotonic())
+    span = process.span or Span(_now())
     pump = asyncio.create_task(process.pump(channel), name="pump")
     helpers = [asyncio.create_task(_feed(process, channel), name="feed")] if stdin else []
     if timeout is None:
@@ -107,15 +106,15 @@ async def supervise(process: Process, channel: Channel, timeout: float | None, *
 
 
 async def _until_due(pump: asyncio.Task[Ending], channel: Channel, timeout: float | None, span: Span) -> None:
-    give_up = time.monotonic() + START_SECONDS
+    give_up = _now() + START_SECONDS
     while not (pump.done() or channel.cancelled.done()):
         if span.over:
             left = None
         elif span.began is None:
             # If it begins meanwhile, it is due no sooner than this.
-            left = min(give_up - time.monotonic(), timeout or START_SECONDS)
+            left = min(give_up - _now(), timeout or START_SECONDS)
         else:
-            left = None if timeout is None else span.began + timeout - time.monotonic()
+            left = None if timeout is None else span.began + timeout - _now()
         if left is not None and left <= 0:
             return
         await until_done_or_cancelled(pump, channel, left)
@@ -158,3 +157,7 @@ async def cancel_when_gone(channel: Channel) -> None:
     while not channel.gone:
         await asyncio.sleep(0.25)
     call_off(channel, "The caller left, and the command had no timeout.")
+
+
+def _now() -> float:
+    return asyncio.get_running_loop().time()

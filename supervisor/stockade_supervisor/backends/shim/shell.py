@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import time
 
 from stockade.client.wire import Frame
 from stockade.errors import Unavailable
@@ -87,7 +86,7 @@ class Shim:
                 return None
             source, data = piece[0], filters[piece[0]].feed(piece[1])
             if self.span.began is None and source is Frame.STDOUT and data:
-                self.span.began, data = time.monotonic(), data.removeprefix(b"\n")
+                self.span.began, data = asyncio.get_running_loop().time(), data.removeprefix(b"\n")
             await channel.output(source, data)
         self.span.over = True
         try:
