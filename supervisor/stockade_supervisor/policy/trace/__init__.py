@@ -1,10 +1,37 @@
 """Follows a command, without running it, to every program that it may start."""
 
-from . import feeders, launcher_table, shells
-from .findings import Command, Findings
-from .walker import trace
+from collections.abc import Mapping, Sequence
 
-# Programs that are followed to the commands that they start.
-FOLLOWED = shells.NAMES | feeders.NAMES | {key[0] for key in launcher_table.LAUNCHERS} | {"git", "git-push", "python3"}
+from ..limits import TooComplex
+from ..marks import STAR, UNKNOWN
+from ..shell.scope import HOME, Scope
+from . import feeders, launchers, programs, shells, simple
+from .findings import Command, Findings
+from .streams import Origin, Stream
+from .walker import Walker
 
 __all__ = ["FOLLOWED", "Command", "Findings", "trace"]
+
+# Programs that are followed to the commands that they start.
+FOLLOWED = shells.NAMES | feeders.NAMES | launchers.NAMES | {"git", "git-push", "python3"}
+# No shell expands these in a plain argv, but whoever wrote ["rm", "-rf", "~"] meant the home.
+_AS_MEANT = {"/*": f"/{STAR}"} | {
+    home + ending: HOME + ending.replace("*", STAR) for home in ("~", "$HOME", "${HOME}") for ending in ("", "/", "/*")
+}
+
+
+class _Tracer(Walker):
+    """A walker that knows builtins and programs. They call back into it for the code that they start."""
+
+    run = simple.run
+    execute = programs.execute
+
+
+def trace(argv: Sequence[str], env: Mapping[str, str], stdin: bool, cwd: str) -> Findings:
+    """`stdin` says whether the caller feeds it input. At a limit, the findings are partial and name that limit."""
+    walker = _Tracer(Scope(env, cwd), Stream(Origin.OUTSIDE, UNKNOWN if stdin else ""))
+    try:
+        walker.execute([_AS_MEANT.get(word, word) for word in argv])
+    except TooComplex as limit:
+        walker.findings.limit = str(limit)
+    return walker.findings

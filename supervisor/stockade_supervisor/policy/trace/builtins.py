@@ -1,18 +1,14 @@
 """Follows the shell's builtins that run code or change the shell's state."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from ..marks import NAME, UNKNOWN, is_known, show
 from ..options import Options
 from ..shell.commands import DECLARERS
 from ..shell.scope import ARGUMENTS
-from . import programs, shells, variables
-
-if TYPE_CHECKING:
-    from .walker import Walker
+from . import functions, shells, variables
+from .outputs import output
+from .walker import Walker
 
 _FLAGS = Options()
 _EXEC = Options("-a")
@@ -20,7 +16,7 @@ _EXEC = Options("-a")
 
 def run(walker: Walker, argv: list[str]) -> str:
     name = argv[0]
-    programs.record(walker, argv, is_plumbing=name not in ("source", ".", "printf"))
+    walker.record(argv, is_plumbing=name not in ("source", ".", "printf"))
     if name in _STATE:
         _STATE[name](walker, argv)
         return UNKNOWN
@@ -56,21 +52,21 @@ def _command(walker: Walker, argv: list[str]) -> str:
     if argv[0] != "exec" and inner[0] in NAMES:
         return run(walker, inner)
     with walker.scope.child(program=True, clears_env=("-c", "") in options):
-        return programs.execute(walker, inner)
+        return walker.execute(inner)
 
 
 def _printf(walker: Walker, argv: list[str]) -> str:
     for option, name in Options("-v").read(argv)[0]:
         if option == "-v":
             variables.forget(walker, name)
-    return programs.output(walker, argv)
+    return output(walker, argv)
 
 
 def _trap(walker: Walker, argv: list[str]) -> None:
     operands = argv[_FLAGS.read(argv)[1] :]
     if operands and operands[0] != "-" and (len(operands) > 1 or not is_known(operands[0])):
         with walker.budget:
-            walker.functions.trap(operands[0])
+            functions.trap(walker, operands[0])
 
 
 def _alias(walker: Walker, argv: list[str]) -> None:
@@ -80,7 +76,7 @@ def _alias(walker: Walker, argv: list[str]) -> None:
         if not is_known(name) or text.endswith((" ", "\t")):
             walker.doubt(f"the alias {show(name)}")
         elif equals:
-            walker.functions.alias(name, text)
+            walker.definitions.alias(name, text)
 
 
 def _rebind(walker: Walker, argv: list[str]) -> None:
@@ -90,7 +86,7 @@ def _rebind(walker: Walker, argv: list[str]) -> None:
 
 
 def _leave(walker: Walker, argv: list[str]) -> None:
-    walker.functions.exits += 1
+    walker.exits += 1
 
 
 def _no_effect(walker: Walker, argv: list[str]) -> None:

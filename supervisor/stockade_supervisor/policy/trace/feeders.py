@@ -1,17 +1,12 @@
 """Follows find, xargs and parallel, which start a command with arguments that they supply."""
 
-from __future__ import annotations
-
 import re
-from typing import TYPE_CHECKING
 
 from ..marks import DOWNLOAD, NAME, STAR, WORDS, derived_from, is_known
 from ..options import Options
-from . import programs, shells
+from . import shells
 from .findings import Command
-
-if TYPE_CHECKING:
-    from .walker import Walker
+from .walker import Walker
 
 NAMES = frozenset({"find", "xargs", "parallel"})
 
@@ -47,7 +42,7 @@ def _find(walker: Walker, command: Command) -> None:
                 _start(walker, [each.replace("{}", found) for each in argv[start:at]])
             at += 1
         elif word == "-delete" and selects_all:
-            removal = programs.record(walker, ["find", "-delete", *(f"{root}/{STAR}" for root in roots)])
+            removal = walker.record(["find", "-delete", *(f"{root}/{STAR}" for root in roots)])
             removal.is_plumbing = removal.removes_operands = True
         elif not _SELECTS_ALL.fullmatch(word):
             selects_all = False
@@ -89,4 +84,4 @@ def _parallel(walker: Walker, command: Command) -> None:
 def _start(walker: Walker, argv: list[str]) -> None:
     if argv:
         walker.streams.stdin = walker.streams.stdin.shared()
-        programs.execute(walker, argv)
+        walker.execute(argv)

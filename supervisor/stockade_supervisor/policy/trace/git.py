@@ -1,18 +1,13 @@
 """Finds git's subcommand behind its options and aliases, and the commands that git is told to run."""
 
-from __future__ import annotations
-
 import re
-from typing import TYPE_CHECKING
 
 from ..marks import UNKNOWN, is_arbitrary, is_known
 from ..options import Options
 from ..shell.scope import AMBIENT
-from . import programs, shells
+from . import shells
 from .findings import Command
-
-if TYPE_CHECKING:
-    from .walker import Walker
+from .walker import Walker
 
 _OPTIONS = Options(
     "-C -c --git-dir --work-tree --namespace --config-env --super-prefix --attr-source", abbreviated=False
@@ -26,7 +21,7 @@ def follow(walker: Walker, command: Command) -> None:
     argv = command.argv
     if command.program != "git":
         command.is_plumbing = True
-        programs.execute(walker, ["git", command.program.removeprefix("git-"), *argv[1:]], host=command)
+        walker.execute(["git", command.program.removeprefix("git-"), *argv[1:]], host=command)
         return
     options, at = _OPTIONS.read(argv)
     command.subcommand_at = at
@@ -46,7 +41,7 @@ def follow(walker: Walker, command: Command) -> None:
     for script in _scripts(walker, settings, words):
         shells.run_text(walker, script)
     if words[:2] == ["bisect", "run"] and words[2:]:
-        programs.execute(walker, words[2:])
+        walker.execute(words[2:])
 
 
 def _env_settings(walker: Walker) -> list[tuple[str, str]]:
@@ -72,7 +67,7 @@ def _follow_alias(walker: Walker, head: list[str], alias: str, words: list[str])
     expanded = re.sub(r"""['"\\]""", "", alias).split()
     # An alias never replaces one of git's own commands, so `alias.log=log -p` does not loop.
     if expanded[:1] != words[:1]:
-        programs.execute(walker, [*head, *expanded, *words[1:]])
+        walker.execute([*head, *expanded, *words[1:]])
 
 
 def _scripts(walker: Walker, settings: list[tuple[str, str]], words: list[str]) -> list[str]:

@@ -1,17 +1,11 @@
 """Follows interpreters far enough to see a module run as a program, or downloaded text run as code."""
 
-from __future__ import annotations
-
 import re
-from typing import TYPE_CHECKING
 
 from ..marks import DOWNLOAD
 from ..options import Options
-from . import programs
 from .findings import Command
-
-if TYPE_CHECKING:
-    from .walker import Walker
+from .walker import Walker
 
 NAME = re.compile(r"(python|pypy|node|nodejs|perl|ruby|php|lua|pwsh)[0-9.]*")
 
@@ -38,7 +32,7 @@ def follow(walker: Walker, command: Command) -> None:
     name, value = found[-1] if found else ("", "")
     if name == "-m" and name in code_options:
         command.is_plumbing = True
-        programs.execute(walker, [value.removesuffix(".__main__"), *argv[at:]], host=command)
+        walker.execute([value.removesuffix(".__main__"), *argv[at:]], host=command)
         return
     if name in code_options:
         # In `node -pe CODE`, the letter e is taken for the value.

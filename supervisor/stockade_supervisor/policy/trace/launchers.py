@@ -1,18 +1,13 @@
 """Follows wrappers such as env, sudo and timeout to the command that they start."""
 
-from __future__ import annotations
-
 import re
 import shlex
-from typing import TYPE_CHECKING
 
 from ..marks import DOWNLOAD, UNKNOWN, WORDS, derived_from, is_arbitrary
-from . import programs, shells, variables
+from . import shells, variables
 from .findings import Command
 from .launcher_table import LAUNCHERS, Launcher
-
-if TYPE_CHECKING:
-    from .walker import Walker
+from .walker import Walker
 
 NAMES = frozenset(key[0] for key in LAUNCHERS)
 
@@ -62,7 +57,7 @@ def _launch(walker: Walker, command: Command, launcher: Launcher, at: int) -> st
         _prepare(walker, assignments, [options[option] for option in launcher.folder if option in options])
         texts = [shells.run_text(walker, script) for script in scripts]
         if inner:
-            texts.append(programs.execute(walker, inner))
+            texts.append(walker.execute(inner))
     return derived_from(*texts)
 
 

@@ -1,19 +1,14 @@
 """What a program may print or save, as far as that is needed to judge code built from it."""
 
-from __future__ import annotations
-
 import re
 from itertools import takewhile
-from typing import TYPE_CHECKING
 
 from ..marks import DOWNLOAD, NAME, STAR, UNKNOWN, WORDS, derived_from, is_arbitrary, is_known
 from ..options import Options
 from ..paths import program_name
 from ..shell import escapes
 from ..shell.scope import CWD
-
-if TYPE_CHECKING:
-    from .walker import Walker
+from .walker import Walker
 
 _DOWNLOADERS = frozenset(
     ["curl", "wget", "wget2", "fetch", "aria2c", "http", "https", "xh", "nc", "ncat", "netcat", "socat"]

@@ -1,38 +1,23 @@
 """Records a program that is started, and follows it to whatever it starts in turn."""
 
-from __future__ import annotations
-
 import re
 from itertools import dropwhile
-from typing import TYPE_CHECKING
 
 from ..marks import DOWNLOAD, WORDS, derived_from, is_arbitrary, is_known, may_vanish, show
-from ..paths import names_a_file, program_name
-from ..shell.scope import CWD
+from ..paths import names_a_file
 from . import feeders, git, hooks, interpreters, launchers, shells
 from .findings import Command
 from .outputs import output
 from .streams import Origin
-
-if TYPE_CHECKING:
-    from .walker import Walker
-
-__all__ = ["execute", "output", "record"]
+from .walker import Walker
 
 _SHELL_SCRIPT = re.compile(r"(?!#!)|#![^\n]{0,80}\b(?:ba|da)?sh\b")
 _GLOB_STEPS = 100  # the rules try a glob against each program that they know
 
 
-def record(walker: Walker, argv: list[str], is_plumbing: bool = False) -> Command:
-    command = Command(argv, program_name(argv[0]), walker.scope.texts(CWD), is_plumbing=is_plumbing)
-    walker.budget.spend(1 + len(argv) * len(command.folders) // 4, characters=sum(map(len, argv)))
-    walker.findings.commands.append(command)
-    return command
-
-
 def execute(walker: Walker, argv: list[str], host: Command | None = None) -> str:
-    """Follow a program, as opposed to a function or builtin. Returns what it may print."""
-    command = record(walker, argv)
+    """Returns what the program may print."""
+    command = walker.record(argv)
     command.host = host
     name = command.program
     with walker.budget:

@@ -1,20 +1,15 @@
 """Follows a shell that is started as a program, to the code that it is given."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from ..marks import DOWNLOAD, NAME, UNKNOWN, WORDS, is_arbitrary, is_known, may_vanish
 from ..paths import names_a_file, program_name
 from ..shell.parser import Parser
 from ..shell.scope import AMBIENT, ARGUMENTS, DEFAULT_IFS
 from ..shell.syntax import Unparsed
+from . import functions
 from .findings import Command
 from .hooks import SET_UP
 from .streams import Origin, Stream
-
-if TYPE_CHECKING:
-    from .walker import Walker
+from .walker import Walker
 
 NAMES = frozenset(
     ["sh", "bash", "rbash", "dash", "ash", "hush", "ksh", "ksh93", "mksh", "zsh", "yash", "posh", "fish", "csh", "tcsh"]
@@ -85,10 +80,10 @@ def run_text(walker: Walker, text: str, arguments: list[str] | None = None) -> s
 
 
 def start(walker: Walker, name: str, scripts: list[Stream], arguments: list[str]) -> str:
-    scope, streams, functions = walker.scope, walker.streams, walker.functions
-    outer = walker.may_be_dash, streams.stdin, streams.replaced, functions.traps, functions.uncalled
+    scope, streams, defined = walker.scope, walker.streams, walker.definitions
+    outer = walker.may_be_dash, streams.stdin, streams.replaced, defined.traps, defined.uncalled
     walker.may_be_dash = name in _MAY_BE_DASH
-    streams.stdin, functions.traps, functions.uncalled = streams.stdin.shared(), {}, {}
+    streams.stdin, defined.traps, defined.uncalled = streams.stdin.shared(), {}, {}
     with scope.child(program=True):
         scope.set("IFS", [DEFAULT_IFS])
         scope.set("0", [arguments[0]])
@@ -96,8 +91,8 @@ def start(walker: Walker, name: str, scripts: list[Stream], arguments: list[str]
         for hook in HOOKS:
             follow_hook(walker, hook)
         texts = [read_script(walker, script, name) for script in scripts]
-        functions.finish()
-    walker.may_be_dash, streams.stdin, streams.replaced, functions.traps, functions.uncalled = outer
+        functions.finish(walker)
+    walker.may_be_dash, streams.stdin, streams.replaced, defined.traps, defined.uncalled = outer
     return "".join(texts)
 
 

@@ -1,22 +1,14 @@
 """Follows one simple command: its words, assignments and redirections."""
 
-from __future__ import annotations
-
-import re
-from collections.abc import Iterable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from ..marks import UNKNOWN, WORDS, derived_from, is_arbitrary
 from ..shell.scope import AMBIENT, Value
 from ..shell.syntax import Assignment, Simple
-from . import builtins, programs, variables
+from . import builtins, functions, variables
 from .streams import Origin
+from .walker import Walker
 
-if TYPE_CHECKING:
-    from .walker import Walker
-
-_SUBSCRIPT_CODE = re.compile(r"\w\[[^\]\[\n]{0,80}(?:\$\(|`)")
 _EVALUATES_SUBSCRIPTS = frozenset({"let", "test", "[", "read", "unset", "declare", "local", "typeset"})
 # In dash, assignments before these outlast the command.
 _SPECIAL = frozenset(
@@ -73,12 +65,12 @@ def _dispatch(walker: Walker, argv: list[str], declared: list[tuple[str, list[Va
     if not argv:
         return ""
     if argv[0] in _EVALUATES_SUBSCRIPTS or argv[:2] == ["printf", "-v"]:
-        check_subscripts(walker, argv)
-    if (text := walker.functions.follow(argv)) is not None:
+        walker.check_subscripts(argv)
+    if (text := functions.follow(walker, argv)) is not None:
         return text
     if declared:
         variables.declare(walker, argv, declared)
-    return builtins.run(walker, argv) if argv[0] in builtins.NAMES else programs.execute(walker, argv)
+    return builtins.run(walker, argv) if argv[0] in builtins.NAMES else walker.execute(argv)
 
 
 def values(walker: Walker, assignment: Assignment) -> list[Value]:
@@ -92,7 +84,7 @@ def values(walker: Walker, assignment: Assignment) -> list[Value]:
         walker.budget.spend(sum(map(len, arrays)) // 64)
         return list(arrays)
     texts = expander.texts(assignment.value)
-    check_subscripts(walker, texts)
+    walker.check_subscripts(texts)
     if assignment.subscript is not None or any(isinstance(value, tuple) for value in old):
         expander.texts(assignment.subscript or ())
         return [(derived_from(*texts) + WORDS,)]
@@ -106,9 +98,3 @@ def _items(value: Value) -> tuple[str, ...]:
     if isinstance(value, tuple):
         return value
     return (UNKNOWN + WORDS,) if is_arbitrary(value) else (value,) if value else ()
-
-
-def check_subscripts(walker: Walker, texts: Iterable[str]) -> None:
-    """Arithmetic runs the substitution in 'a[$(cmd)]', though it is quoted."""
-    if any(_SUBSCRIPT_CODE.search(text) for text in texts):
-        walker.doubt("a substitution inside a quoted array subscript")

@@ -1,18 +1,16 @@
 """Follows text through pipes, redirections and the files that the command itself writes."""
 
-from __future__ import annotations
-
 import re
 from enum import Enum, auto
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from ..limits import Budget
 from ..marks import DOWNLOAD, STAR, UNKNOWN, derived_from, fits, is_arbitrary, is_known
 from ..paths import program_name, resolve
-from ..shell.scope import CWD
+from ..shell.expansion import Expander
+from ..shell.scope import CWD, Scope
 from ..shell.syntax import Redirect
-
-if TYPE_CHECKING:
-    from .walker import Walker
+from .findings import Findings
 
 _DESCRIPTOR = re.compile(r"/(?:dev|proc/[^/]+)/fd/([^/]+)|/dev/stdin")
 
@@ -27,14 +25,16 @@ class Stream(NamedTuple):
     origin: Origin
     text: str = UNKNOWN
 
-    def shared(self) -> Stream:
+    def shared(self) -> "Stream":
         """Once several commands read one text, none is sure to get all of it."""
         return Stream(Origin.PIPE, self.text) if self.origin is Origin.LITERAL else self
 
 
 class Streams:
-    def __init__(self, walker: Walker, stdin: Stream) -> None:
-        self._walker = walker
+    """The present input, and the text of each file that the command has written so far."""
+
+    def __init__(self, scope: Scope, budget: Budget, expander: Expander, findings: Findings, stdin: Stream) -> None:
+        self._scope, self._budget, self._expander, self._findings = scope, budget, expander, findings
         self._files: dict[str, Stream] = {}
         self.stdin = stdin
         self.replaced = False  # `exec <...` may have changed the input of every later command
@@ -55,7 +55,7 @@ class Streams:
     def written_like(self, path: str) -> list[Stream]:
         """The files that this command has written and that a glob, or a name in an unknown folder, may also mean."""
         patterns = [name for name in self._resolved(path) if not is_known(name) and name not in self._files]
-        self._walker.budget.spend(len(patterns) * len(self._files) * (1 + len(path) // 64))
+        self._budget.spend(len(patterns) * len(self._files) * (1 + len(path) // 64))
         patterns = [f"{STAR}/{program_name(name)}" if is_arbitrary(name) else name for name in patterns]
         files = ((name, file) for name, file in self._files.items() if not name.startswith("/dev/fd/"))
         return [file for name, file in files if any(fits(pattern, name) for pattern in patterns)]
@@ -71,7 +71,7 @@ class Streams:
                 continue
             old = self._files.get(name) if appends else None
             whole = old.text + text if old else text
-            self._walker.budget.spend(characters=len(whole) // 64)
+            self._budget.spend(characters=len(whole) // 64)
             is_spelt_out = UNKNOWN not in text and (not old or old.origin is Origin.LITERAL)
             self._files[name] = Stream(Origin.LITERAL if is_spelt_out else Origin.OUTSIDE, whole)
 
@@ -89,13 +89,13 @@ class Streams:
             if operator.startswith("<<"):
                 self._feed(redirect, [Stream(Origin.LITERAL, text) for text in self._literal(redirect)])
                 continue
-            targets = [path for argv in self._walker.expander.argvs([redirect.target]) for path in argv]
+            targets = [path for argv in self._expander.argvs([redirect.target]) for path in argv]
             if operator == "<&" or (operator == ">&" and redirect.descriptor == "0"):
                 self._feed(redirect, [self.read(f"/dev/fd/{target}") for target in targets if target != "-"])
             elif operator.startswith("<"):
                 self._feed(redirect, [self.read(target) for target in targets])
             if ">" in operator:
-                self._walker.findings.written += [name for path in targets for name in self._resolved(path)]
+                self._findings.written += [name for path in targets for name in self._resolved(path)]
                 if redirect.descriptor in ("", "1") and operator not in ("<>", ">&"):
                     outputs += [(path, operator.endswith(">>")) for path in targets]
         return outputs
@@ -114,7 +114,7 @@ class Streams:
 
     def _literal(self, redirect: Redirect) -> list[str]:
         ending = "\n" if redirect.operator == "<<<" else ""
-        return [text + ending for text in self._walker.expander.texts(redirect.target)]
+        return [text + ending for text in self._expander.texts(redirect.target)]
 
     def _feed(self, redirect: Redirect, streams: list[Stream]) -> None:
         streams = list(dict.fromkeys(streams)) or [Stream(Origin.OUTSIDE)]
@@ -127,6 +127,6 @@ class Streams:
             self._files[f"/dev/fd/{redirect.descriptor}"] = Stream(Origin.PIPE, stream.text)
 
     def _resolved(self, path: str) -> list[str]:
-        names = [resolve(path, folder) for folder in self._walker.scope.texts(CWD)]
-        self._walker.budget.spend(len(names), characters=sum(map(len, names)))
+        names = [resolve(path, folder) for folder in self._scope.texts(CWD)]
+        self._budget.spend(len(names), characters=sum(map(len, names)))
         return names

@@ -1,20 +1,15 @@
 """Follows the builtins that change variables, arguments and the working folder."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from ..marks import STAR, UNKNOWN, WORDS, derived_from, is_known
 from ..options import Options
 from ..paths import resolve
 from ..shell.scope import AMBIENT, ARGUMENTS, CWD, Value
 from . import shells
-from .functions import marker
-
-if TYPE_CHECKING:
-    from .walker import Walker
+from .definitions import marker
+from .walker import Walker
 
 _FLAGS = Options()
 _READ = Options("-a -d -i -n -N -p -t -u")

@@ -4,54 +4,77 @@ Each step returns the text that the node may print, since a substitution or a sh
 """
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
+from typing import NamedTuple
 
-from ..limits import Budget, TooComplex
-from ..marks import DOWNLOAD, NAME, STAR, UNKNOWN, WORDS, derived_from, is_arbitrary
+from ..limits import Budget
+from ..marks import DOWNLOAD, NAME, UNKNOWN, WORDS, derived_from, is_arbitrary
+from ..paths import program_name
 from ..shell import syntax
 from ..shell.expansion import Expander
 from ..shell.parser import parse
-from ..shell.scope import HOME, Scope, union
-from . import programs, simple
-from .findings import Findings
-from .functions import Functions
+from ..shell.scope import CWD, Scope, union
+from .definitions import Definitions, marker
+from .findings import Command, Findings
 from .hooks import SET_UP
 from .streams import Origin, Stream, Streams
 
 # What dash reads differently from bash, such as ((a)): two subshells there, arithmetic here.
 _BASHISM = re.compile(r"\$['\[]|(?<!\$)\(\(|\[\[|&>|\$\{[^}]{0,200}'|\w\[")
 _LOOKED_UP = re.compile(rf"{NAME}/[\w./+-]+")
-# No shell expands these in a plain argv, but whoever wrote ["rm", "-rf", "~"] meant the home.
-_AS_MEANT = {"/*": f"/{STAR}"} | {
-    home + ending: HOME + ending.replace("*", STAR) for home in ("~", "$HOME", "${HOME}") for ending in ("", "/", "/*")
-}
+_SUBSCRIPT_CODE = re.compile(r"\w\[[^\]\[\n]{0,80}(?:\$\(|`)")
 
 
-def trace(argv: Sequence[str], env: Mapping[str, str], stdin: bool, cwd: str) -> Findings:
-    walker = Walker(Scope(env, cwd), Stream(Origin.OUTSIDE, UNKNOWN if stdin else ""))
-    try:
-        programs.execute(walker, [_AS_MEANT.get(word, word) for word in argv])
-    except TooComplex as limit:
-        walker.findings.limit = str(limit)
-    return walker.findings
+class Call(NamedTuple):
+    """A function that is running, with the walker's counts at its start."""
+
+    function: syntax.Function
+    forks: int
+    guards: int
+    exits: int
 
 
-class Walker:
+class Walker(ABC):
+    """The shell's state and control flow. What a command does is left to `run` and `execute`."""
+
     def __init__(self, scope: Scope, stdin: Stream) -> None:
         self.scope = scope
         self.budget = Budget()
         self.findings = Findings()
         self.expander = Expander(self)
-        self.streams = Streams(self, stdin)
-        self.functions = Functions(self)
+        self.streams = Streams(scope, self.budget, self.expander, self.findings, stdin)
+        self.definitions = Definitions()
         self.may_be_dash = False
         self.forks = 0  # pipelines and background jobs around this point
         self.guards = 0  # conditions around this point
+        self.exits = 0  # how often return or exit was met
+        self.calls: list[Call] = []
+        self.expanding: set[str] = set()  # aliases around this point
+
+    @abstractmethod
+    def run(self, command: syntax.Simple) -> str:
+        """Follow a simple command, whatever its name stands for."""
+
+    @abstractmethod
+    def execute(self, argv: list[str], host: Command | None = None) -> str:
+        """Follow a program, as opposed to a function or builtin."""
+
+    def record(self, argv: list[str], is_plumbing: bool = False) -> Command:
+        command = Command(argv, program_name(argv[0]), self.scope.texts(CWD), is_plumbing=is_plumbing)
+        self.budget.spend(1 + len(argv) * len(command.folders) // 4, characters=sum(map(len, argv)))
+        self.findings.commands.append(command)
+        return command
 
     def doubt(self, what: str, text: str = "") -> None:
         """Note code that cannot be known before it runs."""
         (self.findings.downloads if DOWNLOAD in text else self.findings.doubts).append(what)
+
+    def check_subscripts(self, texts: Iterable[str]) -> None:
+        """Arithmetic runs the substitution in 'a[$(cmd)]', though it is quoted."""
+        if any(_SUBSCRIPT_CODE.search(text) for text in texts):
+            self.doubt("a substitution inside a quoted array subscript")
 
     def source(self, text: str, reader: str) -> str:
         """Walk text that `reader` runs as shell code, in the current shell."""
@@ -90,7 +113,7 @@ class Walker:
         self.budget.spend()
         match node:
             case syntax.Simple():
-                return simple.run(self, node)
+                return self.run(node)
             case syntax.Block(items):
                 with self.budget:
                     return "".join([self.walk(item) for item in items])
@@ -98,10 +121,12 @@ class Walker:
                 return self._forked(body, self.streams.stdin) + UNKNOWN if background else self._in_subshell(body)
             case syntax.Expansions(words):
                 for word in words:
-                    simple.check_subscripts(self, self.expander.texts(word))
+                    self.check_subscripts(self.expander.texts(word))
                 return ""
-            case syntax.Function():
-                self.functions.define(node)
+            case syntax.Function(name):
+                self.budget.spend(len(self.definitions.functions.get(name, ())))
+                self.scope.set(marker(name), [NAME])
+                self.definitions.define(node)
                 return ""
         return self._compound(node)
 
@@ -199,13 +224,13 @@ class Walker:
         """Follow code that runs any number of times, until another round could show nothing new."""
         texts = []
         while True:
-            definitions = self.functions.count, self.streams.replaced, self.scope.aliased
+            before = self.definitions.count, self.streams.replaced, self.scope.aliased
             with self.scope.branch() as changes, self.scope.maybe():
                 texts.append(step())
             self.budget.spend(len(changes))
             growing = [name for name, variable in changes.items() if not self.scope.covers(name, variable)]
             self.scope.merge([changes])
-            if not growing and definitions == (self.functions.count, self.streams.replaced, self.scope.aliased):
+            if not growing and before == (self.definitions.count, self.streams.replaced, self.scope.aliased):
                 return derived_from(*texts)
             if len(texts) > 2:
                 for name in growing:
