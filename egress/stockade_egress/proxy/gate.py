@@ -18,7 +18,7 @@ from stockade_egress.net.link import Link, Poller, dial, tune
 from stockade_egress.net.tunnel import Pipes
 from stockade_egress.proxy.connector import Connector, Dial, Lookup
 from stockade_egress.proxy.conversation import Conversation, Services
-from stockade_egress.proxy.relay import Relays
+from stockade_egress.proxy.relay import RelayServer
 from stockade_egress.proxy.rules import Rules
 from stockade_egress.proxy.session import Door, Session
 from stockade_egress.refusals import Refusal
@@ -51,7 +51,7 @@ class Gate:
         self._pipes = Pipes()
         connector = Connector(lookup, dialler or partial(dial, self._poller), limits)
         self._services = Services(self._present_rules, limits, self._ledger, connector, self._pipes)
-        self._relays = Relays(self._poller, self._pipes, self._ledger, limits)
+        self._relay_server = RelayServer(self._poller, self._pipes, self._ledger, limits)
         self._rules: Rules | None = None
         self._listeners: dict[Door, socket.socket] = {}
         self._sessions: set[Session] = set()
@@ -128,7 +128,7 @@ class Gate:
             if session.door.leads_to is None:
                 await Conversation(self._services, session).serve(refusal)
             else:
-                await self._relays.serve(session, *session.door.leads_to)
+                await self._relay_server.serve(session, *session.door.leads_to)
 
     def _forget(self, session: Session, task: "asyncio.Task[None]") -> None:
         session.settle()

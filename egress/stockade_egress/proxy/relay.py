@@ -16,7 +16,7 @@ _UNFINISHED_LINE = re.compile(rb"[ -~]*\r?")
 _REQUEST_LINE = re.compile(rb"([A-Z-]+) [^ \r\n]+ HTTP/1\.[01]\r?\n")
 
 
-class Relays:
+class RelayServer:
     def __init__(self, poller: Poller, pipes: Pipes, ledger: Ledger, limits: Limits) -> None:
         self._poller = poller
         self._pipes = pipes

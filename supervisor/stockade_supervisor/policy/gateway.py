@@ -12,7 +12,7 @@ from stockade.errors import InvalidInput
 from stockade.loading.documents import load_document
 from stockade.spec.sandbox import PolicyName
 
-from .judgement import judge
+from .judge import judge
 from .rules.catalogue import DEFAULT_ID, BuiltIn
 from .rules.operator_rules import OperatorRules
 from .rules.policy_file import Policy

@@ -5,7 +5,7 @@ from itertools import dropwhile
 
 from ..marks import DOWNLOAD, WORDS, derived_from, is_arbitrary, is_known, may_vanish, show
 from ..paths import names_a_file
-from . import feeders, git, hooks, interpreters, launchers, shells
+from . import feeders, git, interpreters, launchers, setup_code, shells
 from .findings import Command
 from .outputs import output
 from .streams import Origin
@@ -40,7 +40,7 @@ def execute(walker: Walker, argv: list[str], host: Command | None = None) -> str
             git.follow(walker, command)
         elif interpreters.NAME.fullmatch(name):
             interpreters.follow(walker, command)
-    return hooks.SET_UP if hooks.prints_set_up(argv) and not is_written else output(walker, argv)
+    return setup_code.SET_UP if setup_code.prints_set_up(argv) and not is_written else output(walker, argv)
 
 
 def _follow_file(walker: Walker, command: Command) -> bool:

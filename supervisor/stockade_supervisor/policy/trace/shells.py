@@ -7,7 +7,7 @@ from ..shell.scope import AMBIENT, ARGUMENTS, DEFAULT_IFS
 from ..shell.syntax import Unparsed
 from . import functions
 from .findings import Command
-from .hooks import SET_UP
+from .setup_code import SET_UP
 from .streams import Origin, Stream
 from .walker import Walker
 

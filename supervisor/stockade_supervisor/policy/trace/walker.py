@@ -18,7 +18,7 @@ from ..shell.parser import parse
 from ..shell.scope import CWD, Scope, union
 from .definitions import Definitions, marker
 from .findings import Command, Findings
-from .hooks import SET_UP
+from .setup_code import SET_UP
 from .streams import Origin, Stream, Streams
 
 # What dash reads differently from bash, such as ((a)): two subshells there, arithmetic here.

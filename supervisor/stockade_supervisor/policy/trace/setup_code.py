@@ -38,9 +38,9 @@ _ARGUMENTS = {
     "dbus-launch": r"(?:--(?:sh-syntax|auto-syntax|exit-with-session)(?: |\Z))+",
     "gpg-agent": r"--daemon(?: --(?:sh|enable-ssh-support))*",
 }
-_HOOKS = {name: re.compile(arguments) for names, arguments in _ARGUMENTS.items() for name in names.split()}
+_TOOLS = {name: re.compile(arguments) for names, arguments in _ARGUMENTS.items() for name in names.split()}
 
 
 def prints_set_up(argv: list[str]) -> bool:
-    hook = _HOOKS.get(program_name(argv[0]))
-    return bool(hook and hook.fullmatch(" ".join(argv[1:])))
+    pattern = _TOOLS.get(program_name(argv[0]))
+    return bool(pattern and pattern.fullmatch(" ".join(argv[1:])))
