@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from stockade.errors import EngineUnavailable
+from stockade.loading.text_file import read_docker_text
 
 _UNIX = "unix://"
 _DEFAULT = _UNIX + "/var/run/docker.sock"
@@ -45,8 +46,8 @@ def _context_url() -> str:
 
     meta = folder / "contexts/meta" / hashlib.sha256(name.encode()).hexdigest() / "meta.json"
     try:
-        return str(json.loads(meta.read_bytes())["Endpoints"]["docker"]["Host"])
-    except (OSError, ValueError, LookupError, TypeError) as error:
+        return str(json.loads(read_docker_text(meta))["Endpoints"]["docker"]["Host"])
+    except (ValueError, LookupError, TypeError) as error:
         raise EngineUnavailable(
             f"The Docker context {name!r} cannot be read. Choose one from `docker context ls`."
         ) from error
@@ -54,6 +55,6 @@ def _context_url() -> str:
 
 def _current_context(folder: Path) -> str:
     try:
-        return str(json.loads((folder / "config.json").read_bytes()).get("currentContext") or "default")
-    except (OSError, ValueError, AttributeError):
+        return str(json.loads(read_docker_text(folder / "config.json")).get("currentContext") or "default")
+    except (ValueError, AttributeError):
         return "default"

@@ -10,7 +10,8 @@ from stockade.loading.text_file import located, read_text
 
 def read_authorities(path: str) -> str:
     """Raises InvalidInput unless every certificate loads: OpenSSL passes over a damaged one without a word."""
-    text = read_text(path)
+    # Only the certificates count, and the comments of a bundle come in any encoding.
+    text = read_text(path, errors="replace")
     blocks = list(re.finditer(r"(?ms)^[^\n#]*BEGIN\WCERTIFICATE.*?(?:END\WCERTIFICATE[^\n]*|\Z)", text))
     if not blocks or "PRIVATE KEY-----" in text:
         raise InvalidInput(f"{path} must hold PEM certificates, and no private key.")

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from functools import partial
 
 from stockade.errors import InvalidInput
 from stockade.spec.units import MIB, format_size
@@ -14,31 +15,29 @@ def located(path: str | os.PathLike[str], line: int, message: object) -> str:
     return f"{os.fspath(path)}, line {line}: {message}"
 
 
-def read_text(path: str | os.PathLike[str]) -> str:
-    """The file's text, with \\n for every line end. Pipes can be read too."""
+def read_text(path: str | os.PathLike[str], errors: str = "strict", limit: int = MAX_FILE_BYTES) -> str:
+    """The text of a file or pipe, with \\n line ends. `errors` is as for `bytes.decode`. Raises InvalidInput."""
+    path = os.fspath(path)
     try:
         with open(path, "rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
+            data = file.read(limit + 1)
     except OSError as error:
-        raise InvalidInput(f"Cannot read {os.fspath(path)}: {error.strerror}. Check the path.") from error
-    if len(data) > MAX_FILE_BYTES:
-        raise InvalidInput(
-            f"{os.fspath(path)} is larger than the limit of {format_size(MAX_FILE_BYTES)}. Is it the right file?"
-        )
+        raise InvalidInput(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    if len(data) > limit:
+        raise InvalidInput(f"{path} is larger than the limit of {format_size(limit)}. Is it the right file?")
     try:
         # JSON and YAML allow the same encodings, and tell them apart alike.
-        text = _tidy(data.decode(json.detect_encoding(data)))
+        text = data.decode(json.detect_encoding(data), errors)
     except UnicodeDecodeError as error:
-        line = _tidy(error.object[: error.start].decode(error.encoding)).count("\n") + 1
-        message = f"Not valid {error.encoding.upper()} text. Save the file as UTF-8."
-        raise InvalidInput(located(path, line, message)) from None
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        message = "Holds a NUL byte, so it is binary or in mixed encodings. Save the file as UTF-8."
-        raise InvalidInput(located(path, line, message))
+        # A bad byte is refused below as a NUL is, with its line.
+        text = error.object[: error.start].decode(error.encoding, errors) + "\0"
+    # Joining files leaves byte-order marks at the start of later lines too.
+    text, nul, _ = re.sub("(?m)^\ufeff+", "", re.sub(r"\r\n?", "\n", text)).partition("\0")
+    if nul:
+        message = "Not valid UTF-8 text: it is binary, or in another or mixed encodings. Save the file as UTF-8."
+        raise InvalidInput(located(path, text.count("\n") + 1, message))
     return text
 
 
-def _tidy(text: str) -> str:
-    # Joining files leaves byte-order marks at the start of later lines too.
-    return re.sub("(?m)^\ufeff+", "", re.sub(r"\r\n?", "\n", text))
+# Docker takes its own files with bytes that are not UTF-8, as in a Latin-1 comment, and tools generate large ones.
+read_docker_text = partial(read_text, errors="surrogateescape", limit=16 * MIB)

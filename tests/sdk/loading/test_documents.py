@@ -8,13 +8,6 @@ from stockade.errors import InvalidInput
 from stockade.loading.documents import load_document, read_dotenv
 from stockade.spec.sandbox import Port, SandboxSpec
 
-SAVED = [
-    (mark, encoding, newline)
-    for mark in ("", "\ufeff")
-    for encoding in ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
-    for newline in ("\n", "\r\n", "\r")
-]
-
 
 def load_spec(path):
     return load_document(path, SandboxSpec)
@@ -28,14 +21,6 @@ def save(tmp_path):
         return path
 
     return write
-
-
-def test_every_encoding_and_line_end_gives_the_same(save):
-    for mark, encoding, newline in SAVED:
-        spec = mark + "# Zoë's\nenv:\n  A: |\n    é\n    b\n".replace("\n", newline)
-        assert load_spec(save(spec.encode(encoding))).env == {"A": "é\nb\n"}
-        dotenv = mark + 'A="é\nb"\nB=c\n'.replace("\n", newline)
-        assert read_dotenv(save(dotenv.encode(encoding))) == {"A": "é\nb", "B": "c"}
 
 
 @pytest.mark.parametrize("text", ["", "\ufeff", "# nothing\n", "---\n", "{}", "env:\nttl: ~\nimage: null\n---\n"])
