@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Limits:
+    """The defaults are what every gate runs with: no setting changes them."""
+
     head_size: int = 32 * 1024
     head_time: float = 10
     first_line_time: float = 2

@@ -14,6 +14,8 @@ NOWHERE = Target("", 0)
 
 
 class Ledger:
+    """Writes decisions to the spool. An update that finds no room waits in memory until `flush`."""
+
     def __init__(self, spool: Spool, limits: Limits, clock: Callable[[], float] = time.monotonic) -> None:
         self._spool = spool
         self._limits = limits

@@ -11,6 +11,8 @@ _SUFFIX = ".jsonl"
 
 
 class Spool:
+    """Appends lines to segments whose names sort in writing order. It is full until the supervisor removes some."""
+
     def __init__(self, folder: str, limits: Limits) -> None:
         self._folder = folder
         self._limits = limits

@@ -30,12 +30,19 @@ class Route:
 
 @dataclass(frozen=True)
 class Relay:
+    """A published port: what reaches the gate's outer address at `listen_port` goes to the agent's `agent_port`."""
+
     listen_port: int
     agent_port: int
 
 
 @dataclass(frozen=True)
 class GateConfig:
+    """All of one gate's settings. Its status file shows `revision` once they are in force.
+
+    The gate serves `agent_address` at `inner_address`, and `host_address` at `outer_address`.
+    """
+
     revision: str
     inner_address: str
     outer_address: str

@@ -66,6 +66,7 @@ class Decision:
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
+        """Raise ValueError for any other shape."""
         try:
             fields = json.loads(text)
             reason = fields.get("reason")

@@ -13,6 +13,8 @@ _DISPUTED = frozenset("\u00df\u03c2\u115f\u1160\u17b4\u17b5\u3164\uffa0")
 
 
 class Target(NamedTuple):
+    """A host name and a port. Compare only those in the normal form, which `parse_target` gives."""
+
     host: str
     port: int
 

@@ -17,6 +17,8 @@ _NO_SUCH_NAME = 3
 
 
 class Answer(NamedTuple):
+    """What one server said. With `truncated` or `server_failed`, having no addresses proves nothing."""
+
     addresses: tuple[Address, ...] = ()
     cacheable: bool = True
     truncated: bool = False

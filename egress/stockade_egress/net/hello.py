@@ -56,6 +56,8 @@ def no_server_name() -> Refusal:
 
 
 class _Fields:
+    """A cursor over TLS's length-prefixed fields. Reading past the end raises Refusal."""
+
     def __init__(self, data: bytes) -> None:
         self._data = data
         self._offset = 0

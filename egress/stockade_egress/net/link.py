@@ -26,6 +26,8 @@ _LINGER = 1.0
 
 
 class Stream(Protocol):
+    """A connection, plain or under TLS. `receive` gives no bytes once the peer has finished sending."""
+
     async def receive(self, size: int = CHUNK) -> bytes: ...
     async def send(self, data: bytes) -> None: ...
     def end_sending(self) -> None: ...
@@ -34,6 +36,8 @@ class Stream(Protocol):
 
 
 class Poller:
+    """One edge-triggered epoll for all links, which the running event loop watches."""
+
     def __init__(self) -> None:
         self.loop = asyncio.get_running_loop()
         self.links: dict[int, Link] = {}

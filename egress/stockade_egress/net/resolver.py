@@ -26,6 +26,8 @@ def system_nameservers(path: str = "/etc/resolv.conf") -> list[Server]:
 
 
 class Resolver:
+    """A DNS client that asks only the given servers. A failed lookup raises Refusal."""
+
     def __init__(self, servers: Sequence[Server], patience: float) -> None:
         self._servers = servers
         self._patience = patience

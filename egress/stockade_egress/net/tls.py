@@ -36,6 +36,8 @@ class Trust:
 
 
 class _TlsStream:
+    """A Stream that is usable once `shake_hands` has returned."""
+
     def __init__(self, plain: Stream, context: ssl.SSLContext, host: str) -> None:
         self._plain = plain
         self._incoming = ssl.MemoryBIO()

@@ -21,6 +21,8 @@ _REMEMBER_SILENCE = 60
 
 
 class Connector:
+    """Dials only addresses that the rules have passed, so a name cannot change between check and use."""
+
     def __init__(self, lookup: Lookup, dial: Dial, limits: Limits) -> None:
         self._lookup = lookup
         self._dial = dial

@@ -47,6 +47,8 @@ class Services:
 
 
 class Conversation:
+    """Judges each request anew, though the connection to the upstream may be kept between them."""
+
     def __init__(self, services: Services, session: Session) -> None:
         self._services = services
         self._session = session

@@ -42,6 +42,8 @@ def doors(config: GateConfig) -> set[Door]:
 
 
 class Gate:
+    """Serves nothing until it is given rules. Make it inside a running event loop."""
+
     def __init__(self, spool: str, limits: Limits, lookup: Lookup, dialler: Dial | None = None) -> None:
         self._loop = asyncio.get_running_loop()
         self._limits = limits

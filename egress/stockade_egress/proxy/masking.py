@@ -9,6 +9,8 @@ _SHORTEST = 6
 
 
 class Mask:
+    """Hides one key, plain or percent-encoded, unless it is very short. Give a body to `piece`, then call `rest`."""
+
     def __init__(self, secret: bytes = b"") -> None:
         quoted = quote_from_bytes(secret, safe="").encode()
         self._spellings = {secret, quoted} if len(secret) >= _SHORTEST else set()

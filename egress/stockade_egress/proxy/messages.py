@@ -20,6 +20,8 @@ _URL = re.compile(r"http://([^/?#]*)([^#]*)", re.IGNORECASE)
 
 
 class _Peer:
+    """A stream, and the state of the HTTP that is spoken on it."""
+
     def __init__(self, stream: Stream, http: h11.Connection) -> None:
         self.stream = stream
         self.http = http
@@ -36,6 +38,8 @@ class _Peer:
 
 
 class Upstream(_Peer):
+    """The server that the gate asks. A reply that is cut short or malformed raises Refusal."""
+
     def __init__(self, stream: Stream) -> None:
         super().__init__(stream, h11.Connection(h11.CLIENT, max_incomplete_event_size=64 * 1024))
 
@@ -48,6 +52,8 @@ class Upstream(_Peer):
 
 
 class Agent(_Peer):
+    """The client that the gate serves. A head that is malformed, too large or too slow raises Refusal."""
+
     def __init__(self, stream: Stream, limits: Limits) -> None:
         super().__init__(stream, h11.Connection(h11.SERVER, max_incomplete_event_size=limits.head_size))
         self._limits = limits

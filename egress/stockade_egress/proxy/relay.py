@@ -17,6 +17,8 @@ _REQUEST_LINE = re.compile(rb"([A-Z-]+) [^ \r\n]+ HTTP/1\.[01]\r?\n")
 
 
 class RelayServer:
+    """Serves all published ports. Only a visit that finds no server is recorded."""
+
     def __init__(self, poller: Poller, pipes: Pipes, ledger: Ledger, limits: Limits) -> None:
         self._poller = poller
         self._pipes = pipes

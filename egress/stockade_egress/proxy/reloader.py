@@ -10,6 +10,8 @@ from stockade_egress.status import write_status
 
 
 class Reloader:
+    """Applies the files at each `refresh`, and writes the revision in force, or the problem, to the status file."""
+
     def __init__(self, gate: Gate, control: str, secrets: str, spool: str, restarts: int) -> None:
         self._gate = gate
         self._paths = f"{control}/{CONFIG_FILE}", f"{secrets}/{SECRETS_FILE}"

@@ -26,6 +26,8 @@ _DECODINGS = 4
 
 
 class CredentialRoute:
+    """A Route with its key. Unsound settings raise ValueError; an unusable key only refuses requests."""
+
     def __init__(self, settings: Route, secret: str | None) -> None:
         url = urlsplit(settings.upstream)
         name, _, template = settings.header.partition(":")

@@ -33,6 +33,8 @@ class Grant:
 
 
 class Rules:
+    """Gives a Grant for what the settings allow, and raises Refusal for all else."""
+
     def __init__(self, config: GateConfig, secrets: Mapping[str, str]) -> None:
         """Raise ValueError, or another error for a value of the wrong type, when the settings are unsound."""
         self.config = config

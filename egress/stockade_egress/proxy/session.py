@@ -21,6 +21,8 @@ class Door(NamedTuple):
 
 
 class Session:
+    """What the gate needs to judge an open connection again, to find it idle and to report its bytes."""
+
     task: "asyncio.Task[None]"
 
     def __init__(self, door: Door, client: Link, ledger: Ledger, now: float) -> None:

@@ -8,6 +8,7 @@ from stockade.errors import Refused
 
 
 def require_linux() -> None:
+    """Raises Refused on any other system."""
     if sys.platform != "linux":
         raise Refused(
             f"Stockade needs Linux to run anything, and this is {sys.platform}. "
@@ -24,6 +25,7 @@ def is_anothers(home: Path) -> bool:
 
 
 def owner(home: Path) -> str:
+    """The name of the user who owns the folder, or "UID n" if they have none."""
     import pwd
 
     uid = home.stat().st_uid

@@ -12,7 +12,10 @@ _DEFAULT = _UNIX + "/var/run/docker.sock"
 
 
 def engine_url() -> str:
-    """The engine that this process names, in one spelling. It need not exist."""
+    """The engine that this process names, in one spelling. It need not exist.
+
+    Raises EngineUnavailable if the chosen context cannot be read.
+    """
     url = os.environ.get("DOCKER_HOST") or _context_url()
     return _UNIX + os.path.realpath(url.removeprefix(_UNIX)) if url.startswith(_UNIX) else url
 
@@ -23,6 +26,7 @@ def is_named() -> bool:
 
 
 def socket_path(url: str) -> str:
+    """Raises EngineUnavailable unless the URL is unix://."""
     if not url.startswith(_UNIX):
         # Mounts, deadlines and secrets are files of this host, which another host's engine cannot see.
         raise EngineUnavailable(

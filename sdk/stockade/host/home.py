@@ -36,6 +36,7 @@ class Home:
         self.pulumi = self.path / "pulumi"
 
     def create(self) -> None:
+        """Make the folder, closed to others, unless it is there. Raises Refused for another's, or Unavailable."""
         require_owner(self.path)
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)

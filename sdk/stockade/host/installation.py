@@ -15,6 +15,8 @@ _SERVING_PACKAGES = ("stockade", "stockade_supervisor", "stockade_egress")
 
 
 class Installation(NamedTuple):
+    """One build of Stockade. A supervisor sends its own in HEADER, for `staleness` to compare."""
+
     version: str
     digest: str
     """Of the code that a supervisor runs."""

@@ -29,7 +29,7 @@ _BETWEEN_VALUES = re.compile(r"[\[{,] *|[:-] +")
 
 
 def load_document(path: str | os.PathLike[str], model: type[M]) -> M:
-    """An empty file gives the model's defaults."""
+    """An empty file gives the model's defaults. Raises InvalidInput, which lists the mistakes by line."""
     text = read_text(path)
     try:
         reader = Reader(text)

@@ -15,7 +15,7 @@ MAX_LINES = 10_000
 
 
 def read_dotenv(path: str | os.PathLike[str]) -> dict[str, str]:
-    """Values are literal: `$` expands nothing."""
+    """Values are literal: `$` expands nothing. Raises InvalidInput, which lists the mistakes by line."""
     values: dict[str, str] = {}
     first: dict[str, int] = {}
     mistakes = []

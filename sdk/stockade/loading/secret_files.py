@@ -7,6 +7,7 @@ _TEMPLATES = (".example", ".sample", ".template", ".dist")
 
 
 def is_dotenv(name: str) -> bool:
+    """Whether a file's name is .env or .env.*, and not that of a template such as .env.example."""
     return name == ".env" or (name.startswith(".env.") and not name.endswith(_TEMPLATES))
 
 

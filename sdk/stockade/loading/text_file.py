@@ -12,6 +12,7 @@ MAX_FILE_BYTES = MIB
 
 
 def located(path: str | os.PathLike[str], line: int, message: object) -> str:
+    """The message, with the file and line that it is about."""
     return f"{os.fspath(path)}, line {line}: {message}"
 
 

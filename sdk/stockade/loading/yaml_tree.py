@@ -38,6 +38,8 @@ class Unreadable(Exception):
 
 @dataclass
 class Node:
+    """A value and its line. `values`, `characters` and `height` measure it with its aliases expanded."""
+
     line: int
     value: object
     # For each key or index: the line that it is written on, and its value.

@@ -24,7 +24,11 @@ Stamp = tuple[int, ...] | None
 
 
 class Gateway:
-    """`on_reload` gets None after a good reload, and the message once for each invalid state of the file."""
+    """Judges by the last valid policy file, and blocks everything if there has been none. A missing file is valid.
+
+    `problem` says why the present file is not in force.
+    `on_reload` gets None after a good reload, and the message once for each invalid state of the file.
+    """
 
     def __init__(self, policy_path: Path, on_reload: Callable[[str | None], None]) -> None:
         self._path = policy_path
@@ -60,7 +64,10 @@ class Gateway:
         cwd: str = "/workspace",
         policy: PolicyName = "standard",
     ) -> Ruling:
-        """Pure and thread-safe. It never raises, and does not look at the file."""
+        """The strictest ruling on all that the command may run. `stdin` says whether the caller feeds it input.
+
+        Pure and thread-safe. It never raises, and does not look at the file.
+        """
         in_force = self._in_force
         if isinstance(in_force, Ruling):
             return in_force

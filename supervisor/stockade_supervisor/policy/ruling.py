@@ -5,6 +5,8 @@ from enum import StrEnum
 
 
 class Verdict(StrEnum):
+    """Whether a command runs, waits for approval or is refused."""
+
     allow = "allow"
     approve = "approve"
     block = "block"
@@ -19,6 +21,8 @@ _STRICTNESS = {Verdict.allow: 0, Verdict.approve: 1, Verdict.block: 2}
 
 @dataclass(frozen=True, slots=True)
 class Ruling:
+    """A verdict, the id of the rule that gave it, and the reason to show to the caller."""
+
     verdict: Verdict
     rule: str
     reason: str

@@ -21,6 +21,8 @@ _REASONS = {
 
 
 class OperatorRules:
+    """One version of policy.yaml, indexed by program. It never changes, so threads can share it."""
+
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
         self._by_program: dict[str, list[Rule]] = {}

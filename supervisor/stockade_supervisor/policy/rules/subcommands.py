@@ -11,6 +11,8 @@ TASK_RUNNERS = frozenset({"make", "gmake", "mvn", "mvnw", "gradle", "gradlew", "
 
 
 class Match(IntEnum):
+    """Ordered, so that `min` means all of several and `max` any."""
+
     NO = 0
     MAYBE = 1  # it depends on text that is not known
     YES = 2

@@ -20,6 +20,8 @@ class _Unclear(Exception):
 
 @dataclass(slots=True)
 class _Group:
+    """A { whose } is yet to come."""
+
     finished: list[Word] = field(default_factory=list)  # the alternatives before the last comma
     current: list[Word] = field(default_factory=lambda: [()])
 

@@ -21,12 +21,16 @@ _RESERVED = re.compile(r"[!{}]|\[\[|case|coproc|do|done|elif|else|esac|fi|for|fu
 
 @dataclass(slots=True)
 class _Heredoc:
+    """A << whose body is due after the next line end."""
+
     redirect: Redirect
     delimiter: str
     quoted: bool
 
 
 class CommandReader(Lexer):
+    """The part of the parser that reads one simple command at a time."""
+
     def __init__(self, text: str, budget: Budget, posix: bool = False) -> None:
         super().__init__(text, budget, posix)
         self.heredocs: list[_Heredoc] = []

@@ -30,6 +30,8 @@ class Runner(Protocol):
 
 
 class Expander:
+    """Expands words in the runner's scope. The runner follows each substitution as it is met."""
+
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
         self._scope = runner.scope

@@ -58,6 +58,8 @@ def parse(text: str, budget: Budget, posix: bool = False) -> tuple[Block, str | 
 
 
 class Parser(CommandReader):
+    """Reads one text, once. Raises Unparsed at a mistake, and TooComplex when the budget is spent."""
+
     _item_at = 0  # where the script's latest item starts
 
     def salvage(self) -> Iterator[Node]:

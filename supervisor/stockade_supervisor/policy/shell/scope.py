@@ -39,6 +39,8 @@ _SET_BY_SHELL = frozenset(
 
 
 class Variable(NamedTuple):
+    """Every value that one name may have."""
+
     values: Values
     exported: bool = False
     process: int = 0  # how many programs deep it was set
@@ -57,6 +59,8 @@ def _either(one: Variable, other: Variable) -> Variable:
 
 
 class Scope:
+    """All variables, with the arguments and the working folder among them. Every name has at least one value."""
+
     def __init__(self, env: Mapping[str, str], cwd: str) -> None:
         self._variables = {name: Variable((value,), True) for name, value in env.items()}
         self._variables[CWD] = self._variables["PWD"] = Variable((cwd,), True)

@@ -11,12 +11,16 @@ class Unparsed(Exception):
 
 @dataclass(slots=True)
 class Text:
+    """Literal characters, without their quotes."""
+
     text: str
     quoted: bool
 
 
 @dataclass(slots=True)
 class Parameter:
+    """$name, or ${name[subscript]} with an operator such as :- and its operand."""
+
     name: str
     quoted: bool
     subscript: Word = ()
@@ -26,12 +30,16 @@ class Parameter:
 
 @dataclass(slots=True)
 class Substitution:
+    """$(body) or `body`."""
+
     body: Node
     quoted: bool
 
 
 @dataclass(slots=True)
 class ProcessSubstitution:
+    """<(body) or, with `reads_pipe`, >(body)."""
+
     body: Node
     reads_pipe: bool
 
@@ -49,6 +57,8 @@ Word = tuple[Part, ...]
 
 @dataclass(slots=True)
 class Assignment:
+    """name=value, name+=value or name[subscript]=value. A list is an array's items."""
+
     name: str
     appends: bool
     subscript: Word | None
@@ -57,6 +67,8 @@ class Assignment:
 
 @dataclass(slots=True)
 class Redirect:
+    """As in 2>file. `descriptor` is "" where none is written."""
+
     descriptor: str
     operator: str
     target: Word  # of a heredoc, the body
@@ -64,6 +76,8 @@ class Redirect:
 
 @dataclass(slots=True)
 class Simple:
+    """One command: a program, builtin or function with its arguments, or assignments alone."""
+
     assignments: list[Assignment] = field(default_factory=list)
     words: list[Word] = field(default_factory=list)
     redirects: list[Redirect] = field(default_factory=list)
@@ -72,22 +86,30 @@ class Simple:
 
 @dataclass(slots=True)
 class Block:
+    """Commands that run one after another."""
+
     items: list[Node]
 
 
 @dataclass(slots=True)
 class Pipeline:
+    """Commands joined by |."""
+
     stages: list[Node]
 
 
 @dataclass(slots=True)
 class Chain:
+    """Commands joined by && and ||."""
+
     first: Node
     rest: list[tuple[str, Node]]  # each with the && or || before it
 
 
 @dataclass(slots=True)
 class Subshell:
+    """(body) or, with `background`, body &."""
+
     body: Node
     background: bool = False
 
@@ -102,6 +124,8 @@ class Choice:
 
 @dataclass(slots=True)
 class Loop:
+    """Any loop: its body runs any number of times, with `variable` set to one of `words`."""
+
     body: Node
     variable: str | None = None
     words: list[Word] = field(default_factory=list)
@@ -109,6 +133,8 @@ class Loop:
 
 @dataclass(slots=True, eq=False)
 class Function:
+    """A definition. Two are equal only if they are the same object."""
+
     name: str
     body: Node
 
@@ -122,6 +148,8 @@ class Expansions:
 
 @dataclass(slots=True)
 class Redirected:
+    """A compound command with redirections, as in { a; b; } >file."""
+
     body: Node
     redirects: list[Redirect]
 

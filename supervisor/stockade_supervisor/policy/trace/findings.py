@@ -7,6 +7,8 @@ from ..marks import show
 
 @dataclass(slots=True)
 class Command:
+    """A program or builtin that may run. Its words may hold marks for text that is not known."""
+
     argv: list[str]
     program: str  # without its folder
     folders: list[str]  # where it may run
@@ -21,6 +23,8 @@ class Command:
 
 @dataclass(slots=True)
 class Findings:
+    """All that may happen on any path through a command."""
+
     commands: list[Command] = field(default_factory=list)
     globbed: list[Command] = field(default_factory=list)  # those of them whose name is a pattern
     written: list[str] = field(default_factory=list)  # paths that output is redirected to

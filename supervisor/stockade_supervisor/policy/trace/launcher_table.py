@@ -7,6 +7,8 @@ from ..options import Options
 
 @dataclass(frozen=True, slots=True)
 class Launcher:
+    """How one program's arguments lead to the command that it starts."""
+
     options: Options
     operands: int = 0  # its own, before the command
     script: tuple[str, ...] = ()  # options whose value is shell code

@@ -16,12 +16,16 @@ _DESCRIPTOR = re.compile(r"/(?:dev|proc/[^/]+)/fd/([^/]+)|/dev/stdin")
 
 
 class Origin(Enum):
+    """Where a text comes from, which decides whether a shell may run it without a doubt."""
+
     OUTSIDE = auto()  # the caller's stdin, or a file that was already there: never seen
     LITERAL = auto()  # spelt out in the command
     PIPE = auto()
 
 
 class Stream(NamedTuple):
+    """The text that a reader may get, with marks where it is not known."""
+
     origin: Origin
     text: str = UNKNOWN
 
