@@ -5,13 +5,17 @@ import os
 from pathlib import Path
 
 from stockade.errors import EngineUnavailable
+from stockade.loading.text_file import read_docker_text
 
 _UNIX = "unix://"
 _DEFAULT = _UNIX + "/var/run/docker.sock"
 
 
 def engine_url() -> str:
-    """The engine that this process names, in one spelling. It need not exist."""
+    """The engine that this process names, in one spelling. It need not exist.
+
+    Raises EngineUnavailable if the chosen context cannot be read.
+    """
     url = os.environ.get("DOCKER_HOST") or _context_url()
     return _UNIX + os.path.realpath(url.removeprefix(_UNIX)) if url.startswith(_UNIX) else url
 
@@ -22,6 +26,7 @@ def is_named() -> bool:
 
 
 def socket_path(url: str) -> str:
+    """Raises EngineUnavailable unless the URL is unix://."""
     if not url.startswith(_UNIX):
         # Mounts, deadlines and secrets are files of this host, which another host's engine cannot see.
         raise EngineUnavailable(
@@ -45,8 +50,8 @@ def _context_url() -> str:
 
     meta = folder / "contexts/meta" / hashlib.sha256(name.encode()).hexdigest() / "meta.json"
     try:
-        return str(json.loads(meta.read_bytes())["Endpoints"]["docker"]["Host"])
-    except (OSError, ValueError, LookupError, TypeError) as error:
+        return str(json.loads(read_docker_text(meta))["Endpoints"]["docker"]["Host"])
+    except (ValueError, LookupError, TypeError) as error:
         raise EngineUnavailable(
             f"The Docker context {name!r} cannot be read. Choose one from `docker context ls`."
         ) from error
@@ -54,6 +59,6 @@ def _context_url() -> str:
 
 def _current_context(folder: Path) -> str:
     try:
-        return str(json.loads((folder / "config.json").read_bytes()).get("currentContext") or "default")
-    except (OSError, ValueError, AttributeError):
+        return str(json.loads(read_docker_text(folder / "config.json")).get("currentContext") or "default")
+    except (ValueError, AttributeError):
         return "default"
