@@ -14,6 +14,8 @@ _CREDENTIALS = struct.Struct("iII")
 
 @dataclass(frozen=True)
 class Actor:
+    """A caller, with the home folders that no mount may expose."""
+
     uid: int
     gid: int
     name: str

@@ -13,10 +13,13 @@ T = TypeVar("T")
 
 
 class Tasks:
+    """A job that fails is logged, and ends nothing else."""
+
     def __init__(self) -> None:
         self._running: set[asyncio.Task[Any]] = set()
 
     def spawn(self, job: Coroutine[Any, Any, T], name: str) -> asyncio.Task[T]:
+        """Start a job, and keep it from the garbage collector."""
         task = asyncio.create_task(job, name=name)
         self._running.add(task)
         task.add_done_callback(self._ended)

@@ -23,6 +23,8 @@ _PASSED_FILE = "passed.json"
 
 
 class Vault:
+    """The keys and `pass_env` values of a home's sandboxes, by sandbox."""
+
     def __init__(self, home: Home) -> None:
         self.root = MEMORY_FOLDER / f"stockade-{home.id}"
         self._key_file = home.path / "digest.key"
@@ -43,6 +45,7 @@ class Vault:
         make_folder(self.gate_folder(name), 0o755)
 
     def store(self, name: str, secrets: Mapping[str, str], passed: Mapping[str, str] | None = None) -> None:
+        """Replace its keys. With `passed` None, those values stay as they are."""
         self.prepare(name)
         replace_file(self.gate_folder(name) / contract.SECRETS_FILE, json.dumps(secrets))
         if passed is not None:

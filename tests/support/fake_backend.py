@@ -126,7 +126,7 @@ class _Process:
 class FakeBackend:
     """Also its own `Images` and `Leases`, as far as the rules use them."""
 
-    name = address = "fake"
+    name = address = isolation = "fake"
 
     def __init__(self, records, clock):
         self._records, self._clock = records, clock

@@ -20,6 +20,8 @@ _AGENT = f"{AGENT_UID}:{AGENT_UID}"
 
 @dataclass(frozen=True)
 class Layout:
+    """Where an agent can write."""
+
     shm: int
     tmpfs: Mapping[str, str] = field(default_factory=dict)
     """Mount options by path, for folders in memory that start empty."""

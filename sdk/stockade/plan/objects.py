@@ -116,6 +116,8 @@ class Volume:
 
 @dataclass(frozen=True)
 class Mount:
+    """A folder or file of the host, or a volume, inside a container."""
+
     source: str
     target: str
     read_only: bool = True
@@ -170,6 +172,8 @@ class Container:
 
 @dataclass(frozen=True)
 class Plan:
+    """Every Docker object of one sandbox."""
+
     gate: Container
     agent: Container
     networks: tuple[Network, ...]

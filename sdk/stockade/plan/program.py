@@ -19,6 +19,8 @@ _IDLE = re.compile(r"((\S*/)?(ba)?sh -c )?((\S*/)?(sleep (infinity|\d\d+\w?)|tai
 
 
 class Program(NamedTuple):
+    """What an agent's container starts."""
+
     entrypoint: tuple[str, ...]
     command: tuple[str, ...]
     open_stdin: bool = False

@@ -26,6 +26,8 @@ class Workplace:
 
 
 class RunPlan(NamedTuple):
+    """A run's container, and what its caller should know of it."""
+
     container: Container
     notices: tuple[str, ...]
 

@@ -30,6 +30,8 @@ _WORDING = {
 
 
 class Mistake(NamedTuple):
+    """What is wrong under one key."""
+
     path: KeyPath
     message: str
 

@@ -24,6 +24,8 @@ _BROKEN = (ConnectionError, HttpProcessingError, web.RequestPayloadError)
 
 
 class HttpChannel:
+    """A `Caller` whose output and result go out as frames."""
+
     def __init__(self, request: web.Request, budget: OutputBudget | None = None) -> None:
         """Without a budget, the work goes at the pace of its reader."""
         self._request = request

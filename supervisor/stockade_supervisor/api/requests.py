@@ -49,6 +49,8 @@ def is_gone(request: web.Request) -> bool:
 
 
 class Body(dict[str, Any]):
+    """A request's JSON object. A missing key raises InvalidInput."""
+
     def __missing__(self, key: str) -> Any:
         raise InvalidInput(f"The request lacks `{key}`.")
 

@@ -97,6 +97,7 @@ class Backend(Protocol):
     """A place for long-lived sandboxes. It stores its placements in their records, also in mid-repair."""
 
     name: str
+    isolation: Isolation
     address: str
     """Tells this place from another of its kind."""
 

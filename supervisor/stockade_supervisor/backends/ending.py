@@ -13,6 +13,8 @@ MEMORY_WARNING = "A process was killed for passing the memory limit."
 
 @dataclass(frozen=True)
 class Ending:
+    """The part of a result that a backend knows."""
+
     outcome: Outcome
     exit_code: int
     signal: str | None = None

@@ -35,11 +35,14 @@ class Channel(Protocol):
     def gone(self) -> bool:
         """Whether the caller has disconnected."""
 
-    def stdin(self) -> AsyncIterator[bytes]: ...
+    def stdin(self) -> AsyncIterator[bytes]:
+        """The caller's input, as it comes."""
 
-    async def output(self, source: Frame, data: bytes) -> None: ...
+    async def output(self, source: Frame, data: bytes) -> None:
+        """Pass on what the command printed. It waits while the caller is too far behind."""
 
-    def notice(self, text: str) -> None: ...
+    def notice(self, text: str) -> None:
+        """Tell the caller something, apart from the command's output."""
 
 
 class Caller(Channel, Protocol):
@@ -73,7 +76,8 @@ class Process(Protocol):
     async def write(self, data: bytes) -> bool:
         """To stdin. False when that is closed."""
 
-    def end_input(self) -> None: ...
+    def end_input(self) -> None:
+        """Close stdin."""
 
     async def kill(self) -> None:
         """End the command's whole tree."""

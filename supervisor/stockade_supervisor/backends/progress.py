@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from stockade.outcomes import Isolation
 from stockade_supervisor.journal import Journal
 
 UNDER_WAY = "command"
@@ -28,7 +27,7 @@ class Progress:
     """What a backend has to say about a command, beside its ending."""
 
     id: str = field(default_factory=new_id)
-    isolation: str = Isolation.DOCKER
+    isolation: str = ""
     warnings: list[str] = field(default_factory=list)
     pool: str | None = None
     """`hit` or `miss`."""

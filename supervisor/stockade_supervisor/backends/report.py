@@ -7,6 +7,8 @@ from typing import Any, Self
 
 @dataclass(frozen=True)
 class Check:
+    """One property of a sandbox. One that could not run is not `ok`."""
+
     name: str
     ok: bool
     detail: str
@@ -25,6 +27,8 @@ class Check:
 
 @dataclass(frozen=True)
 class Report:
+    """All checks of one sandbox, and weak points of its host."""
+
     checks: list[Check]
     warnings: list[str]
 

@@ -9,6 +9,8 @@ import socket
 
 
 class Reservations:
+    """Each name is held for a `holder`, who may have several."""
+
     def __init__(self) -> None:
         self._held: dict[str, list[socket.socket]] = {}
 

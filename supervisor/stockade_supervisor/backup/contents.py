@@ -18,6 +18,8 @@ _KEPT = re.compile(r"id|digest\.key|config\.yaml|policy\.yaml|journal\.db|pulumi
 
 
 class Manifest(BaseModel, frozen=True):
+    """What a backup holds."""
+
     version: int
     home_id: str
     made_at: str

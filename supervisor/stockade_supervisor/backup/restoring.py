@@ -27,6 +27,8 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, Runti
 
 @dataclass
 class Restored:
+    """What a restore did, and what it left alone."""
+
     made_at: str
     replaced_in: str | None = None
     """The folder that now has the files which were replaced."""

@@ -26,6 +26,8 @@ _KIND = "approval"
 
 @dataclass(frozen=True)
 class Approval:
+    """One request, from the asking until its token is used or it expires."""
+
     id: str
     digest: str
     """Of the whole request. A token fits no other."""
@@ -61,10 +63,12 @@ class Approvals:
         self._decided = asyncio.Event()
 
     def pending(self) -> list[Approval]:
+        """Oldest first."""
         live = (each for each in self._all.values() if each.status == "pending" and each.expires_at > time.time())
         return sorted(live, key=lambda each: each.asked_at)
 
     def get(self, approval_id: str) -> Approval | None:
+        """None if it is unknown, used or expired."""
         found = self._all.get(approval_id)
         return found if found and found.expires_at > time.time() else None
 
@@ -88,6 +92,7 @@ class Approvals:
         return token
 
     def deny(self, approval_id: str, actor: Actor) -> None:
+        """Raises Refused for an actor who may not decide, NotFound, or Conflict if it is decided."""
         self._decide(approval_id, actor, status="denied")
 
     def redeem(self, token: str, digest: str, actor: Actor) -> Approval | str:
@@ -101,16 +106,19 @@ class Approvals:
         return found
 
     def use(self, approval: Approval, actor: Actor) -> None:
+        """Spend a granted one."""
         with self._journal.transaction():
             self._journal.delete(_KIND, approval.id)
             self._record("approval.used", approval, actor)
         del self._all[approval.id]
 
     async def any_decision(self, seconds: float) -> None:
+        """Return when any request is decided, or after so long."""
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._decided.wait(), seconds)
 
     def prune(self) -> None:
+        """Delete the expired, and journal that."""
         for each in [each for each in self._all.values() if each.expires_at <= time.time()]:
             with self._journal.transaction():
                 self._journal.delete(_KIND, each.id)

@@ -17,6 +17,8 @@ _LATER_KEYS = ("profile", "policy", "tmp", "user")
 
 @dataclass(frozen=True)
 class Command:
+    """A run, or an exec if it names a sandbox."""
+
     spec: RunSpec | ExecSpec
     sandbox: str | None = None
     profile: str = "strict"

@@ -28,6 +28,7 @@ class Execs:
     """A command waits for a start or a repair that is under way."""
 
     def __init__(self, backend: Backend, records: Records, exits: Exits, activity: Activity, clock: Clock) -> None:
+        self.isolation = backend.isolation
         self._backend, self._records, self._exits = backend, records, exits
         self._activity, self._clock = activity, clock
 

@@ -57,8 +57,8 @@ class CommandPipeline:
         command = dataclasses.replace(command, profile=self._profile(command))
         progress.facts = {"actor": channel.actor.name, "sandbox": command.sandbox, "run": progress.id}
         progress.facts |= command.recorded(self._vault.known())
-        if isinstance(command.spec, RunSpec):
-            progress.isolation = self._runs.first(command.spec).isolation
+        way = self._runs.first(command.spec) if isinstance(command.spec, RunSpec) else self._execs
+        progress.isolation = way.isolation
         try:
             cleared = await self._clearance.clear(command, channel, progress.id)
             if isinstance(cleared, Ending):

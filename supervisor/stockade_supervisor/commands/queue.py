@@ -74,6 +74,7 @@ class RunQueue:
         return turn
 
     def leave(self, turn: Turn) -> None:
+        """Give up a turn, whether it waits or was admitted."""
         if turn.admitted.done():
             self._admitted.remove(turn)
         else:

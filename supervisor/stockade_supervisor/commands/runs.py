@@ -23,6 +23,7 @@ class Runs:
         self._workspaces, self._journal = workspaces, journal
 
     def first(self, spec: RunSpec) -> Runner:
+        """The runner that is tried first."""
         return self._runners[spec.runtime or self._default]
 
     async def execute(self, run: Run) -> Ending:

@@ -80,6 +80,7 @@ class Journal:
             self.problem = None
 
     def record(self, kind: str, /, *, sandbox: str | None = None, actor: str = SUPERVISOR, **details: Any) -> None:
+        """Add an event, masked, and count it. Like every write, it raises JournalUnavailable."""
         self.record_at(kind, time.time(), sandbox, actor, details)
 
     def record_at(self, kind: str, when: float, sandbox: str | None, actor: str, details: Mapping[str, Any]) -> None:
@@ -109,6 +110,7 @@ class Journal:
             self._database.execute("DELETE FROM counters WHERE json_extract(labels, '$.sandbox') = ?", (sandbox,))
 
     def documents(self, kind: str) -> dict[str, Any]:
+        """All of one kind, by name."""
         rows = self._database.execute("SELECT name, body FROM documents WHERE kind = ?", (kind,))
         return {name: json.loads(body) for name, body in rows}
 

@@ -11,6 +11,8 @@ _LINE = "{:20d} {:20.3f}\n"
 
 
 class Mark:
+    """A mark that is missing or damaged counts as 0."""
+
     def __init__(self, journal: Path) -> None:
         self._file = mark_file(journal)
         self._descriptor: int | None = None

@@ -16,6 +16,8 @@ MAX_EVENTS = 10_000
 
 @dataclass(frozen=True)
 class Filter:
+    """Which events to read. A field that is None lets all through."""
+
     sandbox: str | None = None
     type: str | None = None
     """A type, or a family such as `egress`."""

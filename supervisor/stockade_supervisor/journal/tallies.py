@@ -12,6 +12,8 @@ DRIFT_ACTIONS = ("detected", "repaired", "quarantined")
 
 
 class Tally(NamedTuple):
+    """An amount on one counter."""
+
     name: str
     labels: Mapping[str, str]
     amount: float = 1

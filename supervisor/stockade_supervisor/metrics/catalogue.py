@@ -6,6 +6,8 @@ from stockade_supervisor.journal.tallies import DURATION_BUCKETS, LATENESS_BUCKE
 
 
 class Metric(NamedTuple):
+    """One exported family of series."""
+
     key: str
     """The name without prefix, and without the suffix of a counter or a histogram. The journal uses the same."""
     kind: Literal["counter", "gauge", "histogram"]

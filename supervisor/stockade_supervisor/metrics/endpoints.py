@@ -26,7 +26,7 @@ _LOOK_SECONDS = 2.0
 
 
 class Endpoints:
-    """They need no token, and so say nothing of what commands hold."""
+    """The metrics listener's application."""
 
     def __init__(
         self,

@@ -24,6 +24,8 @@ _FILE = "record.json"
 
 
 class RecordCopy(NamedTuple):
+    """A record, with the engine that it was written for."""
+
     record: Record
     engine: str
     inode: int
@@ -33,6 +35,8 @@ class RecordCopy(NamedTuple):
 
 
 class RecordCopies:
+    """A copy that cannot be written or read is passed over."""
+
     def __init__(self, home: Home, vault: Vault, read: ReadRecord = Record.from_json) -> None:
         self._gates_folder, self._vault, self._read = gates_folder(home), vault, read
 
@@ -69,6 +73,7 @@ class RecordCopies:
                     os.close(descriptor)
 
     def read(self) -> dict[str, list[RecordCopy]]:
+        """By name, all that can be read."""
         found = defaultdict(list)
         for root in (self._vault.root, self._gates_folder):
             for file in root.glob(f"*/{_FILE}"):

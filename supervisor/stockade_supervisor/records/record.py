@@ -73,6 +73,7 @@ class Record:
 
     @property
     def terms(self) -> Terms:
+        """Raises Conflict until it has been admitted."""
         if self.admitted is None:
             raise Conflict(f"{self.name} is not deployed yet. Finish its `up`, or run `stockade down {self.name}`.")
         return self.admitted
@@ -83,6 +84,7 @@ class Record:
 
     @property
     def running(self) -> bool:
+        """Whether it should be. Only the backend knows whether it is."""
         return self.leased and self.state is State.RUNNING
 
     @property

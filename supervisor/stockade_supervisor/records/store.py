@@ -53,6 +53,7 @@ class Records:
         return self._records.get(name)
 
     def require(self, name: str) -> Record:
+        """Raises NotFound."""
         if record := self.get(name):
             return record
         raise NotFound(f"There is no sandbox named {name}. `stockade ls` lists them.")
@@ -73,6 +74,7 @@ class Records:
         return record
 
     def update(self, name: str, *notes: Note, **changes: Any) -> Record:
+        """Like `save`, for some fields."""
         return self.save(dataclasses.replace(self._records[name], **changes), *notes)
 
     def begin_ttl(self, name: str) -> Record:
@@ -86,6 +88,7 @@ class Records:
         return self.adopt(aside, Note("sandbox.set_aside", {"reason": cause}))
 
     def note(self, name: str, *notes: Note) -> None:
+        """Journal events, or raise JournalUnavailable."""
         for note in notes:
             self._journal.record_at(note.type, self._clock(), name, note.actor, note.details)
 
@@ -120,6 +123,7 @@ class Records:
         self._owed.clear()
 
     def delete(self, name: str, *notes: Note) -> None:
+        """With its counters. Like `save`, it changes nothing unless it is recorded."""
         self.flush()
         with self._journal.transaction():
             self._journal.delete(_KIND, name)

@@ -18,6 +18,7 @@ class Activity:
 
     @contextlib.contextmanager
     def using(self, record: Record) -> Iterator[None]:
+        """It is not idle within this."""
         self._commands[record.name] += 1
         try:
             yield

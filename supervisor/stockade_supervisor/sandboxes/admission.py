@@ -42,6 +42,7 @@ class Admission:
         self._runs_memory = runs_memory
 
     async def check_spec(self, name: str, spec: SandboxSpec, actor: Actor) -> None:
+        """Raises Refused, Conflict or InvalidInput for a sandbox that must not or cannot be made."""
         limits = spec.limits
         capacity.check_permitted(self._config, profile=spec.profile, policy=spec.policy)
         if spec.profile == "root" and limits.disk:

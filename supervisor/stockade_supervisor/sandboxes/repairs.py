@@ -48,6 +48,7 @@ class Repairs:
         self._cases: defaultdict[str, _Case] = defaultdict(_Case)
 
     def in_order(self, name: str) -> None:
+        """It matches its plan, so its next drift is news."""
         if case := self._cases.get(name):
             case.reported, case.failures = [], 0
 

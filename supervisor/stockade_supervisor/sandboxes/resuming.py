@@ -21,6 +21,8 @@ _UNLISTED = "The journal did not know this sandbox."
 
 
 class Knowledge(NamedTuple):
+    """The best record at hand."""
+
     record: Record
     certain: bool
     """No later record can have existed."""

@@ -19,51 +19,59 @@ LONGEST_BACK_OFF = 60.0
 
 @dataclass(frozen=True)
 class Expire:
-    pass
+    """End it for good."""
 
 
 @dataclass(frozen=True)
 class Warn:
-    pass
+    """Journal that its deadline is near."""
 
 
 @dataclass(frozen=True)
 class Terminate:
-    pass
+    """Send TERM: the grace has begun."""
 
 
 @dataclass(frozen=True)
 class EndIdle:
-    pass
+    """Bring its deadline forward."""
 
 
 @dataclass(frozen=True)
 class Restart:
-    pass
+    """Start an agent that has failed again."""
 
 
 @dataclass(frozen=True)
 class Exited:
+    """Record the agent's exit."""
+
     exit: Exit
 
 
 @dataclass(frozen=True)
 class Mend:
-    pass
+    """Repair the drift that was seen."""
 
 
 @dataclass(frozen=True)
 class Halt:
+    """End one that should not run."""
+
     drift: Drift
 
 
 @dataclass(frozen=True)
 class Quarantine:
+    """Its data is gone."""
+
     drift: Drift
 
 
 @dataclass(frozen=True)
 class Wait:
+    """Look again at this time."""
+
     until: float
 
 

@@ -22,6 +22,8 @@ _NO_TOOLS = (126, 127)
 
 
 class Place(NamedTuple):
+    """Where a transfer reads or writes, and as whom."""
+
     sandbox: str
     path: str
     """Absolute, or from ~."""

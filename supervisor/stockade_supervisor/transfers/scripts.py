@@ -137,6 +137,8 @@ printf '\004'
 
 
 class Script(NamedTuple):
+    """A shell script that moves or lists files."""
+
     text: str
     writes: bool = False
     patience: float = 60

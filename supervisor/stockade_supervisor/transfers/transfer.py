@@ -48,6 +48,8 @@ _HARMLESS = ("file changed as we read it", "File removed before we read it", "so
 
 
 class Request(Model):
+    """The body of a transfer."""
+
     path: Filled
     name: Text = ""
     """What an upload is called, if `path` is a folder."""

@@ -13,6 +13,8 @@ _SYSTEM = ("/proc", "/sys", "/run/containerd", "/run/docker", "/var/lib/docker",
 
 
 class MountRules:
+    """Each check raises InvalidInput or Refused, and says why."""
+
     def __init__(self, home: Home, engine_url: str, vault: Path) -> None:
         self._private = {
             home.path: "Stockade's state folder (STOCKADE_HOME)",

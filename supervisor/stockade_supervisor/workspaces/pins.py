@@ -12,6 +12,8 @@ GIT_FOLDER = "/.stockade/git"
 
 
 class Moved(Unavailable):
+    """A path is no longer the file that was checked. Nothing has run, so the run may look again."""
+
     def __init__(self) -> None:
         super().__init__("A mounted or protected path changed while the container started. Try again.")
 

@@ -18,6 +18,8 @@ _STAND_IN_SECONDS = 3600
 
 
 class View:
+    """A run's mounts, while they are being worked out."""
+
     def __init__(self, uid: int, gid: int, identity_folder: Path) -> None:
         self.uid, self.gid = uid, gid
         self.warnings: list[str] = []

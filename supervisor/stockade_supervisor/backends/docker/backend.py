@@ -10,7 +10,7 @@ import psutil
 
 from stockade.client.wire import Frame
 from stockade.errors import Conflict, Refused
-from stockade.outcomes import State
+from stockade.outcomes import Isolation, State
 from stockade.plan.program import is_idle
 from stockade.spec.sandbox import SandboxSpec
 from stockade_supervisor.backends.docker.engine.adapter import Engine
@@ -42,6 +42,7 @@ class DockerBackend:
     """The `Backend` of a Docker engine on this host. `base.py` has each method's contract."""
 
     name = NAME
+    isolation = Isolation.DOCKER
 
     def __init__(
         self,

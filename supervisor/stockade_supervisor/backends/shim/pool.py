@@ -15,10 +15,13 @@ _REFILL_DELAY = 0.03
 
 
 class Waiting(Protocol):
+    """A process whose shim has answered."""
+
     id: str
     shim: Shim
 
-    def close(self) -> object: ...
+    def close(self) -> object:
+        """End it, without waiting."""
 
 
 W = TypeVar("W", bound=Waiting)
@@ -34,6 +37,8 @@ class _Shelf(Generic[W]):
 
 
 class Pool(Generic[W]):
+    """Up to `size` spares of each kind and `total` in all, for `idle` seconds after that kind's last use."""
+
     def __init__(self, tasks: Tasks, *, size: int, total: int, idle: float) -> None:
         self._tasks = tasks
         self._size, self._total, self._idle = min(size, total), total, idle
@@ -65,6 +70,7 @@ class Pool(Generic[W]):
         return taken
 
     def drop(self, key: Hashable) -> None:
+        """Discard the spares of one kind."""
         if shelf := self._shelves.pop(key, None):
             while shelf.spares:
                 _discard(shelf.spares.pop())
@@ -78,6 +84,7 @@ class Pool(Generic[W]):
                 _discard(task)
 
     def drain(self, *, everything: bool = False) -> None:
+        """Discard the spares of kinds that are idle."""
         for key, shelf in list(self._shelves.items()):
             if everything or time.monotonic() - shelf.used > self._idle:
                 self.drop(key)

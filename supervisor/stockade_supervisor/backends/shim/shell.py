@@ -49,6 +49,8 @@ class TrailerFilter:
 
 
 class Shim:
+    """The supervisor's end of a shim's stdio."""
+
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
         self._token = os.urandom(12).hex()

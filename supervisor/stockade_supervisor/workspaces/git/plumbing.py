@@ -35,6 +35,8 @@ class Unreadable(Exception):
 
 @dataclass(frozen=True)
 class Repository:
+    """Git's folders for one working tree, and their owner."""
+
     own: Path
     """The folder with the index and HEAD of one working tree."""
     common: Path
@@ -44,6 +46,8 @@ class Repository:
 
 
 class Staged(NamedTuple):
+    """A file as git's index has it."""
+
     content: bytes
     executable: bool
 

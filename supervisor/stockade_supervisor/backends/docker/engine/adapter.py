@@ -16,6 +16,8 @@ from stockade_supervisor.backends.docker.engine.transport import LOOK_SECONDS, P
 
 
 class Networks:
+    """The Engine API's calls on networks."""
+
     def __init__(self, transport: Transport) -> None:
         self._call = transport.call
 
@@ -42,6 +44,8 @@ class Networks:
 
 
 class Volumes:
+    """The Engine API's calls on volumes."""
+
     def __init__(self, transport: Transport) -> None:
         self._call = transport.call
 
@@ -61,6 +65,8 @@ class Volumes:
 
 
 class Engine:
+    """One Docker engine. Calls raise EngineUnavailable for silence, and EngineRefused for an error."""
+
     def __init__(self, url: str) -> None:
         self.url = url
         self._transport = Transport(url)

@@ -18,12 +18,16 @@ _NO_FILES = (tarfile.XHDTYPE, tarfile.XGLTYPE, tarfile.GNUTYPE_LONGNAME, tarfile
 
 
 class Found(NamedTuple):
+    """A path that exists in a container."""
+
     path: str
     """With links followed."""
     is_folder: bool
 
 
 class Archives:
+    """Reads and writes a container's files, whether it runs or not."""
+
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
 

@@ -17,6 +17,8 @@ _ID, _NAME, _ERROR, _TEXT = 1, 3, 7, 4
 
 
 class BuildFailed(Unavailable):
+    """A step of a Dockerfile failed. `lines` are the last that it printed."""
+
     def __init__(self, what: str, reason: str, lines: list[str]) -> None:
         self.reason, self.lines = reason, lines
         super().__init__(self.account(what))
@@ -26,6 +28,8 @@ class BuildFailed(Unavailable):
 
 
 class BuildLog:
+    """Follows a build's messages, to say which step failed and what it printed."""
+
     def __init__(self) -> None:
         self._printed: defaultdict[bytes, bytes] = defaultdict(bytes)
         self._failed_id, self._failed_name = b"", b""

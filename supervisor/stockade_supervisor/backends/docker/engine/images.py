@@ -17,6 +17,8 @@ _TAR = {"Content-Type": "application/x-tar"}
 
 
 class Images:
+    """The Engine API's calls on images."""
+
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
 

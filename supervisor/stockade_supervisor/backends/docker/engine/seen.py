@@ -19,6 +19,8 @@ _SPELLINGS = {"no-new-privileges:true": "no-new-privileges=true"}
 
 
 class Difference(NamedTuple):
+    """One setting that is not as planned."""
+
     field: str
     expected: Any
     found: Any
@@ -30,6 +32,8 @@ def _differences(expected: Json, found: Json) -> list[Difference]:
 
 @dataclass(frozen=True)
 class SeenContainer:
+    """A container, as inspected."""
+
     id: str
     name: str
     status: str
@@ -136,6 +140,8 @@ def _seconds(stamp: str) -> float:
 
 @dataclass(frozen=True)
 class SeenNetwork:
+    """A network, as inspected or listed."""
+
     id: str
     name: str
     subnets: tuple[str, ...]
@@ -172,6 +178,8 @@ class SeenNetwork:
 
 @dataclass(frozen=True)
 class SeenVolume:
+    """A volume, as inspected or listed."""
+
     name: str
     options: Mapping[str, str]
     labels: Mapping[str, str]

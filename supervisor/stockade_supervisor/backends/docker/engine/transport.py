@@ -34,6 +34,8 @@ class EngineRefused(Unavailable):
 
 
 class Transport:
+    """The connections to one engine."""
+
     def __init__(self, url: str) -> None:
         self.url = url
         self.version: Mapping[str, Any] = {}

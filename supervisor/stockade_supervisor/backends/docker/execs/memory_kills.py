@@ -12,6 +12,8 @@ _DYING_SECONDS = 2.0
 
 
 class MemoryKills:
+    """Each kill accounts for one death."""
+
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._claimed: deque[tuple[str, float, int]] = deque(maxlen=4096)

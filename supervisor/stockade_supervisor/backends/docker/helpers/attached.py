@@ -14,6 +14,8 @@ _EXIT_SECONDS = 10
 
 
 class Exit(NamedTuple):
+    """How an attached container ended."""
+
     code: int
     out_of_memory: bool
     killed: bool

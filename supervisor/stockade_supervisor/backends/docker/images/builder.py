@@ -35,6 +35,8 @@ class _Queue:
 
 
 class Builder:
+    """Callers who want the same image at once share one build."""
+
     def __init__(self, engine: Engine, store: ImageStore, home: Home) -> None:
         self._images, self._store, self._home = engine.images, store, home
         self._queues: dict[str, _Queue] = {}

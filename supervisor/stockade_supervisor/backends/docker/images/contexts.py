@@ -14,6 +14,8 @@ _PACKAGES = {"agent": (), "gate": ("stockade_egress", "h11")}
 
 
 class Context(NamedTuple):
+    """The files of one of Stockade's images, and the tag that they give."""
+
     reference: str
     archive: bytes
 

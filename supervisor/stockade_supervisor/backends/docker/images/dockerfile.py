@@ -26,6 +26,8 @@ class _Stage:
 
 
 class Dockerfile:
+    """A Dockerfile's text, and what it names."""
+
     def __init__(self, text: str) -> None:
         self.text = text
         self.frontend = found[2] if (found := _SYNTAX.match(text)) else None

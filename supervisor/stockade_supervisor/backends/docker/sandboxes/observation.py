@@ -19,6 +19,8 @@ from stockade_supervisor.vault import Vault
 
 @dataclass(frozen=True)
 class Observation:
+    """A sandbox's Docker objects at one moment. None is one that is gone."""
+
     gate: SeenContainer | None
     agent: SeenContainer | None
     networks: Mapping[str, SeenNetwork | None]

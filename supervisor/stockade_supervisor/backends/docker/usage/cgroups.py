@@ -12,12 +12,16 @@ _UNIFIED = ""
 
 
 class Reading(NamedTuple):
+    """What a container uses, by the kernel's count."""
+
     cpu_seconds: float
     memory_bytes: int
     pids: int
 
 
 class Cgroup(NamedTuple):
+    """The folders of a container's controllers, under cgroup v1 or v2."""
+
     cpu: str
     memory: str
     pids: str

@@ -22,6 +22,8 @@ _DOCKER_SCRATCH = ("/dev/shm", "/dev/mqueue")
 
 @dataclass(frozen=True)
 class ProcessProbe:
+    """What the witness saw in the agent's PID namespace, beside what was planned."""
+
     planned: Container
     deadline: float
     disk: int | None

@@ -11,6 +11,8 @@ from stockade_supervisor.backends.report import Check
 
 @dataclass(frozen=True)
 class NetworkProbe:
+    """What was tried from the agent's network, and what came of it."""
+
     inside: Mapping[str, Any]
     outside: Mapping[str, Any] | None
     """What the two sides of probes/network.py printed. A sandbox without networks has no outside."""

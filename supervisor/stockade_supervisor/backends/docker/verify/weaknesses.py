@@ -11,6 +11,8 @@ _SETTINGS = Path("/proc/sys/net/ipv4/conf")
 
 
 class Weakness(NamedTuple):
+    """What is weak, and what to do about it."""
+
     fact: str
     fix: str
 
