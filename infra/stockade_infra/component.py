@@ -14,7 +14,7 @@ import pulumi_docker as docker
 from pulumi import Output, ResourceOptions
 
 from stockade import plan
-from stockade.client.connection import call
+from stockade.client import routes
 from stockade.host.home import Home
 from stockade.plan import profile
 from stockade.plan.sandbox import gate as plan_gate
@@ -47,9 +47,11 @@ class Lease(pulumi.dynamic.Resource, module="stockade", name="Lease"):
 
 
 class Sandbox(pulumi.ComponentResource):
-    """A hardened agent container with its gate, networks and data volume.
+    """Declares a hardened agent container with its gate, networks and data volume, and has the supervisor start it.
 
     Relative paths in the spec, and `.env`, are looked up in `base`: by default the folder with Pulumi.yaml.
+    Raises `pulumi.RunError` for a bad spec, a name or port that is taken, or a spec that the operator or the host
+    cannot allow. An agent that fails as it starts fails the update.
     """
 
     container: Output[str]
@@ -118,14 +120,14 @@ class Sandbox(pulumi.ComponentResource):
         self.register_outputs(self.summary())
 
     def summary(self) -> dict[str, Output[Any]]:
-        """All outputs by name, for `pulumi.export`."""
+        """Return all outputs by name, for `pulumi.export`."""
         return {key: getattr(self, key) for key in ("container", "gate", "network", "volume", "urls", "expires_at")}
 
     def _prepare_quota(self) -> None:
         """Due before the volume is made, and again before a container that mounts it: a build may lie between."""
         if self._spec.limits.disk and not pulumi.runtime.is_dry_run():
             with one_line(self._sandbox.name):
-                call("POST", "/v1/volumes", {"name": self._sandbox.name, "disk": self._spec.limits.disk})
+                routes.prepare_volumes(self._sandbox.name, disk=self._spec.limits.disk).send()
 
     def _plan_volume(self, claim: plan.Claim) -> rendering.Arguments:
         self._prepare_quota()
@@ -136,8 +138,8 @@ class Sandbox(pulumi.ComponentResource):
         with one_line(self._sandbox.name):
             planned = plan.plan(self._spec, claim, gate_image, agent_image, self._sandbox.resolved.passed)
             if planned.folders and not pulumi.runtime.is_dry_run():
-                facts = {"spec": self._spec.model_dump(mode="json"), "image": dataclasses.asdict(agent_image)}
-                call("POST", "/v1/volumes", {"name": self._sandbox.name, **facts})
+                spec, image = self._spec.model_dump(mode="json"), dataclasses.asdict(agent_image)
+                routes.prepare_volumes(self._sandbox.name, spec=spec, image=image).send()
         return planned.agent
 
     def _options(self, after: list[pulumi.Resource] | None = None, **more: Any) -> ResourceOptions:

@@ -15,7 +15,7 @@ from typing import Any
 
 from pulumi.dynamic import ConfigureRequest, CreateResult, DiffResult, ReadResult, ResourceProvider, UpdateResult
 
-from stockade.client.connection import call
+from stockade.client import answers, routes
 from stockade.errors import Conflict, InvalidInput, StockadeError
 from stockade.host.home import Home
 from stockade.spec.resolve import environment
@@ -45,7 +45,7 @@ def _for_pulumi(properties: Properties) -> Iterator[None]:
         raise StockadeError(str(error)) from None
 
 
-def _held(properties: Properties) -> Properties | None:
+def _held(properties: Properties) -> answers.Held | None:
     held = claims.lookup(properties["name"])
     return held if held and held["owner"] == properties["owner"] else None
 
@@ -64,7 +64,7 @@ class _Provider(ResourceProvider):
 class ClaimProvider(_Provider):
     def create(self, props: Properties) -> CreateResult:
         with _for_pulumi(props):
-            claim = call("PUT", f"/v1/claims/{props['name']}", {"owner": props["owner"]})
+            claim = routes.claim(props["name"], props["owner"]).send()
         return CreateResult(props["name"], props | {"claim": claim})
 
     def read(self, id_: str, props: Properties) -> ReadResult:
@@ -83,7 +83,7 @@ class ClaimProvider(_Provider):
 
     def update(self, _id: str, olds: Properties, news: Properties) -> UpdateResult:
         with _for_pulumi(olds):
-            claims.end_lease(olds["name"], olds["owner"])
+            routes.end_lease(olds["name"], olds["owner"]).send()
         return UpdateResult(news | {"claim": olds["claim"]})
 
     def delete(self, _id: str, props: Properties) -> None:
@@ -112,13 +112,13 @@ class LeaseProvider(_Provider):
     def delete(self, _id: str, props: Properties) -> None:
         with _for_pulumi(props):
             if _held(props):
-                claims.end_lease(props["name"], props["owner"])
+                routes.end_lease(props["name"], props["owner"]).send()
 
     def _admit(self, props: Properties) -> Properties:
         with _for_pulumi(props):
             request = {key: props[key] for key in ("owner", *_CONTAINERS) if key in props}
             request |= {key: json.loads(props[key]) for key in ("spec", "passed", "gate_image", "agent_image")}
-            row = call("PUT", f"/v1/leases/{props['name']}", request | {"secrets": self._secrets(props)})
+            row = routes.lease(props["name"], request | {"secrets": self._secrets(props)}).send()
         kept = {key: value for key, value in props.items() if key != "passed"}
         return kept | {"expires_at": row["expires_at"], "notices": row["notices"], "admitted_at": time.time()}
 

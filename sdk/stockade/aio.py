@@ -3,38 +3,32 @@
 Listeners such as `on_stdout` run on the event loop, and may be async.
 """
 
-import functools
+import asyncio
 from collections.abc import Coroutine, Generator, Mapping
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack, cast
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
-from stockade import running, sandbox
-from stockade.client.threads import in_thread, on_loop
-from stockade.files import READ_LIMIT, Copied, Entry
-from stockade.options import (
-    Argv,
-    CommandOptions,
-    Duration,
-    ExecOptions,
-    PathName,
-    RunOptions,
-    Size,
-    SpecKeys,
-    Variables,
-)
+from stockade import sandbox
+from stockade.client import commands, routes, sandboxes
+from stockade.client.asyncio_transport import AsyncioTransport, uninterrupted
+from stockade.files import READ_LIMIT, Copied, Entry, Files
+from stockade.host.home import Home
+from stockade.options import Argv, Duration, ExecOptions, PathName, RunOptions, Size, SpecKeys, Variables
 from stockade.results import Result, Verdict
-from stockade.sandbox import SandboxInfo
+from stockade.sandbox import SandboxInfo, info_from
 
 if TYPE_CHECKING:
     from stockade.spec.sandbox import SandboxSpec
 
 __all__ = ["Sandbox", "check", "run"]
-_Options = TypeVar("_Options", bound=CommandOptions)
 
 
 async def run(argv: Argv, **options: Unpack[RunOptions]) -> Result:
-    """See `stockade.run`."""
-    relayed = _relayed(options)
-    return await in_thread(lambda: running.run(argv, **relayed))
+    """Run one command in a fresh container, and return how it ended. Every flag of `stockade run` is a keyword.
+
+    A command that fails, is blocked or times out is a result, and so is a failure of Stockade. Raises InvalidInput
+    for a caller's mistake, and Refused for a request that the operator forbids. Cancelling the task ends the command.
+    """
+    return await commands.run(AsyncioTransport(), argv, options)
 
 
 async def check(
@@ -45,16 +39,26 @@ async def check(
     stdin: bool = False,
     policy: Literal["standard", "unattended"] | None = None,
 ) -> Verdict:
-    """See `stockade.check`."""
-    return await in_thread(lambda: running.check(argv, context=context, env=env, stdin=stdin, policy=policy))
+    """Return the policy's verdict on a command, and run nothing. `stdin` says whether it would be given input.
+
+    Raises InvalidInput for a caller's mistake, Refused for a `policy` that the operator forbids, and Unavailable
+    without a supervisor.
+    """
+    return await commands.check(AsyncioTransport(), argv, context=context, env=env, stdin=stdin, policy=policy)
 
 
 class Sandbox:
-    """See `stockade.Sandbox`. Both `await Sandbox.create()` and `async with Sandbox.create()` work."""
+    """A long-lived, isolated place for commands and files. Get one by awaiting `create` or `connect`, or entering them.
+
+    Leaving an `async with` block calls `close`. Any method may raise InvalidInput for a caller's mistake, and all but
+    `exec` raise Unavailable if Stockade or Docker fails. A relative path in the sandbox starts at its working folder.
+    """
 
     def __init__(self, blocking: sandbox.Sandbox) -> None:
-        self._box = blocking
-        self.name = blocking.name
+        self.name, self._box = blocking.name, blocking
+        self._transport = AsyncioTransport(blocking._home)
+        self._closing = asyncio.Lock()
+        self._files = Files(self.name, self._transport)
 
     @staticmethod
     def create(
@@ -65,58 +69,116 @@ class Sandbox:
         base: PathName = ".",
         **keys: Unpack[SpecKeys],
     ) -> "_Opening":
+        """Start a new sandbox, and return it. It goes with its data on `close` or at its TTL. Cancelling leaves none.
+
+        Keywords replace the spec's keys. `base` is the folder of the spec's relative paths and of .env.
+
+        Raises InvalidInput for a bad spec or a failed build, Conflict if the name or a port is taken, Refused if the
+        operator forbids the spec, and NoCapacity if the host is still full after `wait`.
+        """
+
         async def opened() -> Sandbox:
-            create = functools.partial(sandbox.Sandbox.create, spec, name=name, wait=wait, base=base, **keys)
-            return Sandbox(await in_thread(create, undo=sandbox.Sandbox.close))
+            transport = AsyncioTransport()
+            given, instance = await sandboxes.create(transport, spec, keys, name, wait, base)
+            return Sandbox(sandbox.Sandbox(given, transport.home, owned=True, instance=instance))
 
         return _Opening(opened())
 
     @staticmethod
     def connect(name: str) -> "_Opening":
+        """Return a sandbox that exists, however it was made. `close` leaves it as it is. Raises NotFound."""
+
         async def opened() -> Sandbox:
-            return Sandbox(await in_thread(lambda: sandbox.Sandbox.connect(name)))
+            box = Sandbox(sandbox.Sandbox(name, Home()))
+            await box.info()
+            return box
 
         return _Opening(opened())
 
     async def exec(self, argv: Argv, **options: Unpack[ExecOptions]) -> Result:
-        relayed = _relayed(options)
-        return await in_thread(lambda: self._box.exec(argv, **relayed))
+        """Run a command beside the agent, and return how it ended. Cancelling the task ends the command.
+
+        A command that fails, is blocked or times out is a result. If the sandbox is stopped or gone, or Stockade fails,
+        the outcome is `error`. Raises Refused for a request that the operator or the profile forbids.
+        """
+        return await commands.execute(self._transport, self.name, argv, options)
 
     async def read_file(self, path: PathName, *, max_bytes: Size = READ_LIMIT, user: str | int | None = None) -> bytes:
-        return await in_thread(lambda: self._box.read_file(path, max_bytes=max_bytes, user=user))
+        """Return a file's content, read with the rights of the agent or of `user`.
+
+        Raises the usual kinds of OSError, with errno EFBIG above `max_bytes`, and NotFound if the sandbox is gone.
+        """
+        return await self._files.read(path, max_bytes, user)
 
     async def read_range(self, path: PathName, offset: int, length: int) -> bytes:
-        return await in_thread(lambda: self._box.read_range(path, offset, length))
+        """Return up to `length` bytes of a file, from `offset`. Raises OSError, and NotFound if the sandbox is gone."""
+        return await self._files.read_range(path, offset, length)
 
     async def write_file(
         self, path: PathName, data: bytes | str, *, mode: int | None = None, user: str | int | None = None
     ) -> None:
-        await in_thread(lambda: self._box.write_file(path, data, mode=mode, user=user))
+        """Make or replace a file, and make its parent folders. It changes only once all data has arrived.
+
+        Text is written as UTF-8. Raises the usual kinds of OSError, and NotFound if the sandbox is gone.
+        """
+        await self._files.write(path, data, mode, user)
 
     async def list_files(self, path: PathName = ".") -> list[Entry]:
-        return await in_thread(lambda: self._box.list_files(path))
+        """Return what a folder holds, sorted by name. Raises OSError, and NotFound if the sandbox is gone."""
+        return await self._files.entries(path)
 
     async def copy_in(self, source: PathName, destination: PathName = ".") -> Copied:
-        return await in_thread(lambda: self._box.copy_in(source, destination))
+        """Copy a file or folder from this host, as `cp -r` would, and return what was copied. It belongs to the agent.
+
+        Raises OSError for a failure on either side, and NotFound if the sandbox is gone.
+        """
+        return await self._files.copy_in(source, destination)
 
     async def copy_out(self, source: PathName, destination: PathName = ".", *, max_bytes: Size | None = None) -> Copied:
-        return await in_thread(lambda: self._box.copy_out(source, destination, max_bytes=max_bytes))
+        """Copy a file or folder to this host, and return what was copied. Nothing is written outside the destination.
+
+        Raises OSError on either side's failure, with errno EFBIG above `max_bytes`; NotFound if the sandbox is gone.
+        """
+        return await self._files.copy_out(source, destination, max_bytes)
 
     async def info(self) -> SandboxInfo:
-        return await in_thread(self._box.info)
+        """Return how the sandbox stands now. Raises NotFound if it is gone."""
+        return info_from(await routes.get_sandbox(self.name).over(self._transport))
 
     async def extend(self, by: Duration, *, reason: str | None = None) -> SandboxInfo:
-        return await in_thread(lambda: self._box.extend(by, reason=reason))
+        """Add to the deadline, and return how the sandbox then stands. `reason` goes into the journal.
+
+        Raises Refused past `max_ttl` or the operator's ceiling, Conflict if the sandbox has expired or is quarantined,
+        and NotFound if it is gone.
+        """
+        return info_from(await routes.extend_sandbox(self.name, by, reason).over(self._transport))
 
     async def stop(self) -> SandboxInfo:
-        return await in_thread(self._box.stop)
+        """End the agent's processes, keep its files, and return how the sandbox then stands. The TTL runs on.
+
+        Raises NotFound if the sandbox is gone.
+        """
+        return info_from(await routes.stop_sandbox(self.name).over(self._transport))
 
     async def start(self) -> SandboxInfo:
-        return await in_thread(self._box.start)
+        """Start the agent again, and return how the sandbox then stands. After expiry, this begins a new TTL.
+
+        Keys that a reboot took are read again from the environment or .env. Raises InvalidInput if they are missing or
+        the agent fails at once, NoCapacity on a full host, and NotFound if the sandbox is gone.
+        """
+        return info_from(await sandboxes.start(self._transport, self.name))
 
     async def close(self) -> None:
-        """Once begun, the removal goes on even if the task is cancelled."""
-        await in_thread(self._box.close)
+        """Remove the sandbox and its data, if this handle created it. It may be called again, or after the TTL.
+
+        Once begun, the removal goes on even if the task is cancelled.
+        """
+
+        async def remove() -> None:
+            async with self._closing:
+                await self._box._remove(self._transport)
+
+        await uninterrupted(remove())
 
     async def __aenter__(self) -> Self:
         return self
@@ -152,8 +214,3 @@ class _Opening(Coroutine[Any, Any, Sandbox]):
 
     async def __aexit__(self, *_: object) -> None:
         await self._box.close()
-
-
-def _relayed(options: _Options) -> _Options:
-    listeners = {key: on_loop(value) for key, value in options.items() if key.startswith("on_") and callable(value)}
-    return cast(_Options, {**options, **listeners})

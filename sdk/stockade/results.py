@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, NamedTuple
 
-from stockade.outcomes import Isolation, Outcome
+from stockade.outcomes import Isolation, Outcome, as_sent, isolates
 
 _KEYS = (
     *("outcome", "exit_code", "stdout", "stderr", "truncated", "duration_ms", "timed_out", "signal"),
@@ -30,7 +30,7 @@ class Result:
         approval_id: str | None = None,
         profile: str = "strict",
     ) -> None:
-        self.outcome = Outcome(outcome)
+        self.outcome = as_sent(Outcome, outcome)
         self.exit_code = exit_code
         """The command's own; or 124 for a timeout, 125 for a failure of Stockade, 126 if it was not let run."""
         self.stdout_bytes = stdout_bytes
@@ -39,7 +39,7 @@ class Result:
         """Whether a stream passed `max_output`, and its end was dropped."""
         self.duration_ms = duration_ms
         self.signal = signal
-        self.isolation = Isolation(isolation)
+        self.isolation = as_sent(Isolation, isolation)
         self.profile = profile
         """`strict` or `root`: that of the run, or of the sandbox."""
         self.warning = warning
@@ -49,11 +49,12 @@ class Result:
 
     @property
     def stdout(self) -> str:
-        """Read as UTF-8, with U+FFFD for bytes that are not."""
+        """The command's output, read as UTF-8, with U+FFFD for bytes that are not. `stdout_bytes` is exact."""
         return self.stdout_bytes.decode(errors="replace")
 
     @property
     def stderr(self) -> str:
+        """The command's errors, read as UTF-8, with U+FFFD for bytes that are not. `stderr_bytes` is exact."""
         return self.stderr_bytes.decode(errors="replace")
 
     @property
@@ -63,15 +64,16 @@ class Result:
 
     @property
     def timed_out(self) -> bool:
+        """Whether Stockade ended the command at its timeout."""
         return self.outcome is Outcome.TIMED_OUT
 
     @property
     def sandboxed(self) -> bool:
-        """False only on the bare host."""
-        return self.isolation is not Isolation.NONE
+        """False on the bare host, and for an isolation that only a newer supervisor knows."""
+        return isolates(self.isolation)
 
     def to_json(self) -> dict[str, Any]:
-        """The object that `--json` prints."""
+        """Return the object that `stockade run --json` prints."""
         values = {key: getattr(self, key) for key in _KEYS}
         return values | {"outcome": self.outcome.value, "isolation": self.isolation.value}
 
@@ -81,7 +83,7 @@ class Result:
 
 
 class Verdict(NamedTuple):
-    """What the policy would do with a command."""
+    """What the policy would do with a command, by which rule, and why."""
 
     verdict: Literal["allow", "approve", "block"]
     rule: str | None
@@ -90,4 +92,5 @@ class Verdict(NamedTuple):
     """Set while policy.yaml is invalid."""
 
     def to_json(self) -> dict[str, Any]:
+        """Return the verdict, the rule, the reason and the warning, as JSON can hold them."""
         return self._asdict()

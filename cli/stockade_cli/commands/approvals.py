@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from stockade.client.connection import call
+from stockade.client import answers, routes
 
 _COLUMNS = 80
 _LABEL = 14
@@ -26,7 +26,7 @@ def command(as_json: bool) -> None:
     Example:
       stockade approvals
     """
-    waiting = call("GET", "/v1/approvals")
+    waiting = routes.list_approvals().send()
     if as_json:
         click.echo(json.dumps(waiting))
     elif waiting:
@@ -36,7 +36,7 @@ def command(as_json: bool) -> None:
         click.echo("No command is waiting for approval.")
 
 
-def describe(request: dict[str, Any]) -> Iterator[str]:
+def describe(request: answers.Approval) -> Iterator[str]:
     """Only Stockade's own words start left of the values, so a request cannot draw a field or another request."""
     yield request["id"]
     yield from _field("command", _shown(request["argv"]))

@@ -1,11 +1,10 @@
 """`stockade approve`: lets one waiting request run, once."""
 
 import json
-from urllib.parse import quote
 
 import click
 
-from stockade.client.connection import call
+from stockade.client import routes
 
 
 @click.command("approve")
@@ -20,5 +19,5 @@ def command(approval_id: str, as_json: bool) -> None:
     Example:
       stockade run -w . --approval "$(stockade approve 3f9a01c2)" -- git push
     """
-    granted = call("POST", f"/v1/approvals/{quote(approval_id or ' ', safe='')}/approve")
+    granted = routes.approve(approval_id).send()
     click.echo(json.dumps(granted) if as_json else granted["token"])

@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
+from stockade.client import routes
 from stockade.client.command_requests import command_request
-from stockade.client.connection import call
 from stockade.outcomes import EXIT_REFUSED
 from stockade_cli.command_flags import FLAGS_FIRST, given, judged
 from stockade_cli.views.text import plain
@@ -25,8 +25,8 @@ def command(as_json: bool, **flags: Any) -> int:
     Example:
       stockade check -- git push origin main
     """
-    ruling = call("POST", "/v1/check", command_request(**given(flags)))
-    if warning := ruling.pop("warning"):
+    ruling = routes.check(command_request(**given(flags))).send()
+    if warning := ruling.pop("warning", None):
         click.echo(f"stockade: warning: {plain(warning, lines=True)}", err=True)
     if as_json:
         click.echo(json.dumps(ruling))

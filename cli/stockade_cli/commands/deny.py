@@ -1,11 +1,10 @@
 """`stockade deny`: turns a waiting request down."""
 
 import json
-from urllib.parse import quote
 
 import click
 
-from stockade.client.connection import call
+from stockade.client import routes
 
 
 @click.command("deny")
@@ -18,5 +17,5 @@ def command(approval_id: str, as_json: bool) -> None:
     Example:
       stockade deny 3f9a01c2
     """
-    denied = call("POST", f"/v1/approvals/{quote(approval_id or ' ', safe='')}/deny")
+    denied = routes.deny(approval_id).send()
     click.echo(json.dumps(denied) if as_json else f"Denied {denied['id']}.")

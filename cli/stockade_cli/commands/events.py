@@ -6,14 +6,14 @@ import time
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any
-from urllib.parse import urlencode
 
 import click
 
-from stockade.client.connection import call
+from stockade.client import routes
+from stockade.client.answers import Event
 from stockade.errors import InvalidInput, Unavailable
 from stockade.spec.units import parse_duration
-from stockade_cli.views.events import Event, line
+from stockade_cli.views.events import line
 
 PAGE = 2000
 GLANCE = 50
@@ -75,7 +75,7 @@ def _when(text: str) -> float:
 
 
 def _fetch(query: Query, *, start: bool = True) -> list[Event]:
-    return list(call("GET", f"/v1/events?{urlencode(query)}", start=start))
+    return routes.events(query).send(start=start)
 
 
 def _every(query: Query) -> Iterator[Event]:

@@ -1,10 +1,11 @@
 """`stockade exec`: one command in a running sandbox."""
 
+import functools
 from typing import Any
-from urllib.parse import quote
 
 import click
 
+from stockade.client import routes
 from stockade.client.command_requests import command_request
 from stockade_cli.command_flags import FLAGS_FIRST, executed, given
 from stockade_cli.tty.streaming import relay
@@ -42,4 +43,4 @@ def command(name: str, as_json: bool, **flags: Any) -> int:
       stockade exec demo --timeout 1m -- python3 job.py
       stockade exec demo -it -- bash
     """
-    return relay(f"/v1/sandboxes/{quote(name or ' ', safe='')}/exec", command_request(**given(flags)), as_json=as_json)
+    return relay(functools.partial(routes.execute, name), command_request(**given(flags)), as_json=as_json)

@@ -15,7 +15,9 @@ def command(name: str, by: str, reason: str | None, as_json: bool) -> None:
     Example:
       stockade extend demo 30m --reason "tests still running"
     """
+    from stockade.client import routes
+    from stockade.spec.sandbox import check_name
     from stockade.spec.units import parse_duration
-    from stockade_cli.lifetime import change
+    from stockade_cli.views.state import report
 
-    change(name, "extend", {"by": parse_duration(by), "reason": reason}, as_json)
+    report(routes.extend_sandbox(check_name(name), parse_duration(by), reason).send(), as_json)

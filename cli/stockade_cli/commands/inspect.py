@@ -4,7 +4,7 @@ import json
 
 import click
 
-from stockade.client.connection import call
+from stockade.client import routes
 from stockade_cli.views.inspect import lines
 
 
@@ -24,5 +24,5 @@ def command(name: str, as_json: bool) -> None:
     """
     from stockade.spec.sandbox import check_name
 
-    story = call("GET", f"/v1/history/{check_name(name)}")
+    story = routes.history(check_name(name)).send()
     click.echo(json.dumps(story) if as_json else "\n".join(lines(story)))

@@ -4,11 +4,10 @@ import codecs
 import os
 import re
 from collections.abc import Callable
-from urllib.parse import quote
 
 import click
 
-from stockade.client.exchange import Exchange
+from stockade.client import routes
 from stockade.client.wire import Frame
 from stockade_cli.tty.streaming import EXIT_BROKEN_PIPE, STREAMS, write_all
 from stockade_cli.views.text import plain
@@ -28,11 +27,10 @@ def command(name: str, follow: bool, tail: int | None, gate: bool) -> int:
     Example:
       stockade logs demo -f --tail 20
     """
-    request = {"follow": follow, "tail": tail, "gate": gate}
     # An agent's stderr is as able to drive a terminal as its stdout.
     filters = {source: _escaper() for source, descriptor in STREAMS.items() if os.isatty(descriptor)}
     try:
-        for source, data in Exchange(f"/v1/sandboxes/{quote(name or ' ', safe='')}/logs", request):
+        for source, data in routes.logs(name, follow=follow, tail=tail, gate=gate):
             if source is not Frame.NOTICE:
                 write_all(STREAMS[source], filters[source](data) if source in filters else data)
     except BrokenPipeError:

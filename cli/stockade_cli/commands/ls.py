@@ -4,7 +4,7 @@ import json
 
 import click
 
-from stockade.client.connection import call
+from stockade.client import routes
 from stockade.outcomes import State
 from stockade_cli.views.layout import local_time, table, time_left
 from stockade_cli.views.text import plain
@@ -20,8 +20,8 @@ def command(as_json: bool) -> None:
       stockade ls
       stockade ls --json | jq -r '.[].name'
     """
-    rows = call("GET", "/v1/sandboxes")
-    status = call("GET", "/v1/status")
+    rows = routes.list_sandboxes().send()
+    status = routes.status().send()
     if status.get("read_only") or any(row["state"] == State.SET_ASIDE for row in rows):
         for problem in status["problems"]:
             click.echo(f"stockade: warning: {plain(problem, lines=True)}", err=True)

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from stockade.client import routes
 from stockade.client.command_requests import run_request
 from stockade.errors import InvalidInput
 from stockade_cli.command_flags import FLAGS_FIRST, executed, given
@@ -51,7 +52,7 @@ def command(as_json: bool, **flags: Any) -> int:
         request["tmp"] = {"shm": request.pop("shm")}
     if "private" in request:
         request["private"] = [_private(rule) for rule in request["private"]]
-    return relay("/v1/runs", request, as_json=as_json)
+    return relay(routes.run, request, as_json=as_json)
 
 
 def _private(rule: str) -> dict[str, str | None]:

@@ -1,7 +1,5 @@
 """`stockade start`: starts a stopped, expired or quarantined sandbox."""
 
-from pathlib import Path
-
 import click
 
 
@@ -18,12 +16,9 @@ def command(name: str, as_json: bool) -> None:
     Example:
       stockade start demo
     """
-    from stockade.client.connection import call
-    from stockade.spec.resolve import environment
+    from stockade.client import sandboxes
+    from stockade.client.transport import Transport, finish
     from stockade.spec.sandbox import check_name
-    from stockade_cli.lifetime import change
+    from stockade_cli.views.state import report
 
-    wanted = call("GET", f"/v1/sandboxes/{check_name(name)}")["lost_values"]
-    # A sandbox that needs no variable does not depend on another tool's .env.
-    variables = environment(Path.cwd()) if wanted else {}
-    change(name, "start", {"values": {key: variables[key] for key in wanted if key in variables}}, as_json)
+    report(finish(sandboxes.start(Transport(), check_name(name))), as_json)

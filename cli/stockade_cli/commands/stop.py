@@ -13,6 +13,8 @@ def command(name: str, as_json: bool) -> None:
     Example:
       stockade stop demo
     """
-    from stockade_cli.lifetime import change
+    from stockade.client import routes
+    from stockade.spec.sandbox import check_name
+    from stockade_cli.views.state import report
 
-    change(name, "stop", {}, as_json)
+    report(routes.stop_sandbox(check_name(name)).send(), as_json)

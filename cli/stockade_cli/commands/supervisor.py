@@ -6,7 +6,8 @@ import time
 
 import click
 
-from stockade.client.connection import NotRunning, call, forgo_age_warning
+from stockade.client import routes
+from stockade.client.connection import NotRunning, forgo_age_warning
 from stockade.errors import Unavailable
 from stockade.host import access
 from stockade.host.home import Home
@@ -50,7 +51,7 @@ def stop() -> None:
     """
     forgo_age_warning()
     try:
-        pid = call("POST", "/v1/stop", start=False)["pid"]
+        pid = routes.stop_supervisor().send(start=False)["pid"]
     except NotRunning:
         click.echo("No supervisor is running.")
         return
@@ -82,11 +83,11 @@ def status(as_json: bool) -> None:
     Example:
       stockade supervisor status --json
     """
-    facts = call("GET", "/v1/status", start=False)
+    facts = routes.status().send(start=False)
     if as_json:
         click.echo(json.dumps(facts))
-    problems = facts.pop("problems")
     for key, value in () if as_json else facts.items():
-        click.echo(f"{key:<12} {plain(value)}")
-    for problem in problems:
+        if key != "problems":
+            click.echo(f"{key:<12} {plain(value)}")
+    for problem in facts["problems"]:
         click.echo(f"stockade: warning: {plain(problem, lines=True)}", err=True)

@@ -7,9 +7,9 @@ import time
 
 import click
 
-from stockade.client.connection import call
+from stockade.client import answers, routes
 from stockade.errors import Unavailable
-from stockade_cli.views.top import Facts, frame
+from stockade_cli.views.top import frame
 
 _REFRESH_SECONDS = 1.0
 
@@ -27,7 +27,7 @@ def command(once: bool, as_json: bool) -> None:
       stockade top
       stockade top --once
     """
-    facts = call("GET", "/v1/top")
+    facts = routes.top().send()
     if sys.stdout.isatty() and not (once or as_json):
         with contextlib.suppress(KeyboardInterrupt):
             _watch(facts)
@@ -35,11 +35,11 @@ def command(once: bool, as_json: bool) -> None:
     if any(each["cores"] is None and each["cpu_seconds"] is not None for each in facts["sandboxes"]):
         # A rate takes two samples.
         time.sleep(_REFRESH_SECONDS)
-        facts = call("GET", "/v1/top")
+        facts = routes.top().send()
     click.echo(json.dumps(facts) if as_json else "\n".join(frame(facts)))
 
 
-def _watch(facts: Facts | None) -> None:
+def _watch(facts: answers.Top | None) -> None:
     from rich.console import Console
     from rich.live import Live
     from rich.text import Text
@@ -54,6 +54,6 @@ def _watch(facts: Facts | None) -> None:
             if pressed(_REFRESH_SECONDS):
                 return
             try:
-                facts = call("GET", "/v1/top", start=False)
+                facts = routes.top().send(start=False)
             except Unavailable:
                 facts = None

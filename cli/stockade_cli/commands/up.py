@@ -71,7 +71,7 @@ def command(name: str, file: str | None, as_json: bool, **flags: Any) -> None:
                 f"Interrupted. Run the same command to finish, or `stockade down {name}` to clear up."
             ) from None
     if as_json:
-        click.echo(json.dumps(row | {"notices": progress.notices}))
+        click.echo(json.dumps({**row, "notices": progress.notices}))
         return
     until = f" until {row['expires_at']}" if row["state"] == "running" else ""
     click.echo("\n  ".join([f"{name} is {row['state']}{until}.", *row["urls"]]))

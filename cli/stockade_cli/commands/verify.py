@@ -1,12 +1,10 @@
 """`stockade verify`: proves the isolation of a live sandbox."""
 
 import json
-from typing import Any
-from urllib.parse import quote
 
 import click
 
-from stockade.client.connection import call
+from stockade.client import answers, routes
 from stockade_cli.views.checklist import print_checklist, wrapped
 
 
@@ -24,7 +22,7 @@ def command(context: click.Context, name: str, as_json: bool) -> None:
     Example:
       stockade verify demo
     """
-    report = call("POST", f"/v1/sandboxes/{quote(name, safe='')}/verify")
+    report = routes.verify_sandbox(name).send()
     if as_json:
         click.echo(json.dumps(report))
     else:
@@ -32,7 +30,7 @@ def command(context: click.Context, name: str, as_json: bool) -> None:
     context.exit(0 if report["ok"] else 1)
 
 
-def _show(name: str, report: dict[str, Any]) -> None:
+def _show(name: str, report: answers.Verification) -> None:
     checks = report["checks"]
     marks = ["ok" if check["ok"] else "FAIL" if check["ran"] else "????" for check in checks]
     print_checklist([(mark, check["name"], check["detail"]) for mark, check in zip(marks, checks, strict=True)])

@@ -3,12 +3,11 @@
 import os
 import shutil
 import socket
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import psutil
 
+from stockade.client.answers import Status
 from stockade.config import Config
 from stockade.errors import NoCapacity
 from stockade.host.home import Home
@@ -64,8 +63,8 @@ def disk(home: Home, docker: Docker) -> Finding:
     )
 
 
-def metrics(status: Mapping[str, Any] | Finding | None) -> Finding:
-    if isinstance(status, Mapping) and status["metrics_url"]:
+def metrics(status: Status | Finding | None) -> Finding:
+    if isinstance(status, dict) and status["metrics_url"]:
         return Finding("metrics", "ok", status["metrics_url"])
     address = os.environ.get("STOCKADE_METRICS") or DEFAULT_ADDRESS
     try:

@@ -1,14 +1,14 @@
 """The home: its folder, the operator's files, the journal and the supervisor."""
 
-import contextlib
 import os
 import shlex
 import sqlite3
 import stat
 import threading
-from typing import Any
 
-from stockade.client.connection import RESTART, NotRunning, begin, json_answer, lost_contact
+from stockade.client import routes
+from stockade.client.answers import Status
+from stockade.client.connection import RESTART, NotRunning
 from stockade.config import Config, load_config
 from stockade.errors import StockadeError
 from stockade.host import access, installation
@@ -23,6 +23,11 @@ from stockade_supervisor.vault import MEMORY_FOLDER, Vault
 
 _STATUS_SECONDS = 10
 _OTHER_HOME = "Set STOCKADE_HOME to a folder of yours."
+
+
+class DatedStatus(Status):
+    stale: str | None
+    """Why the supervisor is older than this code, if it is."""
 
 
 def folder(home: Home) -> Finding:
@@ -87,13 +92,15 @@ def journal(home: Home) -> Finding:
     return Finding("journal", "ok", f"sound, schema {version}")
 
 
-def supervisor_status(home: Home) -> dict[str, Any] | Finding | None:
+def supervisor_status(home: Home) -> DatedStatus | Finding | None:
     """Its status, why that cannot be had, or None if it is not running. A hung one must not hang `doctor`."""
     is_anothers = access.is_anothers(home.path)
     if not (is_anothers or os.path.exists(home.socket)):
         return None
     fix = f"See {home.log}. `fuser {shlex.quote(str(home.lock))}` names the process to end."
-    answers: list[Any] = [Finding("supervisor", "fail", f"It did not answer within {_STATUS_SECONDS} s.", fix)]
+    answers: list[DatedStatus | Finding | None] = [
+        Finding("supervisor", "fail", f"It did not answer within {_STATUS_SECONDS} s.", fix)
+    ]
 
     def ask() -> None:
         try:
@@ -106,17 +113,16 @@ def supervisor_status(home: Home) -> dict[str, Any] | Finding | None:
     asking = threading.Thread(target=ask, daemon=True)
     asking.start()
     asking.join(_STATUS_SECONDS)
-    answer: dict[str, Any] | Finding | None = answers[-1]
-    return answer
+    return answers[-1]
 
 
-def _status(home: Home) -> dict[str, Any]:
-    with lost_contact(home), contextlib.closing(begin("GET", "/v1/status", home=home, start=False)) as link:
-        status: dict[str, Any] = json_answer(link, b"")
-        return status | {"stale": installation.staleness(link.headers.get(installation.HEADER.lower()))}
+def _status(home: Home) -> DatedStatus:
+    call = routes.status()
+    status = call.send(home, start=False)
+    return {**status, "stale": installation.staleness(call.headers.get(installation.HEADER.lower()))}
 
 
-def supervisor(status: dict[str, Any] | Finding | None, docker: Docker) -> Finding:
+def supervisor(status: DatedStatus | Finding | None, docker: Docker) -> Finding:
     if status is None:
         return Finding("supervisor", "ok", "not running; any command starts it")
     if isinstance(status, Finding):

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Mapping
 from typing import Any
 
-from stockade.client.connection import call
+from stockade.client import answers, routes
 from stockade.errors import Refused, Unavailable
 from stockade.host.home import Home
 from stockade_cli.monitoring import checks, objects
@@ -76,9 +76,9 @@ def down(listener: Listener, *, purge: bool) -> dict[str, bool]:
     return {"removed": removed, "purged": purged}
 
 
-def _status() -> dict[str, Any]:
+def _status() -> answers.Status:
     """A copy of a home has the same labels, and would change the original's containers."""
-    status: dict[str, Any] = call("GET", "/v1/status")
+    status = routes.status().send()
     if status.get("read_only"):
         raise Refused(status["problems"][-1])
     return status

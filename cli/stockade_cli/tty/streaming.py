@@ -7,32 +7,40 @@ import os
 import select
 import signal
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from stockade.client.collecting import collect, failed
 from stockade.client.exchange import Exchange
+from stockade.client.routes import Body, Stdin
+from stockade.client.transport import Transport, finish
 from stockade.client.wire import Frame
 from stockade.errors import InvalidInput, StockadeError
+from stockade.outcomes import EXIT_FAILURE, Outcome
 from stockade.results import Result
 from stockade_cli.views.text import plain
 
+if TYPE_CHECKING:
+    from stockade.client.answers import Finished
+
+Route: TypeAlias = "Callable[[Body, Stdin, list[str]], Exchange[Finished]]"
 STREAMS = {Frame.STDOUT: 1, Frame.STDERR: 2}
 EXIT_BROKEN_PIPE = 128 + signal.SIGPIPE
 _CHUNK = 1 << 16
 
 
-def relay(path: str, request: dict[str, Any], *, as_json: bool) -> int:
+def relay(route: Route, request: dict[str, Any], *, as_json: bool) -> int:
     """Run the command, and return the code to exit with."""
     try:
         with _exit_on(signal.SIGTERM, signal.SIGHUP):
             speaker = _Speaker()
-            result = _follow(path, request, speaker, as_json)
+            result = _follow(route, request, speaker, as_json)
             if as_json:
                 write_all(1, json.dumps(result.to_json()).encode() + b"\n")
             speaker.conclude(result)
     except BrokenPipeError:
         return EXIT_BROKEN_PIPE
-    return result.exit_code
+    # An outcome that is not known here is no success, whatever its code.
+    return result.exit_code or (0 if result.ok else EXIT_FAILURE)
 
 
 def write_all(descriptor: int, data: bytes) -> None:
@@ -83,11 +91,13 @@ class _Speaker:
                 "The output was truncated. Raise --max-output, or send it to a file or pipe without that and --json. "
                 "ceilings.max_output in config.yaml bounds both."
             )
+        if result.outcome not in tuple(Outcome):
+            self.say(f"The outcome is {result.outcome}, which only a newer Stockade knows.")
         if result.reason:
             self.say(result.reason)
 
 
-def _follow(path: str, request: dict[str, Any], speaker: _Speaker, as_json: bool) -> Result:
+def _follow(route: Route, request: dict[str, Any], speaker: _Speaker, as_json: bool) -> Result:
     stdin = _stdin() if request.get("stdin") else None
     # JSON is built in memory, so it keeps the default cap.
     whole = [source.name.lower() for source, number in STREAMS.items() if not (as_json or os.isatty(number))]
@@ -95,7 +105,7 @@ def _follow(path: str, request: dict[str, Any], speaker: _Speaker, as_json: bool
         if request.get("tty"):
             from stockade_cli.tty import terminal
 
-            exchange = Exchange(path, request | {"size": terminal.size()}, stdin, whole=whole)
+            exchange = route(request | {"size": terminal.size()}, stdin, whole)
             stack.enter_context(terminal.following_resizes(exchange.resize))
             go_raw = functools.cache(lambda: stack.enter_context(terminal.raw_input()))
             if stdin and request.get("wait_approval"):
@@ -104,12 +114,12 @@ def _follow(path: str, request: dict[str, Any], speaker: _Speaker, as_json: bool
             elif stdin:
                 go_raw()
         else:
-            exchange = Exchange(path, request, stdin, whole=whole)
+            exchange = route(request, stdin, whole)
         if not as_json:
             output = {"on_stdout": speaker.stdout, "on_stderr": speaker.stderr}
-            return collect(exchange, on_notice=speaker.say, keep_output=False, **output)
+            return finish(collect(exchange, Transport(), on_notice=speaker.say, keep_output=False, **output))
         try:
-            return collect(exchange, on_notice=speaker.say)
+            return finish(collect(exchange, Transport(), on_notice=speaker.say))
         except StockadeError as error:
             # A program that asked for JSON gets JSON, also for its own mistake.
             return failed(error)

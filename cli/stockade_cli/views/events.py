@@ -9,6 +9,7 @@ from stockade_cli.views.layout import ABSENT, local_time, size, span
 from stockade_cli.views.text import command_line, plain
 
 Event = Mapping[str, Any]
+"""Its keys depend on its type."""
 _HEAD = ("id", "time", "type", "sandbox", "actor")
 _OWN_ACTORS = ("supervisor", "gate")
 

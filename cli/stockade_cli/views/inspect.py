@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from stockade.client.answers import History, HostTried
 from stockade.spec.units import format_duration, format_size
 from stockade_cli.views.events import Event, destination, summary
 from stockade_cli.views.layout import local_time, size, table, time_left
@@ -14,10 +15,9 @@ SHOWN = 10
 _FULL_TIME = "%Y-%m-%d %H:%M:%S %Z"
 _DURATIONS = ("ttl", "max_ttl", "idle_timeout", "grace")
 _SIZES = ("memory", "disk", "size", "shm")
-Story = Mapping[str, Any]
 
 
-def lines(story: Story) -> Iterator[str]:
+def lines(story: History) -> Iterator[str]:
     yield from table(_facts(story))
     sections = {
         "lifecycle": ("Lifecycle", [_entry(event, event["type"].partition(".")[2]) for event in story["lifecycle"]]),
@@ -35,21 +35,21 @@ def lines(story: Story) -> Iterator[str]:
         yield from ("", "Spec", *table(_settings(story["spec"]), indent="  "))
 
 
-def _facts(story: Story) -> Iterator[tuple[str, str]]:
+def _facts(story: History) -> Iterator[tuple[str, str]]:
     yield "Name", story["name"]
     yield "State", story["state"]
     if ending := story["ending"]:
         yield "Ended", f"{local_time(ending['time'], _FULL_TIME)}: {_cause(ending)}"
-    elif story.get("cause") and story["state"] != "running":
-        yield "Cause", story["cause"]
+    elif (cause := story.get("cause")) and story["state"] != "running":
+        yield "Cause", cause
     if story["created_at"]:
         yield "Created", f"{local_time(story['created_at'], _FULL_TIME)} by {story['created_by']}"
     if deadline := story.get("expires_at"):
         left = time_left(story["state"], deadline)
         yield "Deadline", local_time(deadline, _FULL_TIME) + (f" ({left})" if left else "")
     for key in ("profile", "owner", "container", "volume"):
-        if story.get(key):
-            yield key.title(), story[key]
+        if value := story.get(key):
+            yield key.title(), str(value)
     if story.get("urls"):
         yield "URLs", " ".join(story["urls"])
 
@@ -72,7 +72,7 @@ def _entry(event: Event, action: str = "") -> str:
     return plain("  " + "  ".join(filter(None, (local_time(event["time"]), what, summary(event)))))
 
 
-def _host(host: Event) -> tuple[str, ...]:
+def _host(host: HostTried) -> tuple[str, ...]:
     verdict = " ".join(filter(None, ("allowed" if host["allowed"] else "denied", host["reason"])))
     traffic = f" up {size(host['bytes_up'])} down {size(host['bytes_down'])}" if host["allowed"] else ""
     return local_time(host["last_time"]), destination(host), f"x{host['count']}", verdict + traffic

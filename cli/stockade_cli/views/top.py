@@ -2,9 +2,9 @@
 
 import time
 from collections import Counter
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Sequence
 
+from stockade.client.answers import Top, Usage
 from stockade_cli.views.events import Event, summary
 from stockade_cli.views.layout import ABSENT, local_time, size, table, time_left
 
@@ -12,10 +12,9 @@ _HEAD = ("NAME", "STATE", "LEFT", "CPU", "MEMORY", "PIDS", "DISK")
 _FEWEST_BLOCKS, _MOST_BLOCKS = 3, 8
 _FIXED_LINES = 5
 _NARROWEST_NAME = 12
-Facts = Mapping[str, Any]
 
 
-def frame(facts: Facts, screen: tuple[int, int] | None = None) -> list[str]:
+def frame(facts: Top, screen: tuple[int, int] | None = None) -> list[str]:
     """With a screen's columns and lines, what does not fit is left out, and the frame says so."""
     sandboxes = sorted(facts["sandboxes"], key=lambda each: (each["state"] != "running", -(each["cores"] or 0)))
     blocks = _folded(facts["blocks"])[:_MOST_BLOCKS]
@@ -33,7 +32,7 @@ def frame(facts: Facts, screen: tuple[int, int] | None = None) -> list[str]:
     return [_headline(facts), "", *table(rows), *more, "", title, *recent]
 
 
-def _folded(blocks: list[Event]) -> list[tuple[str, ...]]:
+def _folded(blocks: Sequence[Event]) -> list[tuple[str, ...]]:
     """Newest first, and each once, so that one agent's retries do not hide the rest."""
     counts: Counter[tuple[str, str]] = Counter()
     times: dict[tuple[str, str], str] = {}
@@ -44,18 +43,18 @@ def _folded(blocks: list[Event]) -> list[tuple[str, ...]]:
     return [(local_time(times[what]), what[0], f"x{count}", what[1]) for what, count in counts.items()]
 
 
-def _headline(facts: Facts) -> str:
+def _headline(facts: Top) -> str:
     states = Counter(each["state"] for each in facts["sandboxes"])
     parts = [
         time.strftime("%H:%M:%S"),
         None if facts["engine_up"] else "DOCKER IS DOWN",
         ", ".join(f"{count} {state}" for state, count in states.most_common()) or "no sandboxes",
-        facts["approvals_pending"] and f"{facts['approvals_pending']} awaiting approval",
+        f"{facts['approvals_pending']} awaiting approval" if facts["approvals_pending"] else None,
     ]
     return "  ".join(filter(None, parts))
 
 
-def _row(sandbox: Facts) -> list[str]:
+def _row(sandbox: Usage) -> list[str]:
     limits, cores = sandbox["limits"], sandbox["cores"]
     memory, pids, disk = sandbox["memory_bytes"], sandbox["pids"], sandbox["disk_bytes"]
     return [

@@ -1,8 +1,6 @@
 """Asks the supervisor who holds a sandbox's name, and gives names back."""
 
-from typing import Any
-
-from stockade.client.connection import call
+from stockade.client import answers, routes
 from stockade.errors import NotFound
 
 PULUMI_OWNER = "pulumi:"
@@ -12,20 +10,15 @@ def stack_owner(project: str, stack: str) -> str:
     return f"{PULUMI_OWNER}{project}/{stack}"
 
 
-def lookup(name: str) -> dict[str, Any] | None:
-    """`owner`, `claim`, `leased` and `stand_ins`, or None if the name is free."""
+def lookup(name: str) -> answers.Held | None:
+    """None if the name is free."""
     try:
-        held: dict[str, Any] = call("GET", f"/v1/claims/{name}")
+        return routes.get_claim(name).send()
     except NotFound:
         return None
-    return held
-
-
-def end_lease(name: str, owner: str) -> None:
-    call("DELETE", f"/v1/leases/{name}", {"owner": owner})
 
 
 def release(name: str, owner: str) -> None:
     """Stop the sandbox and remove all of it but its data."""
-    end_lease(name, owner)
-    call("DELETE", f"/v1/claims/{name}", {"owner": owner})
+    routes.end_lease(name, owner).send()
+    routes.release_claim(name, owner).send()

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from stockade.building.context import BuildContext
-from stockade.client.connection import call
+from stockade.client import answers, routes
 from stockade.errors import InvalidInput, NotFound
 from stockade.host.home import Home
 from stockade.plan import Image
@@ -33,7 +33,7 @@ class Prepared:
     gate: Source
     agent: Source
     """With a build context, the image that its Dockerfile may start from."""
-    held: dict[str, Any] | None
+    held: answers.Held | None
     """The claim, if this owner has it already."""
     notices: list[str] = field(default_factory=list)
     confidential: bool = False
@@ -49,9 +49,9 @@ def prepare(name: str, spec: SandboxSpec, owner: str, base: Path, *, preview: bo
     resolved = resolve(spec, base)
     spec = resolved.spec
     context = BuildContext(Path(spec.build), Home()) if spec.build else None
-    call("POST", "/v1/preflight", {"name": name, "owner": owner, "spec": spec.model_dump(mode="json")})
-    images = call("POST", "/v1/images", {"reference": spec.image, "prepare": not preview})
-    digest = call("POST", "/v1/secret-digest", {"secrets": resolved.secrets})["digest"]
+    routes.preflight(name, owner, spec.model_dump(mode="json")).send()
+    images = routes.images(spec.image, prepare=not preview).send()
+    digest = routes.secret_digest(resolved.secrets).send()["digest"]
     return Prepared(
         name=name,
         owner=owner,
@@ -59,34 +59,33 @@ def prepare(name: str, spec: SandboxSpec, owner: str, base: Path, *, preview: bo
         resolved=resolved,
         secret_digest=digest,
         context=context,
-        gate=_source(images, "gate"),
-        agent=_source(images, "agent"),
+        gate=Source(images["gate_reference"], _facts(images["gate"])),
+        agent=Source(images["agent_reference"], _facts(images["agent"])),
         held=claims.lookup(name),
         notices=[*resolved.notices, *images["notices"]],
     )
 
 
 def image_facts(reference: str) -> Image | None:
-    return _source(call("POST", "/v1/images", {"reference": reference, "prepare": False}), "agent").facts
+    return _facts(routes.images(reference, prepare=False).send()["agent"])
 
 
-def _source(images: dict[str, Any], role: str) -> Source:
-    return Source(images[f"{role}_reference"], Image.from_dict(images[role]) if images[role] else None)
+def _facts(image: dict[str, Any] | None) -> Image | None:
+    return Image.from_dict(image) if image else None
 
 
 def failure(name: str) -> str | None:
     """How the sandbox's agent has failed, if it has."""
     try:
-        account: str | None = call("GET", f"/v1/sandboxes/{name}").get("failure")
+        return routes.get_sandbox(name).send().get("failure")
     except NotFound:
         return None
-    return account
 
 
 def standing(name: str) -> list[str]:
     """What to say of a sandbox that an update has left as it was."""
     try:
-        state = call("GET", f"/v1/sandboxes/{name}")["state"]
+        state = routes.get_sandbox(name).send()["state"]
     except NotFound:
         return [f"{name} is in the stack's state but not deployed. Run `pulumi up --refresh`."]
     if state == "running":

@@ -3,9 +3,9 @@
 import contextlib
 import dataclasses
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from stockade.client.connection import call
+from stockade.client import answers, routes
 from stockade.errors import Conflict, InvalidInput, NotFound, StockadeError
 from stockade.host import access
 from stockade.host.home import Home
@@ -17,7 +17,7 @@ from stockade_infra.stacks.driver import Driver, PulumiFailed
 from stockade_infra.stacks.progress import Listener
 
 
-def up(name: str, spec: SandboxSpec, base: Path, listener: Listener) -> dict[str, Any]:
+def up(name: str, spec: SandboxSpec, base: Path, listener: Listener) -> answers.Row:
     """Create or update the sandbox, and return its `ls` row."""
     driver, owner = _stack_for(name, listener)
     with driver.exclusive():
@@ -44,7 +44,7 @@ def up(name: str, spec: SandboxSpec, base: Path, listener: Listener) -> dict[str
             raise
         finally:
             discard(staging_folder(Home(), name))
-    row: dict[str, Any] = call("GET", f"/v1/sandboxes/{name}")
+    row = routes.get_sandbox(name).send()
     if account := row.get("failure"):
         raise InvalidInput(account)
     return row
@@ -66,7 +66,7 @@ def down(name: str, listener: Listener, *, purge: bool = False) -> Removal:
         driver, owner = _stack_for(name, listener)
         known = driver.used_before or bool(held)
         removed = known and _remove(driver, owner)
-    purged = purge and call("DELETE", f"/v1/volumes/{name}", {"image": held and held.get("image")})["purged"]
+    purged = purge and routes.purge_volumes(name, held.get("image") if held else None).send()["purged"]
     # An older supervisor does not say which sandboxes take their data along.
     purged = purged or bool(held and held.get("takes_data_along", not _is_declared(held)))
     if not (known or purged):
@@ -74,11 +74,11 @@ def down(name: str, listener: Listener, *, purge: bool = False) -> Removal:
     return Removal(name, removed, purged)
 
 
-def _is_declared(held: dict[str, Any]) -> bool:
-    return bool(held["owner"].startswith(claims.PULUMI_OWNER))
+def _is_declared(held: answers.Held) -> bool:
+    return held["owner"].startswith(claims.PULUMI_OWNER)
 
 
-def _remove_as_member(name: str, held: dict[str, Any] | None, purge: bool) -> bool:
+def _remove_as_member(name: str, held: answers.Held | None, purge: bool) -> bool:
     """A member of the socket's group cannot reach Pulumi's state, and so removes only what Pulumi did not make."""
     if _is_declared(held) if held else purge:
         access.require_owner(Home().path)

@@ -1,22 +1,26 @@
 """Follows a command's exchange to its result."""
 
-import contextlib
 import time
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from stockade import errors
 from stockade.client.exchange import Exchange
+from stockade.client.transport import Transport
 from stockade.client.wire import Frame
 from stockade.outcomes import EXIT_FAILURE, Outcome
 from stockade.results import Result
+
+if TYPE_CHECKING:
+    from stockade.client.answers import Finished
 
 _NOT_THE_CALLERS_FAULT = (errors.Unavailable, errors.NoCapacity)
 _SENT_KEYS = ("truncated", "duration_ms", "signal", "isolation", "profile", "warning", "reason", "approval_id")
 
 
-def collect(
-    exchange: Exchange,
+async def collect(
+    exchange: "Exchange[Finished]",
+    transport: Transport,
     *,
     on_stdout: Callable[[bytes], object] | None = None,
     on_stderr: Callable[[bytes], object] | None = None,
@@ -25,34 +29,35 @@ def collect(
 ) -> Result:
     """A failure of Stockade is a result, with the output so far. A caller's mistake raises.
 
-    An exception from a callback, or Ctrl-C, cancels the command and is raised again.
+    An exception from a listener, Ctrl-C or a task's cancellation cancels the command and is raised again.
     """
     kept: dict[Frame, list[bytes]] = {Frame.STDOUT: [], Frame.STDERR: []}
     listeners = {Frame.STDOUT: on_stdout, Frame.STDERR: on_stderr}
     notices: list[str] = []
-    with contextlib.closing(iter(exchange)) as frames:
+    async with exchange.over(transport):
         while True:
             try:
-                kind, data = next(frames)
-            except StopIteration:
-                sent = exchange.result
-                result = Result(sent["outcome"], sent["exit_code"], **_known(sent))
-                break
+                frame = await exchange.next()
             except _NOT_THE_CALLERS_FAULT as error:
                 result = failed(error, **_known(exchange.facts))
                 result.warning = " ".join(notices) or None
                 if exchange.admitted_at is not None:
                     result.duration_ms = round((time.monotonic() - exchange.admitted_at) * 1000, 1)
                 break
+            if frame is None:
+                sent = exchange.result
+                result = Result(sent["outcome"], sent["exit_code"], **_known(sent))
+                break
+            kind, data = frame
             if kind is Frame.NOTICE:
                 notices.append(data.decode(errors="replace"))
                 if on_notice:
-                    on_notice(notices[-1])
+                    await transport.deliver(on_notice, notices[-1])
                 continue
             if keep_output:
                 kept[kind].append(data)
             if listener := listeners[kind]:
-                listener(data)
+                await transport.deliver(listener, data)
     result.stdout_bytes, result.stderr_bytes = b"".join(kept[Frame.STDOUT]), b"".join(kept[Frame.STDERR])
     return result
 

@@ -1,21 +1,25 @@
-"""HTTP to a home's supervisor over its unix socket. Kept light: every command imports it."""
+"""HTTP to a home's supervisor: dialling, one request on each connection, and calls with a JSON answer.
+
+Every command imports this. `http.client`, with its TLS and mail parsers, would be a fifth of a `stockade run`.
+"""
 
 import contextlib
-import functools
 import json
 import socket
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Coroutine, Iterator
+from typing import Any, Generic, TypeVar, cast
 from urllib.parse import quote
 
 from stockade import errors
-from stockade.client.link import Link
-from stockade.client.wire import ENGINE_HEADER
+from stockade.client import wire
+from stockade.client.transport import Transport, finish
 from stockade.host import access, installation
 from stockade.host.engine_address import engine_url, is_named
 from stockade.host.home import Home
 
+T = TypeVar("T")
 RESTART = "Run `stockade supervisor stop`. The next command starts a new one, and sandboxes run on."
+_REDIAL_SECONDS = 0.01
 _compared: dict[str | None, object] = {}
 _warns_of_age = True
 
@@ -24,42 +28,237 @@ class NotRunning(errors.Unavailable):
     """No supervisor serves this home, and the caller asked not to start one."""
 
 
+class Connection:
+    """One request and its answer. If the connection ends part-way, a read raises ConnectionError.
+
+    On a socket that does not block, a read raises BlockingIOError, and takes up its work when it is called again.
+    `until` does that.
+    """
+
+    def __init__(self, sock: socket.socket, transport: Transport, head: str = "") -> None:
+        """`head` is the request's first lines, each with its line end."""
+        self.sock, self.transport, self._head = sock, transport, head
+        self.headers: dict[str, str] = {}
+        self.unsent = memoryview(b"")
+        self._reader = sock.makefile("rb")
+        self._lines: list[str] = []
+        self._parts: list[bytes] = []
+        self._gathered = self._chunk_left = 0
+        self._line_so_far = self._frame_head = b""
+
+    async def until(self, step: Callable[[], T], *, to_write: bool = False) -> T:
+        # A peer that always has more must not keep the event loop to itself.
+        await self.transport.sleep(0)
+        while True:
+            with contextlib.suppress(BlockingIOError):
+                return step()
+            await self.transport.ready(self.sock, to_write=to_write)
+
+    def send(self, body: bytes, *, more: bool = False) -> None:
+        """`drain` sends what the socket does not take at once. With `more`, chunks follow, and an empty one ends."""
+        framing = "Transfer-Encoding: chunked" if more else f"Content-Length: {len(body)}"
+        head = f"{self._head}Connection: close\r\n{framing}\r\n\r\n".encode()
+        self.unsent = memoryview(head + (chunk(body) if more else body))
+        with contextlib.suppress(BlockingIOError):
+            self._flush()
+
+    async def send_chunk(self, data: bytes) -> None:
+        self.unsent = memoryview(chunk(data))
+        await self.drain()
+
+    async def drain(self) -> None:
+        if self.unsent:
+            await self.until(self._flush, to_write=True)
+
+    def status(self) -> int:
+        """Read the answer's head. Its headers then have lower-case names."""
+        while not self._lines or self._lines[-1]:
+            self._lines.append(self._line())
+        fields = (line.partition(":") for line in self._lines[1:-1])
+        self.headers = {name.lower(): value.strip() for name, _, value in fields}
+        return int(self._lines[0].split()[1])
+
+    def accept(self) -> None:
+        """Read the answer's head, and raise if it is an error."""
+        status = self.status()
+        _warn_if_older(self.headers.get(installation.HEADER.lower()))
+        if status < 400:
+            return
+        if self.headers.get("content-type", "").startswith("application/json"):
+            raise errors.from_wire(json.loads(self.body())["error"])
+        raise errors.Unavailable(
+            f"The supervisor does not know this request ({status}). If Stockade was upgraded, "
+            "run `stockade supervisor stop`; the next command starts the new one."
+        )
+
+    def body(self) -> bytes:
+        return self._gather(int(self.headers["content-length"]), self._some)
+
+    def read(self, size: int) -> bytes:
+        """The next bytes of a chunked answer."""
+        return self._gather(size, self._some_of_a_chunk)
+
+    def frame(self) -> tuple[int, bytes]:
+        """The kind and the payload of a chunked answer's next frame."""
+        self._frame_head = self._frame_head or self.read(wire.HEAD.size)
+        kind, size = wire.HEAD.unpack(self._frame_head)
+        payload, self._frame_head = self.read(size), b""
+        return kind, payload
+
+    def hang_up(self) -> None:
+        """Unlike closing, this wakes whoever waits on the socket, and what has arrived can still be read."""
+        with contextlib.suppress(OSError):
+            self.sock.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        self._reader.close()
+        self.sock.close()
+
+    def _flush(self) -> None:
+        while self.unsent:
+            self.unsent = self.unsent[self.sock.send(self.unsent, socket.MSG_NOSIGNAL) :]
+
+    def _gather(self, size: int, some: Callable[[int], bytes]) -> bytes:
+        while self._gathered < size:
+            self._parts.append(some(size - self._gathered))
+            self._gathered += len(self._parts[-1])
+        parts, self._parts, self._gathered = self._parts, [], 0
+        return b"".join(parts)
+
+    def _some_of_a_chunk(self, most: int) -> bytes:
+        # Each chunk but the first comes after the line end of the one before.
+        self._chunk_left = self._chunk_left or int(self._line() or self._line(), 16)
+        if not self._chunk_left:
+            raise ConnectionResetError
+        data = self._some(min(most, self._chunk_left))
+        self._chunk_left -= len(data)
+        return data
+
+    def _line(self) -> str:
+        while not self._line_so_far.endswith(b"\r\n"):
+            # An empty `readline` does not say whether more may come.
+            self._line_so_far += self._reader.readline() or self._some(1)
+        line, self._line_so_far = self._line_so_far, b""
+        return line[:-2].decode("latin-1")
+
+    def _some(self, most: int) -> bytes:
+        if not (data := self._reader.read(most)):
+            raise BlockingIOError if data is None else ConnectionResetError
+        return data
+
+
+def chunk(data: bytes) -> bytes:
+    return b"%x\r\n%b\r\n" % (len(data), data)
+
+
+class Call(Generic[T]):
+    """A request whose answer is JSON of type T. Sending it returns that, or raises the error that it names."""
+
+    def __init__(self, method: str, path: str, body: object = None) -> None:
+        self.method, self.path = method, path
+        self._payload = body if isinstance(body, bytes) else wire.encode(body)
+        self.headers: dict[str, str] = {}
+        """Those of the answer, once it has come."""
+
+    def send(self, home: Home | None = None, *, start: bool = True) -> T:
+        """Block for the answer. Without `start`, this raises NotRunning where it would start a supervisor."""
+        return finish(self.over(Transport(home), start=start))
+
+    async def over(
+        self, transport: Transport, *, start: bool = True, undo: Callable[[T], Coroutine[Any, Any, None]] | None = None
+    ) -> T:
+        """Cancelling this hangs up, which the supervisor notices. If it has answered already, `undo` gets that."""
+        connection = await connect(self.method, self.path, transport, start=start)
+        with lost_contact(transport.home), contextlib.closing(connection):
+            try:
+                connection.send(self._payload)
+                await connection.drain()
+                return await connection.until(lambda: self._answer(connection))
+            except (Exception, GeneratorExit):
+                raise
+            except BaseException:
+                if undo:
+                    connection.hang_up()
+                    with contextlib.suppress(Exception):
+                        await transport.wind_up(undo(self._answer(connection)))
+                raise
+
+    def _answer(self, connection: Connection) -> T:
+        connection.accept()
+        self.headers = connection.headers
+        return cast(T, json.loads(connection.body()))
+
+
 def call(method: str, path: str, body: Any = None, *, home: Home | None = None, start: bool = True) -> Any:
-    """Send one JSON request and return the JSON answer, or raise the error that the supervisor names."""
-    home = home or Home()
-    with lost_contact(home), contextlib.closing(begin(method, path, home=home, start=start)) as link:
-        return json_answer(link, json.dumps(body, default=str).encode())
+    """Any request, with an untyped answer. `routes` has the typed ones."""
+    return Call[Any](method, path, json.dumps(body, default=str).encode()).send(home, start=start)
 
 
-def begin(method: str, path: str, *, home: Home, start: bool = True) -> Link:
-    """Connect. Nothing is sent yet."""
+def begin(method: str, path: str, *, home: Home) -> Connection:
+    """A blocking connection, for a caller that sends and reads by hand."""
+    return finish(connect(method, path, Transport(home)))
+
+
+async def connect(method: str, path: str, transport: Transport, *, start: bool = True) -> Connection:
+    """Nothing is sent yet."""
     access.require_linux()
     # A name from the user must not be able to end the request's line.
     target = quote(path, safe="/?&=%+:")
     # A member of the socket's group need not know which engine the owner has chosen.
-    engine = engine_url() if is_named() or not access.is_anothers(home.path) else ""
-    head = f"{method} {target} HTTP/1.1\r\nHost: stockade\r\n{ENGINE_HEADER}: {quote(engine)}\r\n"
-    return Link(_connect(home, start), head)
+    engine = engine_url() if is_named() or not access.is_anothers(transport.home.path) else ""
+    head = f"{method} {target} HTTP/1.1\r\nHost: stockade\r\n{wire.ENGINE_HEADER}: {quote(engine)}\r\n"
+    return Connection(await _dialled(transport) or await _started(transport, start), transport, head)
 
 
-def json_answer(link: Link, payload: bytes) -> Any:
-    link.send(payload)
-    await_answer(link)
-    return json.loads(link.body())
+def dial(home: Home, *, blocking: bool = True) -> socket.socket | None:
+    """None if no supervisor listens. Unless it is `blocking`, a full queue of callers raises BlockingIOError."""
+    sock = socket.socket(socket.AF_UNIX)
+    sock.setblocking(blocking)
+    try:
+        with home.socket_address() as address:
+            sock.connect(address)
+    except OSError as error:
+        sock.close()
+        if isinstance(error, FileNotFoundError | ConnectionRefusedError):
+            return None
+        if isinstance(error, BlockingIOError):
+            raise
+        raise errors.Unavailable(
+            f"Cannot open {home.socket}: {error.strerror}. Set STOCKADE_HOME to a folder of yours, "
+            "or ask its owner to set socket_group in config.yaml to a group that you are in."
+        ) from error
+    return sock
 
 
-def await_answer(link: Link) -> None:
-    """Read the answer's head, and raise if it is an error."""
-    status = link.status()
-    _warn_if_older(link.headers.get(installation.HEADER.lower()))
-    if status < 400:
-        return
-    if link.headers.get("content-type", "").startswith("application/json"):
-        raise errors.from_wire(json.loads(link.body())["error"])
-    raise errors.Unavailable(
-        f"The supervisor does not know this request ({status}). If Stockade was upgraded, "
-        "run `stockade supervisor stop`; the next command starts the new one."
-    )
+async def _dialled(transport: Transport) -> socket.socket | None:
+    while True:
+        with contextlib.suppress(BlockingIOError):
+            return dial(transport.home, blocking=transport.blocks)
+        # No event tells that a unix socket's queue has room again.
+        await transport.sleep(_REDIAL_SECONDS)
+
+
+async def _started(transport: Transport, start: bool) -> socket.socket:
+    home = transport.home
+    if access.is_anothers(home.path):
+        raise NotRunning(
+            f"No supervisor is running for {home.path}. Only {access.owner(home.path)} may start one: with "
+            "`systemctl start stockade` or `stockade supervisor run`, which stay up when idle."
+        )
+    if not start:
+        raise NotRunning(f"No supervisor is running for {home.path}. Any command starts one.")
+    from stockade.client.launch import launched
+
+    return await launched(transport, _dialled)
+
+
+@contextlib.contextmanager
+def lost_contact(home: Home) -> Iterator[None]:
+    """Turn a connection that breaks part-way into an error with a remedy."""
+    try:
+        yield
+    except ConnectionError as error:
+        raise errors.Unavailable(f"Lost contact with the supervisor. Try again; {home.log} may say why.") from error
 
 
 def forgo_age_warning() -> None:
@@ -75,46 +274,3 @@ def _warn_if_older(header: str | None) -> None:
         import logging
 
         logging.getLogger("stockade").warning("%s %s", fact, RESTART)
-
-
-@contextlib.contextmanager
-def lost_contact(home: Home) -> Iterator[None]:
-    """Turn a connection that breaks part-way into an error with a remedy."""
-    try:
-        yield
-    except ConnectionError as error:
-        raise errors.Unavailable(f"Lost contact with the supervisor. Try again; {home.log} may say why.") from error
-
-
-def _connect(home: Home, start: bool) -> socket.socket:
-    if link := dial(home):
-        return link
-    if access.is_anothers(home.path):
-        raise NotRunning(
-            f"No supervisor is running for {home.path}. Only {access.owner(home.path)} may start one: with "
-            "`systemctl start stockade` or `stockade supervisor run`, which stay up when idle."
-        )
-    if not start:
-        raise NotRunning(f"No supervisor is running for {home.path}. Any command starts one.")
-    from stockade.client.launch import launched
-
-    return launched(home, functools.partial(dial, home))
-
-
-def dial(home: Home) -> socket.socket | None:
-    """None if no supervisor listens."""
-    link = socket.socket(socket.AF_UNIX)
-    link.settimeout(None)
-    try:
-        with home.socket_address() as address:
-            link.connect(address)
-    except (FileNotFoundError, ConnectionRefusedError):
-        link.close()
-        return None
-    except OSError as error:
-        link.close()
-        raise errors.Unavailable(
-            f"Cannot open {home.socket}: {error.strerror}. Set STOCKADE_HOME to a folder of yours, "
-            "or ask its owner to set socket_group in config.yaml to a group that you are in."
-        ) from error
-    return link

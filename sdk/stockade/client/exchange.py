@@ -1,26 +1,27 @@
 """One framed request to the supervisor: stdin goes up while output comes down. `wire` has the format."""
 
 import contextlib
-import functools
 import json
 import os
-import select
-import socket
-import threading
 import time
 from collections.abc import Generator, Iterable, Iterator, Mapping
-from datetime import timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from stockade import errors
-from stockade.client import connection, wire
-from stockade.client.cancellation import on_cancel
-from stockade.client.link import Link, chunk
+from stockade.client import wire
+from stockade.client.connection import Call, Connection, connect, lost_contact
+from stockade.client.inputs import Local
+from stockade.client.transport import Transport, finish
 from stockade.client.wire import Frame
 from stockade.host.home import Home
 from stockade.outcomes import Isolation
 
-_ACCEPT_MILLISECONDS = 5000
+if TYPE_CHECKING:
+    from stockade.client.answers import Facts, Found
+
+T = TypeVar("T")
+_ACCEPT_SECONDS = 5
+_PASSED_ON = (Frame.STDOUT, Frame.STDERR, Frame.NOTICE)
 # How a supervisor of release 0.1.0, which sends no FACTS, announces a fallback.
 _FIRST_RELEASE_FALLBACKS = {
     b"This ran UNSANDBOXED on the bare host, ": Isolation.NONE,
@@ -28,171 +29,187 @@ _FIRST_RELEASE_FALLBACKS = {
 }
 
 
-class Exchange:
-    """Iterate for output and notices; afterwards `result` is set. `cancel` and `resize` suit any thread."""
+class Exchange(Generic[T]):
+    """Iterate for output and notices; afterwards `result` is set. Leaving early cancels the work.
+
+    A plain `for` blocks. In a coroutine, use `async with exchange.over(transport)`, and `async for` within it.
+    """
+
+    method = "POST"
+    result: T
 
     def __init__(
         self,
         path: str,
-        request: dict[str, Any],
+        request: Mapping[str, Any],
         stdin: Iterable[bytes] | None = None,
         *,
         home: Home | None = None,
         whole: Iterable[str] = (),
+        when_asked: bool = False,
     ) -> None:
-        """`whole` names the streams that only the caller's or the operator's own cap may cut."""
-        self._path, self._stdin = path, stdin
-        self._query = f"{wire.FACTS_QUERY}=1&{wire.WHOLE_QUERY}={'+'.join(whole)}"
-        self._home = home or Home()
+        """`whole` names the streams that only the caller's or the operator's own cap may cut.
+
+        With `when_asked`, stdin is held back until there is output.
+        """
+        self.path, self._payload, self._home = path, wire.encode(request), home
+        self._stdin, self._when_asked = stdin, when_asked
         self._handle = os.urandom(8).hex()
+        self._query = f"handle={self._handle}&{wire.FACTS_QUERY}=1&{wire.WHOLE_QUERY}={'+'.join(whole)}"
+        self._connection: Connection | None = None
         self._input_error: Exception | None = None
-        self._accepted = self._cancelled = False
-        self._payload = _encode(request)
-        self.result: dict[str, Any] = {}
-        self.facts: dict[str, Any] = {}
+        self._accepted = self._cancelled = self._ended = False
+        self.facts: Facts = {}
         """The keys of the result that are known so far. They hold if contact is lost."""
         self.admitted_at: float | None = None
         """When any wait for approval or in the queue ended, by `time.monotonic`."""
 
+    def over(self, transport: Transport) -> Self:
+        """Choose the supervisor, and how `async with` and `async for` wait."""
+        self._transport, self._home = transport, transport.home
+        return self
+
     def __iter__(self) -> Generator[tuple[Frame, bytes], None, None]:
-        link = connection.begin("POST", f"{self._path}?handle={self._handle}&{self._query}", home=self._home)
-        sock = link.sock
+        self.over(Transport(self._home))
         try:
-            with connection.lost_contact(self._home), on_cancel(self.cancel):
-                if self._cancelled:
-                    raise errors.Unavailable("The caller cancelled the command before it was sent.")
-                self._send_request(link)
-                # The head of the answer shows that the supervisor knows the handle.
-                connection.await_answer(link)
-                self._accepted = True
-                if self._cancelled:
-                    self.cancel()
-                yield from self._frames(link)
+            while frame := finish(self.next()):
+                yield frame
+        finally:
+            finish(self.__aexit__(None))
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> tuple[Frame, bytes]:
+        if frame := await self.next():
+            return frame
+        raise StopAsyncIteration
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        # A coroutine that is being discarded can wait for nothing.
+        if self._connection and not self._ended and kind is not GeneratorExit:
+            await self._transport.wind_up(self._abandon(self._connection))
+        elif self._connection:
+            _close(self._connection)
+
+    async def next(self) -> tuple[Frame, bytes] | None:
+        """None when the result has come."""
+        try:
+            with lost_contact(self._transport.home):
+                return await self._next(self._connection or await self._open())
         except errors.StockadeError as error:
+            self._ended = True
             if self._input_error and isinstance(error, errors.Unavailable):
                 raise self._input_error from None
             raise
-        except BaseException:
-            self._abandon(sock)
-            raise
-        finally:
-            # This also wakes a thread that is still sending stdin.
-            _hang_up(sock)
-            link.close()
 
-    def cancel(self) -> bool:
-        """End the command: now, or as soon as the supervisor has it. True if it was told now."""
+    async def cancel(self, transport: Transport) -> bool:
+        """End the work, from any thread: now, or as soon as the supervisor has it. True if it was told now."""
         self._cancelled = True
-        return self._accepted and self._tell("cancel", {})
+        return self._accepted and await self._tell_to_cancel(transport)
 
     def resize(self, rows: int, columns: int) -> None:
-        self._tell("resize", {"rows": rows, "columns": columns})
+        from stockade.client import routes
 
-    def _abandon(self, sock: socket.socket) -> None:
-        """Cancel when nobody will read on, and the request may still be on its way."""
-        if self._tell("cancel", {}) or self._accepted or sock.fileno() < 0:
-            return
-        answered = select.poll()
-        answered.register(sock, select.POLLIN)
-        answered.poll(_ACCEPT_MILLISECONDS)
-        self._tell("cancel", {})
+        finish(_told(routes.resize_command(self._handle, rows, columns), Transport(self._home)))
 
-    def _tell(self, action: str, body: dict[str, int]) -> bool:
-        try:
-            path = f"/v1/commands/{self._handle}/{action}"
-            return bool(connection.call("POST", path, body, home=self._home, start=False)["found"])
-        except errors.StockadeError:
-            return False
+    async def _tell_to_cancel(self, transport: Transport) -> bool:
+        from stockade.client import routes
 
-    def _send_request(self, link: Link) -> None:
-        link.send(wire.pack(Frame.REQUEST, self._payload), more=self._stdin is not None)
+        return await _told(routes.cancel_command(self._handle), transport)
 
-    def _admitted(self, link: Link) -> None:
-        if self.admitted_at is not None:
-            return
-        self.admitted_at = time.monotonic()
-        if self._stdin is None:
-            return
-        # A daemon, since a read from a terminal cannot be interrupted; with its own descriptor, since it may
-        # outlive this one.
-        arguments = (link.sock.dup(), self._stdin)
-        threading.Thread(target=self._send_input, args=arguments, name="stockade stdin", daemon=True).start()
+    async def _open(self) -> Connection:
+        connection = self._connection = await connect(self.method, f"{self.path}?{self._query}", self._transport)
+        if self._cancelled:
+            raise errors.Unavailable("The caller cancelled the command before it was sent.")
+        connection.send(wire.pack(Frame.REQUEST, self._payload), more=self._stdin is not None)
+        await connection.drain()
+        # The head of the answer shows that the supervisor knows the handle.
+        await connection.until(connection.accept)
+        self._accepted = True
+        if self._cancelled:
+            await self.cancel(self._transport)
+        if wire.FACTS_HEADER not in connection.headers and not self._when_asked:
+            self._admit(connection)
+        return connection
 
-    def _send_input(self, sock: socket.socket, stdin: Iterable[bytes]) -> None:
-        with sock:
-            try:
-                for data in filter(None, stdin):
-                    if not _sent(sock, chunk(data)):
-                        return
-            except Exception as error:
-                # Breaking the connection makes the supervisor end the command: half of its input is not all.
-                self._input_error = error
-                _hang_up(sock)
-            else:
-                _sent(sock, chunk(b""))
-
-    def _frames(self, link: Link) -> Iterator[tuple[Frame, bytes]]:
-        sends_facts = wire.FACTS_HEADER in link.headers
-        if not sends_facts:
-            self._admitted(link)
+    async def _next(self, connection: Connection) -> tuple[Frame, bytes] | None:
+        """A kind of frame that only a newer supervisor knows is skipped."""
         while True:
-            kind, size = wire.HEAD.unpack(link.read(wire.HEAD.size))
-            payload = link.read(size)
+            kind, payload = await connection.until(connection.frame)
             if kind == Frame.ERROR:
                 raise errors.from_wire(json.loads(payload))
             if kind == Frame.RESULT:
-                self.result = json.loads(payload)
-                return
+                self.result, self._ended = json.loads(payload), True
+                return None
             if kind == Frame.FACTS:
                 self.facts = json.loads(payload)
-                self._admitted(link)
-                continue
-            if kind == Frame.NOTICE and not sends_facts:
+            if kind == Frame.NOTICE and wire.FACTS_HEADER not in connection.headers:
                 for opening in filter(payload.startswith, _FIRST_RELEASE_FALLBACKS):
                     self.facts = {"isolation": _FIRST_RELEASE_FALLBACKS[opening]}
-            yield Frame(kind), payload
+            if kind == (Frame.STDOUT if self._when_asked else Frame.FACTS):
+                self._admit(connection)
+            if kind in _PASSED_ON:
+                return Frame(kind), payload
+
+    def _admit(self, connection: Connection) -> None:
+        if self.admitted_at is not None:
+            return
+        self.admitted_at = time.monotonic()
+        if self._stdin is not None:
+            transport = self._transport if isinstance(self._stdin, Local) else Transport(self._home)
+            # With a descriptor of its own, since it may outlive the exchange.
+            transport.spawn(self._send_input(Connection(connection.sock.dup(), transport), self._stdin))
+
+    async def _send_input(self, connection: Connection, stdin: Iterable[bytes]) -> None:
+        with contextlib.closing(connection), contextlib.suppress(OSError):
+            pieces = filter(None, stdin)
+            while (data := await self._piece(connection, pieces)) is not None and not self._cancelled:
+                await connection.send_chunk(data)
+                if not data:
+                    return
+
+    async def _piece(self, connection: Connection, pieces: Iterator[bytes]) -> bytes | None:
+        """Empty at the end, and None if the input has failed."""
+        try:
+            if isinstance(self._stdin, Local) and self._stdin.on_disk:
+                return await connection.transport.offload("read", lambda: next(pieces, b""))
+            return next(pieces, b"")
+        except Exception as error:
+            # Breaking the connection makes the supervisor end the command: half of its input is not all.
+            self._input_error = error
+            connection.hang_up()
+            return None
+
+    async def _abandon(self, connection: Connection) -> None:
+        """Cancel when nobody will read on, and the request may still be on its way."""
+        transport, self._cancelled = self._transport, True
+        try:
+            if not (await self._tell_to_cancel(transport) or self._accepted):
+                await transport.ready(connection.sock, timeout=_ACCEPT_SECONDS)
+                await self._tell_to_cancel(transport)
+            # A task ends only after its command has. Ctrl-C does not wait, and may have come in the middle of a read.
+            if not (transport.blocks or connection.unsent):
+                with contextlib.suppress(ConnectionError, errors.StockadeError):
+                    if not self._accepted:
+                        await connection.until(connection.accept)
+                    while (await connection.until(connection.frame))[0] not in (Frame.RESULT, Frame.ERROR):
+                        pass
+        finally:
+            _close(connection)
 
 
-def ask(path: str, request: Mapping[str, Any], home: Home) -> Any:
-    """A POST with a plain JSON answer. Cancelling it hangs up, which the supervisor notices."""
-    payload = _encode(request)
-    link = connection.begin("POST", path, home=home)
-    with connection.lost_contact(home), contextlib.closing(link), on_cancel(functools.partial(_hang_up, link.sock)):
-        return connection.json_answer(link, payload)
-
-
-def _encode(request: Mapping[str, Any]) -> bytes:
-    """JSON, with paths, durations and spec models in their plain forms."""
+async def _told(call: "Call[Found]", transport: Transport) -> bool:
     try:
-        payload = json.dumps(request, default=_plain).encode()
-    except (TypeError, ValueError, RecursionError) as error:
-        raise errors.InvalidInput(f"An argument cannot be sent: {error}.") from None
-    if len(payload) > wire.MAX_REQUEST_BYTES:
-        raise errors.InvalidInput("The command is too long. Pass large data on stdin or in a file.")
-    return payload
-
-
-def _hang_up(sock: socket.socket) -> None:
-    """Unlike closing, this wakes the threads that wait on the socket."""
-    with contextlib.suppress(OSError):
-        sock.shutdown(socket.SHUT_RDWR)
-
-
-def _plain(value: Any) -> object:
-    if isinstance(value, os.PathLike):
-        return os.fsdecode(value)
-    if isinstance(value, timedelta):
-        return value.total_seconds()
-    if isinstance(value, Mapping):
-        return dict(value)
-    if hasattr(value, "model_dump"):
-        return value.model_dump(mode="json")
-    raise TypeError(f"expected text, a number, a path, a list or a mapping, not {type(value).__name__}")
-
-
-def _sent(sock: socket.socket, data: bytes) -> bool:
-    try:
-        sock.sendall(data, socket.MSG_NOSIGNAL)
-    except OSError:
+        return (await call.over(transport, start=False))["found"]
+    except errors.StockadeError:
         return False
-    return True
+
+
+def _close(connection: Connection) -> None:
+    # This also wakes whatever is still sending stdin.
+    connection.hang_up()
+    connection.close()

@@ -10,10 +10,11 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from typing import TypeVar
 
 from stockade import errors
+from stockade.client.transport import Transport
 from stockade.host.home import Home
 
 T = TypeVar("T")
@@ -31,21 +32,21 @@ _INHERITED_NAMES |= {"AWS_PROFILE", "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_F
 _INHERITED_PREFIXES = ("XDG_", "LC_", "SSL_CERT_")
 
 
-def launched(home: Home, dial: Callable[[], T | None]) -> T:
+async def launched(transport: Transport, dial: Callable[[Transport], Awaitable[T | None]]) -> T:
     """Return the first answer of `dial`, which gives None while no supervisor listens, or raise why none can start."""
-    give_up = time.monotonic() + 2 * _START_SECONDS
+    home, give_up = transport.home, time.monotonic() + 2 * _START_SECONDS
     with _lock_file(home) as lock:
         earlier_failure = _noted(lock)
         while time.monotonic() < give_up:
             with _turn(lock) as mine:
-                if (link := dial()) is not None:
-                    return link
+                if (answer := await dial(transport)) is not None:
+                    return answer
                 if mine:
                     if (failure := _noted(lock)) and failure != earlier_failure:
                         raise errors.from_wire(failure)
-                    _launch_for_all(home, lock)
+                    await _launch_for_all(transport, lock)
                     continue
-            time.sleep(_POLL_SECONDS)
+            await transport.sleep(_POLL_SECONDS)
     raise errors.Unavailable(f"The supervisor does not answer at {home.socket}. See {home.log}.")
 
 
@@ -81,10 +82,10 @@ def _turn(lock: int) -> Iterator[bool]:
         fcntl.flock(lock, fcntl.LOCK_UN)
 
 
-def _launch_for_all(home: Home, lock: int) -> None:
+async def _launch_for_all(transport: Transport, lock: int) -> None:
     """A failure is noted in the lock's file. Its id tells the waiters that it is not one from before they came."""
     try:
-        _launch(home)
+        await transport.offload("launch", lambda: _launch(transport.home))
     except errors.StockadeError as error:
         with contextlib.suppress(OSError):
             note = json.dumps(errors.to_wire(error) | {"id": os.urandom(8).hex()}).encode()

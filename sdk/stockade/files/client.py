@@ -2,26 +2,29 @@
 
 import contextlib
 import errno
-import functools
 import itertools
 import os
 import posixpath
 import re
 import stat
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from stockade.client import routes
 from stockade.client.exchange import Exchange
+from stockade.client.inputs import Local, as_bytes, in_pieces
+from stockade.client.transport import Transport
 from stockade.client.wire import Frame
 from stockade.errors import InvalidInput, Unavailable
 from stockade.files import packing
-from stockade.files.download import Download
+from stockade.files.download import Download, too_large
 from stockade.files.unpacking import Unpacker, save_file
-from stockade.host.home import Home
 from stockade.options import PathName, Size
-from stockade.running import as_bytes, pieces
 from stockade.spec.units import format_size, parse_size
+
+if TYPE_CHECKING:
+    from stockade.client.answers import Transferred
 
 READ_LIMIT = 256 << 20
 _LISTING_LIMIT = 32 << 20
@@ -32,6 +35,8 @@ _KINDS: dict[int, _Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S
 
 
 class Entry(NamedTuple):
+    """One thing in a folder of a sandbox. `size` is in bytes, and a link is described, not followed."""
+
     name: str
     kind: _Kind
     size: int
@@ -40,6 +45,8 @@ class Entry(NamedTuple):
 
 
 class Copied(NamedTuple):
+    """What a copy moved: how many files, and how many bytes in all."""
+
     files: int
     size: int
     skipped: list[str]
@@ -47,85 +54,104 @@ class Copied(NamedTuple):
 
 
 class Files:
-    def __init__(self, sandbox_path: str, home: Home) -> None:
-        self._path, self._home = f"{sandbox_path}/files", home
+    def __init__(self, sandbox: str, transport: Transport) -> None:
+        self._sandbox, self._transport = sandbox, transport
 
-    def read(self, path: PathName, max_bytes: Size, user: str | int | None = None) -> bytes:
+    async def read(self, path: PathName, max_bytes: Size, user: str | int | None = None) -> bytes:
         limit = parse_size(max_bytes)
-        if len(data := self.read_range(path, 0, limit + 1, user)) > limit:
+        if len(data := await self.read_range(path, 0, limit + 1, user)) > limit:
             reason = f"Larger than {format_size(limit)}. Raise max_bytes, or use copy_out"
             raise OSError(errno.EFBIG, reason, os.fspath(path))
         return data
 
-    def read_range(self, path: PathName, offset: int, length: int, user: str | int | None = None) -> bytes:
-        return self._gather(self._transfer("read", path, offset=offset, length=length, user=user), length, path)
+    async def read_range(self, path: PathName, offset: int, length: int, user: str | int | None = None) -> bytes:
+        return await self._transfer("read", path, limit=length, offset=offset, length=length, user=user)
 
-    def entries(self, path: PathName) -> list[Entry]:
-        listing = self._gather(self._transfer("list", path), _LISTING_LIMIT, path)
+    async def entries(self, path: PathName) -> list[Entry]:
+        listing = await self._transfer("list", path, limit=_LISTING_LIMIT)
         return sorted(
             Entry(name.decode(errors="replace"), _KINDS.get(int(mode, 16) & 0o170000, "other"), int(size), int(time))
             for mode, size, time, name in _LISTED.findall(listing)
         )
 
-    def write(self, path: PathName, data: bytes | str, mode: int | None, user: str | int | None = None) -> None:
+    async def write(self, path: PathName, data: bytes | str, mode: int | None, user: str | int | None = None) -> None:
         if not isinstance(data, str | bytes | bytearray | memoryview):
             raise InvalidInput(f"Expected bytes or text, not {type(data).__name__}. `copy_in` takes a path.")
         view = memoryview(as_bytes(data))
-        self._upload("write", path, pieces(view), size=view.nbytes, mode=mode, user=user)
+        await self._transfer("write", path, in_pieces(view), size=view.nbytes, mode=mode, user=user)
 
-    def copy_in(self, source: PathName, destination: PathName) -> Copied:
+    async def copy_in(self, source: PathName, destination: PathName) -> Copied:
         source = _written(source)
-        found, name = os.stat(source), _name(source)
+        found, name = await self._transport.offload("read", lambda: os.stat(source)), _name(source)
         if stat.S_ISDIR(found.st_mode):
             packer = packing.Packer(source)
-            self._upload("unpack", destination, packer.archive(), name=name)
+            await self._transfer("unpack", destination, Local(packer.archive(), on_disk=True), name=name)
             return Copied(packer.files, packer.size, packer.skipped)
         if not stat.S_ISREG(found.st_mode):
             raise OSError(errno.EINVAL, "Neither a regular file nor a folder", source)
         with open(source, "rb") as file:
-            data = packing.content(file, found.st_size)
-            self._upload("write", destination, data, size=found.st_size, mode=found.st_mode & 0o777 | 0o600, name=name)
+            data, mode = Local(packing.content(file, found.st_size), on_disk=True), found.st_mode & 0o777 | 0o600
+            await self._transfer("write", destination, data, size=found.st_size, mode=mode, name=name)
         return Copied(1, found.st_size, [])
 
-    def copy_out(self, source: PathName, destination: PathName, max_bytes: Size | None) -> Copied:
+    async def copy_out(self, source: PathName, destination: PathName, max_bytes: Size | None) -> Copied:
+        """`tarfile` pulls what it reads, so all of this is blocking work."""
         source, destination = _written(source), _written(destination)
         limit = None if max_bytes is None else parse_size(max_bytes)
-        # The name comes from the caller's own argument, never from the sandbox.
-        name, into = _name(source), os.path.isdir(destination) or destination.endswith("/")
-        with contextlib.closing(self._transfer("pack", source, mode=0o777)) as stream:
-            kind, mode, rest = _opening(stream)
-            download = Download(itertools.chain([rest], stream), limit, source)
-            if into and name:
-                folder = Path(destination)
-            elif kind == b"d" and into:
-                folder, name = Path(destination), "."
-            else:
-                folder, name = Path(destination).parent, Path(destination).name
-            folder.mkdir(parents=True, exist_ok=True)
-            if kind != b"d":
-                return Copied(1, save_file(download, folder, name, mode), [])
-            unpacker = Unpacker(download)
-            unpacker.unpack(folder, name)
-            return Copied(unpacker.files, unpacker.size, unpacker.skipped)
+        exchange = routes.transfer(self._sandbox, "pack", {"path": source, "mode": 0o777}).over(self._transport)
+        return await self._transport.offload(
+            "copy out",
+            lambda: _save(_received(exchange, source), source, destination, limit),
+            stop=lambda: exchange.cancel(self._transport),
+        )
 
-    def _upload(self, action: str, path: PathName, data: Iterable[bytes], **details: Any) -> None:
-        self._gather(self._transfer(action, path, data, **details), 0, path)
-
-    def _gather(self, stream: Generator[bytes, None, None], limit: int, path: PathName) -> bytes:
-        with contextlib.closing(stream):
-            download = Download(stream, limit, _written(path))
-            return b"".join(iter(functools.partial(download.read, limit + 1), b""))
-
-    def _transfer(
-        self, action: str, path: PathName, data: Iterable[bytes] | None = None, **details: Any
-    ) -> Generator[bytes, None, None]:
-        """Yield what the sandbox sends. The end comes only if the whole transfer succeeded."""
+    async def _transfer(
+        self, action: routes.FileAction, path: PathName, data: Local | None = None, *, limit: int = 0, **details: Any
+    ) -> bytes:
+        """Return what the sandbox sends, which may be up to `limit` bytes."""
+        path, pieces, size = _written(path), [], 0
         given = {key: value for key, value in details.items() if value is not None}
-        exchange = Exchange(f"{self._path}/{action}", {"path": _written(path), **given}, data, home=self._home)
-        with contextlib.closing(iter(exchange)) as frames:
-            yield from (piece for kind, piece in frames if kind is Frame.STDOUT)
-        if code := exchange.result.get("errno"):
-            raise OSError(code, exchange.result["reason"], exchange.result.get("path") or os.fspath(path))
+        exchange = routes.transfer(self._sandbox, action, {"path": path, **given}, data)
+        async with exchange.over(self._transport):
+            async for kind, piece in exchange:
+                if kind is Frame.STDOUT:
+                    pieces.append(piece)
+                    if (size := size + len(piece)) > limit:
+                        raise too_large(limit, path)
+        _check(exchange.result, path)
+        return b"".join(pieces)
+
+
+def _check(result: "Transferred", path: str) -> None:
+    if code := result.get("errno"):
+        raise OSError(code, result["reason"], result.get("path") or path)
+
+
+def _received(exchange: "Exchange[Transferred]", path: str) -> Generator[bytes, None, None]:
+    """Yield what the sandbox sends. The end comes only if the whole transfer succeeded."""
+    with contextlib.closing(iter(exchange)) as frames:
+        yield from (piece for kind, piece in frames if kind is Frame.STDOUT)
+    _check(exchange.result, path)
+
+
+def _save(stream: Generator[bytes, None, None], source: str, destination: str, limit: int | None) -> Copied:
+    # The name comes from the caller's own argument, never from the sandbox.
+    name, into = _name(source), os.path.isdir(destination) or destination.endswith("/")
+    with contextlib.closing(stream):
+        kind, mode, rest = _opening(stream)
+        download = Download(itertools.chain([rest], stream), limit, source)
+        if into and name:
+            folder = Path(destination)
+        elif kind == b"d" and into:
+            folder, name = Path(destination), "."
+        else:
+            folder, name = Path(destination).parent, Path(destination).name
+        folder.mkdir(parents=True, exist_ok=True)
+        if kind != b"d":
+            return Copied(1, save_file(download, folder, name, mode), [])
+        unpacker = Unpacker(download)
+        unpacker.unpack(folder, name)
+        return Copied(unpacker.files, unpacker.size, unpacker.skipped)
 
 
 def _opening(stream: Iterator[bytes]) -> tuple[bytes, int, bytes]:

@@ -6,6 +6,10 @@ from collections.abc import Iterator
 from stockade.spec.units import format_size
 
 
+def too_large(limit: int, source: str) -> OSError:
+    return OSError(errno.EFBIG, f"Larger than the limit of {format_size(limit)}", source)
+
+
 class Download:
     def __init__(self, stream: Iterator[bytes], limit: int | None, source: str) -> None:
         self._stream, self._limit, self.source = stream, limit, source
@@ -23,7 +27,7 @@ class Download:
         data, self._piece = bytes(self._piece[:size]), self._piece[size:]
         self._total += len(data)
         if self._limit is not None and self._total > self._limit:
-            raise OSError(errno.EFBIG, f"Larger than the limit of {format_size(self._limit)}", self.source)
+            raise too_large(self._limit, self.source)
         if self.allowance is not None:
             self.allowance -= len(data)
             if self.allowance < 0:

@@ -7,7 +7,7 @@ import tarfile
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from stockade.running import PIECE_BYTES
+from stockade.client.inputs import PIECE_BYTES
 
 PAYLOAD = "payload"
 END_MARK = "end"

@@ -10,7 +10,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from stockade.running import PIECE_BYTES
+from stockade.client.inputs import PIECE_BYTES
 
 _FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY
 # The sandbox chooses a mode, but neither shuts its new owner out nor lets others write.

@@ -12,9 +12,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, cast
 
+from stockade.client.inputs import PIECE_BYTES
 from stockade.files import placing
 from stockade.files.download import Download
-from stockade.running import PIECE_BYTES
 
 _HEADER_BYTES = 1 << 20
 _BUFFER_BYTES = 64 << 10

@@ -24,14 +24,13 @@ from inspect_ai.util import (
 )
 
 from stockade import aio, errors
-from stockade.client import connection
-from stockade.host.home import Home
+from stockade.client import routes, sandboxes
+from stockade.client.asyncio_transport import AsyncioTransport
 from stockade.integrations.compose.project import ROOT_REMEDY
 from stockade.integrations.inspect_config import DOCKER_FILES, SPEC_FILE, describe
 from stockade.integrations.inspect_launch import Launcher, task_folder
 from stockade.outcomes import Outcome, State
 from stockade.results import Result
-from stockade.sandbox import OWNER, Sandbox
 from stockade.spec.sandbox import SandboxSpec
 
 log = logging.getLogger("stockade")
@@ -44,6 +43,8 @@ _WANTS_ROOT = re.compile(r"Read-only file system|are you root|must be (run as )?
 
 @sandboxenv(name="stockade")
 class StockadeEnvironment(SandboxEnvironment):
+    """One sample's sandbox, in the terms of Inspect's `SandboxEnvironment`. `box` is the sandbox itself."""
+
     _open: ClassVar[dict[aio.Sandbox, SandboxEnvironmentConfigType | None]] = {}
     """With its configuration, which is how Inspect says whose leftovers to clean up."""
     _launcher: ClassVar[Launcher] = Launcher()
@@ -54,16 +55,21 @@ class StockadeEnvironment(SandboxEnvironment):
 
     @classmethod
     def config_files(cls) -> list[str]:
+        """Return the names of the files that Inspect looks for beside a task."""
         return [SPEC_FILE, *DOCKER_FILES]
 
     @classmethod
     def config_deserialize(cls, config: dict[str, Any]) -> SandboxSpec:
-        """A log spells out every default, and those must not come to override a Compose file."""
+        """Return the spec that a log holds. Raises InvalidInput if it is none."""
+        # A log spells out every default, and those must not come to override a Compose file.
         return SandboxSpec.parse(SandboxSpec.parse(config).model_dump(exclude_defaults=True))
 
     @classmethod
     async def task_init(cls, task_name: str, config: SandboxEnvironmentConfigType | None) -> None:
-        """A mistake in a file, or a failed build, ends the task once, instead of failing each sample."""
+        """Read the task's files, and build its image.
+
+        Raises InvalidInput for a mistake in a file or a failed build, which ends the task once and not each sample.
+        """
         cls._launcher.begin()
         try:
             if source := describe(config, None, None).source:
@@ -76,6 +82,10 @@ class StockadeEnvironment(SandboxEnvironment):
     async def sample_init(
         cls, task_name: str, config: SandboxEnvironmentConfigType | None, metadata: dict[str, str]
     ) -> dict[str, SandboxEnvironment]:
+        """Start a sample's sandbox, wait until it is healthy, and return it by the name of its service.
+
+        Raises what `Sandbox.create` does, and Unavailable if the healthcheck fails.
+        """
         described = describe(config, task_folder(), metadata)
         box = await cls._launcher.launch(described, {TASK_LABEL: task_name})
         cls._open[box] = config
@@ -89,6 +99,7 @@ class StockadeEnvironment(SandboxEnvironment):
         environments: dict[str, SandboxEnvironment],
         interrupted: bool,
     ) -> None:
+        """Remove a sample's sandbox, with its data."""
         for environment in environments.values():
             box = environment.as_type(cls).box
             await box.close()
@@ -96,6 +107,7 @@ class StockadeEnvironment(SandboxEnvironment):
 
     @classmethod
     async def task_cleanup(cls, task_name: str, config: SandboxEnvironmentConfigType | None, cleanup: bool) -> None:
+        """Remove the sandboxes that the task's samples have left. Without `cleanup`, print their names instead."""
         cls._launcher.end()
         left = [box for box, its_config in cls._open.items() if its_config == config]
         for box in left:
@@ -108,9 +120,11 @@ class StockadeEnvironment(SandboxEnvironment):
 
     @classmethod
     async def cli_cleanup(cls, id: str | None) -> None:
-        for row in await asyncio.to_thread(connection.call, "GET", "/v1/sandboxes"):
-            if row["owner"] == OWNER and TASK_LABEL in row["labels"] and id in (None, row["name"]):
-                await aio.Sandbox(Sandbox(row["name"], Home(), owned=True)).close()
+        """Remove the sandboxes that evaluations have left, with their data: all of them, or the one named `id`."""
+        transport = AsyncioTransport()
+        for row in await routes.list_sandboxes().over(transport):
+            if row["owner"] == sandboxes.OWNER and TASK_LABEL in row["labels"] and id in (None, row["name"]):
+                await sandboxes.remove(transport, row["name"])
                 print(f"Removed {row['name']}.")
 
     async def exec(
@@ -124,6 +138,11 @@ class StockadeEnvironment(SandboxEnvironment):
         timeout_retry: bool = True,
         concurrency: bool = True,
     ) -> ExecResult[str]:
+        """Run a command, and return its result. One that the policy refuses fails with 126, and says why in stderr.
+
+        Raises SandboxTimeoutError, OutputLimitExceededError, PermissionError for a program that may not be run,
+        SandboxUserUnsupportedError for a user that the sandbox lacks, and SandboxUnavailableError if it is gone.
+        """
         limit = SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE
         try:
             result = await self.box.exec(
@@ -141,6 +160,10 @@ class StockadeEnvironment(SandboxEnvironment):
         return ExecResult(result.ok, result.exit_code, result.stdout, stderr)
 
     async def write_file(self, file: str, contents: str | bytes, *, user: str | None = None) -> None:
+        """Make or replace a file, and make its parent folders.
+
+        Raises the usual kinds of OSError, SandboxUserUnsupportedError and SandboxUnavailableError.
+        """
         async with self._in_inspects_terms(user):
             await self.box.write_file(file, contents, user=user)
 
@@ -151,11 +174,17 @@ class StockadeEnvironment(SandboxEnvironment):
     async def read_file(self, file: str, text: Literal[False], *, user: str | None = None) -> bytes: ...
 
     async def read_file(self, file: str, text: bool = True, *, user: str | None = None) -> str | bytes:
+        """Return a file's content, as text unless `text` is false.
+
+        Raises the usual kinds of OSError, UnicodeDecodeError, OutputLimitExceededError above Inspect's limit,
+        SandboxUserUnsupportedError and SandboxUnavailableError.
+        """
         async with self._in_inspects_terms(user):
             data = await self.box.read_file(file, max_bytes=SandboxEnvironmentLimits.MAX_READ_FILE_SIZE, user=user)
         return data.decode() if text else data
 
     async def connection(self, *, user: str | None = None) -> SandboxConnection:
+        """Return the command that opens a shell in the sandbox. Raises ConnectionError unless the sandbox runs."""
         try:
             info = await self.box.info()
         except errors.StockadeError as error:
@@ -185,8 +214,8 @@ class StockadeEnvironment(SandboxEnvironment):
                 raise OutputLimitExceededError(SandboxEnvironmentLimits.MAX_READ_FILE_SIZE_STR, None) from error
             if error.errno not in (errno.EROFS, errno.EACCES, errno.EPERM):
                 raise
-            row = await asyncio.to_thread(connection.call, "GET", f"/v1/sandboxes/{self.box.name}")
-            remedy = f" under the strict profile. {ROOT_REMEDY}" if row["profile"] == "strict" else ""
+            row = await routes.get_sandbox(self.box.name).over(AsyncioTransport())
+            remedy = f" under the strict profile. {ROOT_REMEDY}" if row.get("profile", "strict") == "strict" else ""
             reason = os.strerror(errno.EROFS) if error.errno == errno.EROFS else error.strerror
             raise PermissionError(error.errno, f"{reason}{remedy}".rstrip("."), error.filename) from error
 

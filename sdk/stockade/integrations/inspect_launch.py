@@ -8,10 +8,9 @@ import time
 from pathlib import Path
 
 from stockade import aio
-from stockade.building.request import build_folder, build_text
-from stockade.client.threads import in_thread
+from stockade.building.request import image_of_folder, image_of_text
+from stockade.client.asyncio_transport import AsyncioTransport
 from stockade.errors import Unavailable
-from stockade.host.home import Home
 from stockade.integrations.compose.keys import Healthcheck
 from stockade.integrations.compose.project import Source
 from stockade.integrations.inspect_config import Description
@@ -44,7 +43,7 @@ class Launcher:
         self._said.clear()
 
     async def build(self, source: Source) -> str:
-        image = self._images.get(source) or await in_thread(lambda: _built(source))
+        image = self._images.get(source) or await _built(source)
         return self._images.setdefault(source, image) if self._has_begun else image
 
     async def launch(self, described: Description, labels: dict[str, str]) -> aio.Sandbox:
@@ -69,7 +68,7 @@ class Launcher:
         image = await self.build(source) if source else project.service.image if project else spec.image
         if project and (lines := project.instructions(spec)):
             dockerfile = "\n".join([f"FROM {image}", *lines])
-            return await in_thread(lambda: build_text(dockerfile, f"the service of {project.title}", Home()))
+            return await image_of_text(AsyncioTransport(), dockerfile, f"the service of {project.title}")
         return image
 
     def _is_new(self, record: logging.LogRecord) -> bool:
@@ -87,10 +86,10 @@ def task_folder() -> Path:
     return Path.cwd()
 
 
-def _built(source: Source) -> str:
-    return build_folder(
+async def _built(source: Source) -> str:
+    return await image_of_folder(
+        AsyncioTransport(),
         source.folder,
-        Home(),
         dockerfile=source.dockerfile,
         args=dict(source.args),
         target=source.target,

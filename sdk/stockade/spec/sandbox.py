@@ -88,7 +88,7 @@ class Tmp(Model):
         def __init__(self, *, size: int | str | None = ..., exec: bool = ..., shm: int | str | None = ...) -> None: ...
 
     def check_fits(self, memory: int, key: str) -> None:
-        """Raise for a size that `memory`, the value of the spec's `key`, cannot hold."""
+        """Raise InvalidInput for a size that `memory`, the value of the spec's `key`, cannot hold."""
         refuse(
             Mistake((name,), f"Must be below {key} ({format_size(memory)}): {folder} counts as memory.")
             for name, folder, size in (("size", "/tmp", self.size), ("shm", "/dev/shm", self.shm))
@@ -165,10 +165,12 @@ class SandboxSpec(Model):
 
     @property
     def tmp_size(self) -> int:
+        """The size of /tmp in bytes: `tmp.size`, or else its default for this memory limit."""
         return self.tmp.size or min(DEFAULT_TMP_SIZE, self.limits.memory // 2)
 
     @property
     def needs_network(self) -> bool:
+        """Whether anything may go in or out: an allowed host, a published port or a credential route."""
         return bool(self.egress.allow or self.egress.private or self.ports or self.credentials)
 
     @property

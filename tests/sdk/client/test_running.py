@@ -13,9 +13,11 @@ from pathlib import Path
 import pytest
 
 import stockade
+from stockade.client import routes
 from stockade.client.collecting import collect
 from stockade.client.command_requests import run_request
-from stockade.client.exchange import Exchange
+from stockade.client.connection import Connection
+from stockade.client.transport import Transport, finish
 from stockade.options import RunOptions, SpecKeys
 from stockade.spec.run import RunSpec
 from tests.support.site import eventually
@@ -167,21 +169,22 @@ class TestOnDocker:
     @pytest.mark.parametrize("way", ["cancel", "interrupt"])
     def test_a_cancel_that_overtakes_the_request_holds(self, shared, monkeypatch, way):
         """The request is held back in the client until after the cancel."""
-        exchange = Exchange("/v1/runs", run_request(HANG, timeout=120, context={"test": way}))
-        send = exchange._send_request
+        exchange = routes.run(run_request(HANG, timeout=120, context={"test": way}))
+        send = Connection.send
 
-        def overtaken(link):
+        def overtaken(connection, body, **options):
+            monkeypatch.setattr(Connection, "send", send)
             if way == "cancel":
-                assert not exchange.cancel()
-                return send(link)
-            threading.Timer(0.5, send, [link]).start()
+                assert not finish(exchange.cancel(Transport()))
+                return send(connection, body, **options)
+            threading.Timer(0.5, send, [connection, body], options).start()
             raise KeyboardInterrupt
 
         shared.call("GET", "status")
-        monkeypatch.setattr(exchange, "_send_request", overtaken)
+        monkeypatch.setattr(Connection, "send", overtaken)
         if way == "cancel":
-            assert collect(exchange).exit_code == 130
+            assert finish(collect(exchange, Transport())).exit_code == 130
         else:
             with pytest.raises(KeyboardInterrupt):
-                collect(exchange)
+                finish(collect(exchange, Transport()))
         assert ending(shared, way) == ("error", 130)

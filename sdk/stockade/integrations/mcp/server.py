@@ -39,7 +39,7 @@ class _Session:
 
 
 async def serve(opener: Callable[[], Awaitable[aio.Sandbox]], terms: Terms) -> None:
-    """Until the client closes stdin, or a signal ends the process."""
+    """Serve until the client closes stdin or a signal ends the process, and then close the sandbox from `opener`."""
     session = _Session(opener)
     tools = Tools(session.sandbox, terms)
     instructions = _INSTRUCTIONS.format(timeout=terms.timeout)

@@ -33,6 +33,11 @@ class Terms:
 
 
 class Tools:
+    """What a model can do in one sandbox. A method's docstring is the description that the model reads.
+
+    Each raises ToolError, in words for the model, if a file cannot be had, the sandbox is gone or Stockade fails.
+    """
+
     def __init__(self, sandbox: Callable[[], Awaitable[aio.Sandbox]], terms: Terms) -> None:
         self._sandbox, self._terms = sandbox, terms
 

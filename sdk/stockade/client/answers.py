@@ -1,0 +1,247 @@
+"""What the supervisor's routes answer. These are the parsed JSON, so the keys of a newer supervisor stay in them.
+
+A key that release 0.1.0 does not send is NotRequired. States, outcomes and the like are text: there may be new ones.
+"""
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+
+class Empty(TypedDict):
+    pass
+
+
+class Process(TypedDict):
+    pid: int
+
+
+class Status(Process):
+    version: str
+    home: str
+    home_id: str
+    engine: str
+    engine_up: bool
+    metrics_url: str | None
+    sandboxes: int
+    read_only: NotRequired[bool]
+    problems: list[str]
+
+
+class Facts(TypedDict, total=False):
+    """What may be known of a command beside its outcome."""
+
+    truncated: bool
+    duration_ms: float
+    signal: str | None
+    isolation: str
+    profile: str
+    warning: str | None
+    reason: str | None
+    approval_id: str | None
+
+
+class Finished(Facts):
+    outcome: str
+    exit_code: int
+
+
+class Found(TypedDict):
+    found: bool
+
+
+class Ruling(TypedDict):
+    verdict: Literal["allow", "approve", "block"]
+    rule: str | None
+    reason: str | None
+    warning: NotRequired[str | None]
+
+
+class Pool(TypedDict):
+    ready: list[str]
+    starting: int
+
+
+class Decided(TypedDict):
+    id: str
+
+
+class Granted(Decided):
+    token: str
+
+
+class Approval(Decided):
+    """It also has each key of the request that is not a default."""
+
+    argv: list[str]
+    sandbox: str | None
+    rule: str
+    reason: str
+    asked_by: str
+    asked_at: str
+    expires_at: str
+    count: int
+
+
+class Summary(TypedDict):
+    name: str
+    state: str
+    expires_at: str | None
+
+
+class Row(Summary):
+    """A sandbox as `ls` reports it."""
+
+    cause: str | None
+    profile: NotRequired[str | None]
+    policy: NotRequired[str | None]
+    owner: str
+    ports: list[str]
+    urls: list[str]
+    labels: dict[str, str]
+    container: str
+    gate: str
+    timer: NotRequired[str | None]
+    network: str | None
+    outer_network: str | None
+    volume: str
+
+
+class Admitted(Row):
+    notices: list[str]
+
+
+class Details(Row):
+    spec: dict[str, Any] | None
+    lost_values: list[str]
+    failure: NotRequired[str | None]
+
+
+class Transferred(TypedDict, total=False):
+    """It has these keys if the transfer failed."""
+
+    errno: int
+    reason: str
+    path: str | None
+
+
+class Check(TypedDict):
+    name: str
+    ok: bool
+    detail: str
+    ran: bool
+
+
+class Verification(TypedDict):
+    ok: bool
+    checks: list[Check]
+    warnings: list[str]
+    profile: NotRequired[str]
+
+
+class Event(TypedDict):
+    """It also has the details of its type."""
+
+    id: int
+    time: str
+    type: str
+    sandbox: str | None
+    actor: str
+
+
+class HostTried(TypedDict):
+    host: str
+    port: int | None
+    allowed: bool
+    reason: str | None
+    count: int
+    bytes_up: int | None
+    bytes_down: int | None
+    last_time: str
+
+
+class History(TypedDict):
+    """While the sandbox exists, it also has the keys of a `Row`."""
+
+    name: str
+    state: str
+    cause: NotRequired[str | None]
+    expires_at: NotRequired[str | None]
+    urls: NotRequired[list[str]]
+    spec: dict[str, Any] | None
+    created_at: str | None
+    created_by: str | None
+    ending: Event | None
+    lifecycle: list[Event]
+    extensions: list[Event]
+    drift: list[Event]
+    blocked: list[Event]
+    hosts: list[HostTried]
+    cut: list[str]
+
+
+class Usage(Summary):
+    cpu_seconds: float | None
+    cores: float | None
+    memory_bytes: int | None
+    pids: int | None
+    disk_bytes: int | None
+    limits: dict[str, float | None]
+
+
+class Top(TypedDict):
+    engine_up: bool
+    approvals_pending: int
+    sandboxes: list[Usage]
+    blocks: list[Event]
+
+
+class Built(TypedDict):
+    image: str
+
+
+class Images(TypedDict):
+    """`gate` and `agent` are the fields of a `plan.Image`, or None if the image is absent."""
+
+    gate: dict[str, Any] | None
+    gate_reference: str
+    agent: dict[str, Any] | None
+    agent_reference: str
+    notices: list[str]
+
+
+class Digest(TypedDict):
+    digest: str
+
+
+class Claim(TypedDict):
+    """The fields of a `plan.Claim`."""
+
+    name: str
+    owner: str
+    home_id: str
+    folder: str
+    secrets_folder: str
+    quota_device: str
+    inner_subnet: str | None
+    outer_subnet: str | None
+
+
+class Held(TypedDict):
+    """Who holds a name, and how far its sandbox has come."""
+
+    owner: str
+    claim: Claim
+    leased: bool
+    stand_ins: list[str]
+    takes_data_along: NotRequired[bool]
+    image: NotRequired[str | None]
+
+
+class Purged(TypedDict):
+    purged: bool
+
+
+class Volume(TypedDict):
+    name: str
+    sandbox: str
+    role: str
+    quota: int | None
