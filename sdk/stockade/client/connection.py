@@ -6,7 +6,7 @@ Every command imports this. `http.client`, with its TLS and mail parsers, would 
 import contextlib
 import json
 import socket
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine
 from typing import Any, Generic, TypeVar, cast
 from urllib.parse import quote
 
@@ -47,11 +47,14 @@ class Connection:
         self._line_so_far = self._frame_head = b""
 
     async def until(self, step: Callable[[], T], *, to_write: bool = False) -> T:
-        # A peer that always has more must not keep the event loop to itself.
-        await self.transport.sleep(0)
+        if not self.transport.blocks:
+            # A peer that always has more must not keep the event loop to itself.
+            await self.transport.sleep(0)
         while True:
-            with contextlib.suppress(BlockingIOError):
+            try:
                 return step()
+            except BlockingIOError:
+                pass
             await self.transport.ready(self.sock, to_write=to_write)
 
     def send(self, body: bytes, *, more: bool = False) -> None:
@@ -120,8 +123,10 @@ class Connection:
 
     def _gather(self, size: int, some: Callable[[int], bytes]) -> bytes:
         while self._gathered < size:
-            self._parts.append(some(size - self._gathered))
-            self._gathered += len(self._parts[-1])
+            if len(part := some(size - self._gathered)) == size:
+                return part
+            self._parts.append(part)
+            self._gathered += len(part)
         parts, self._parts, self._gathered = self._parts, [], 0
         return b"".join(parts)
 
@@ -169,19 +174,20 @@ class Call(Generic[T]):
     ) -> T:
         """Cancelling this hangs up, which the supervisor notices. If it has answered already, `undo` gets that."""
         connection = await connect(self.method, self.path, transport, start=start)
-        with lost_contact(transport.home), contextlib.closing(connection):
-            try:
-                connection.send(self._payload)
-                await connection.drain()
-                return await connection.until(lambda: self._answer(connection))
-            except (Exception, GeneratorExit):
-                raise
-            except BaseException:
-                if undo:
-                    connection.hang_up()
-                    with contextlib.suppress(Exception):
-                        await transport.wind_up(undo(self._answer(connection)))
-                raise
+        try:
+            connection.send(self._payload)
+            await connection.drain()
+            return await connection.until(lambda: self._answer(connection))
+        except ConnectionError as error:
+            raise lost_contact(transport.home) from error
+        except BaseException as error:
+            if undo and not isinstance(error, Exception | GeneratorExit):
+                connection.hang_up()
+                with contextlib.suppress(Exception):
+                    await transport.wind_up(undo(self._answer(connection)))
+            raise
+        finally:
+            connection.close()
 
     def _answer(self, connection: Connection) -> T:
         connection.accept()
@@ -252,13 +258,9 @@ async def _started(transport: Transport, start: bool) -> socket.socket:
     return await launched(transport, _dialled)
 
 
-@contextlib.contextmanager
-def lost_contact(home: Home) -> Iterator[None]:
-    """Turn a connection that breaks part-way into an error with a remedy."""
-    try:
-        yield
-    except ConnectionError as error:
-        raise errors.Unavailable(f"Lost contact with the supervisor. Try again; {home.log} may say why.") from error
+def lost_contact(home: Home) -> errors.Unavailable:
+    """For a connection that breaks part-way."""
+    return errors.Unavailable(f"Lost contact with the supervisor. Try again; {home.log} may say why.")
 
 
 def forgo_age_warning() -> None:

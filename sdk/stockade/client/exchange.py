@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _ACCEPT_SECONDS = 5
-_PASSED_ON = (Frame.STDOUT, Frame.STDERR, Frame.NOTICE)
+_PASSED_ON = {kind.value: kind for kind in (Frame.STDOUT, Frame.STDERR, Frame.NOTICE)}
 # How a supervisor of release 0.1.0, which sends no FACTS, announces a fallback.
 _FIRST_RELEASE_FALLBACKS = {
     b"This ran UNSANDBOXED on the bare host, ": Isolation.NONE,
@@ -96,14 +96,19 @@ class Exchange(Generic[T]):
             _close(self._connection)
 
     async def next(self) -> tuple[Frame, bytes] | None:
-        """None when the result has come."""
+        """The next output or notice, or None when the result has come."""
         try:
-            with lost_contact(self._transport.home):
-                return await self._next(self._connection or await self._open())
-        except errors.StockadeError as error:
+            connection = self._connection or await self._open()
+            while not self._ended:
+                if frame := self._take(connection, *await connection.until(connection.frame)):
+                    return frame
+            return None
+        except (ConnectionError, errors.StockadeError) as error:
             self._ended = True
-            if self._input_error and isinstance(error, errors.Unavailable):
+            if self._input_error and isinstance(error, ConnectionError | errors.Unavailable):
                 raise self._input_error from None
+            if isinstance(error, ConnectionError):
+                raise lost_contact(self._transport.home) from error
             raise
 
     async def cancel(self, transport: Transport) -> bool:
@@ -136,24 +141,23 @@ class Exchange(Generic[T]):
             self._admit(connection)
         return connection
 
-    async def _next(self, connection: Connection) -> tuple[Frame, bytes] | None:
-        """A kind of frame that only a newer supervisor knows is skipped."""
-        while True:
-            kind, payload = await connection.until(connection.frame)
-            if kind == Frame.ERROR:
-                raise errors.from_wire(json.loads(payload))
-            if kind == Frame.RESULT:
-                self.result, self._ended = json.loads(payload), True
-                return None
-            if kind == Frame.FACTS:
-                self.facts = json.loads(payload)
-            if kind == Frame.NOTICE and wire.FACTS_HEADER not in connection.headers:
+    def _take(self, connection: Connection, number: int, payload: bytes) -> tuple[Frame, bytes] | None:
+        """Return a frame that is the caller's, and act on any other. One of an unknown kind is skipped."""
+        if kind := _PASSED_ON.get(number):
+            if self._when_asked and kind is Frame.STDOUT:
+                self._admit(connection)
+            if wire.FACTS_HEADER not in connection.headers and kind is Frame.NOTICE:
                 for opening in filter(payload.startswith, _FIRST_RELEASE_FALLBACKS):
                     self.facts = {"isolation": _FIRST_RELEASE_FALLBACKS[opening]}
-            if kind == (Frame.STDOUT if self._when_asked else Frame.FACTS):
-                self._admit(connection)
-            if kind in _PASSED_ON:
-                return Frame(kind), payload
+            return kind, payload
+        if number == Frame.ERROR:
+            raise errors.from_wire(json.loads(payload))
+        if number == Frame.RESULT:
+            self.result, self._ended = json.loads(payload), True
+        elif number == Frame.FACTS:
+            self.facts = json.loads(payload)
+            self._admit(connection)
+        return None
 
     def _admit(self, connection: Connection) -> None:
         if self.admitted_at is not None:

@@ -42,9 +42,7 @@ class Transport:
         watch.poll(timeout and timeout * 1000)
 
     async def sleep(self, seconds: float) -> None:
-        """With 0, this only gives other calls a turn."""
-        if seconds:
-            time.sleep(seconds)
+        time.sleep(seconds)
 
     async def offload(self, job: Job, work: Callable[[], T], stop: Callable[[], Awaitable[object]] | None = None) -> T:
         """Do blocking work. If the call is cancelled meanwhile, `stop` makes the work end, and that is waited for."""
