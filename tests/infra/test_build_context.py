@@ -160,3 +160,9 @@ def test_a_dockerfile_in_utf_16_is_staged_as_docker_reads_it(folder):
     (folder / "Dockerfile").write_text(text, encoding="utf-16")
     staged(folder)
     assert (folder.parent / "staged/Dockerfile").read_bytes() == text.encode()
+
+
+def test_a_dockerfile_in_latin_1_is_staged_as_it_is(folder):
+    (folder / "Dockerfile").write_bytes(data := b"# Zo\xeb\nFROM scratch\n")
+    staged(folder)
+    assert (folder.parent / "staged/Dockerfile").read_bytes() == data

@@ -19,8 +19,8 @@ def stage(context: BuildContext, target: Path) -> None:
             if source.is_dir() and not source.is_symlink():
                 copy.mkdir()
                 copy.chmod(source.stat().st_mode | stat.S_IRWXU)
-            elif path in texts and texts[path].encode() != source.read_bytes():
-                copy.write_text(texts[path], encoding="utf-8")
+            elif path in texts and texts[path].encode(errors="surrogateescape") != source.read_bytes():
+                copy.write_text(texts[path], encoding="utf-8", errors="surrogateescape")
             else:
                 # A link stays a link: following one could bring in a .env, or anything outside.
                 shutil.copy2(source, copy, follow_symlinks=False)

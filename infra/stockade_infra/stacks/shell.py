@@ -8,8 +8,10 @@ from typing import Any
 
 import yaml
 
+from stockade.errors import InvalidInput
 from stockade.host import assets
 from stockade.host.home import Home
+from stockade.loading.text_file import read_text
 from stockade_infra.stacks import state
 from stockade_infra.tools import Tools, ensure_tools
 from stockade_infra.tools.programs import ProgramFailed, run
@@ -42,10 +44,10 @@ def _checkout() -> tuple[Path, Any] | None:
     here = Path.cwd()
     for folder in (here, *here.parents, assets.folder("images").parent):
         try:
-            project = yaml.safe_load((folder / "Pulumi.yaml").read_bytes())
+            project = yaml.safe_load(read_text(folder / "Pulumi.yaml"))
             if project["name"] == "stockade":
                 return folder, project["config"][_KEY]["value"]
-        except (OSError, yaml.YAMLError, LookupError, TypeError):
+        except (InvalidInput, yaml.YAMLError, LookupError, TypeError):
             continue
     return None
 

@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 from stockade.host.home import Home
+from stockade.loading.text_file import read_text
 from stockade_infra.tools import Tools
 
 # `stockade env` lists here what it exported, so that a later call can tell that from the user's own choices.
@@ -30,8 +31,8 @@ def users_backend() -> str | None:
     if url := users_own("PULUMI_BACKEND_URL"):
         return url
     folder = users_own("PULUMI_CREDENTIALS_PATH") or users_own("PULUMI_HOME") or Path.home() / ".pulumi"
-    with contextlib.suppress(OSError, ValueError, AttributeError):
-        if current := json.loads(Path(folder, "credentials.json").read_bytes()).get("current"):
+    with contextlib.suppress(ValueError, AttributeError):
+        if current := json.loads(read_text(Path(folder, "credentials.json"))).get("current"):
             return str(current)
     return "https://api.pulumi.com" if users_own("PULUMI_ACCESS_TOKEN") else None
 

@@ -15,7 +15,7 @@ from stockade.errors import InvalidInput
 from stockade.files import packing
 from stockade.host.home import Home
 from stockade.loading.secret_files import is_dotenv
-from stockade.loading.text_file import read_text
+from stockade.loading.text_file import read_docker_text
 
 # Docker needs these two whatever .dockerignore says, and leaves them out of COPY itself.
 _ALWAYS_SENT = ("Dockerfile", ".dockerignore")
@@ -36,7 +36,7 @@ class BuildContext:
         with readable():
             if not self.dockerfile.is_file():
                 raise InvalidInput(f"build: there is no {dockerfile} in {folder}. Name the folder that has it.")
-            self.instructions = read_text(self.dockerfile)
+            self.instructions = read_docker_text(self.dockerfile)
             self.uses_default_image = bool(re.search(r"\bstockade/agent\b", self.instructions))
             own_rules = Path(f"{self.dockerfile}.dockerignore")
             self._rules = DockerIgnore(own_rules if own_rules.is_file() else self.folder / ".dockerignore")
@@ -54,7 +54,7 @@ class BuildContext:
         """The files that Docker reads itself, by their path. It understands only UTF-8, so a copy needs these."""
         names = (os.path.relpath(file, self.folder) for file in (self.dockerfile, f"{self.dockerfile}.dockerignore"))
         present = (name for name in (*names, ".dockerignore") if name in self._fingerprints)
-        return {name: read_text(self.folder / name) for name in present if (self.folder / name).is_file()}
+        return {name: read_docker_text(self.folder / name) for name in present if (self.folder / name).is_file()}
 
     def archive(self, without: Collection[str] = ()) -> Iterator[bytes]:
         """What COPY may take, as tar members with no end mark. Raises if a file has changed since `digest`."""

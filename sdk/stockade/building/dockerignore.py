@@ -9,7 +9,7 @@ from pathlib import Path
 
 from stockade.errors import InvalidInput
 from stockade.loading.lookalikes import as_it_looks, disguise
-from stockade.loading.text_file import located, read_text
+from stockade.loading.text_file import located, read_docker_text
 
 _TOKEN = re.compile(r"\*\*/?|\\.|\[\^?(?:\\.|[^\]\\])+\]|.", re.DOTALL)
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
@@ -26,7 +26,7 @@ class _Rule:
 class DockerIgnore:
     def __init__(self, file: Path) -> None:
         self._file = file
-        text = read_text(file) if file.is_file() else ""
+        text = read_docker_text(file) if file.is_file() else ""
         self._lines: list[tuple[int, str, _Rule]] = []
         for number, written in enumerate(text.splitlines(), 1):
             if (line := written.strip()) and not written.startswith("#"):
@@ -53,8 +53,12 @@ class DockerIgnore:
         for number, line, rule in self._lines:
             # A special space may be too thin to see.
             meant = [each for reading in {line, re.sub(r"[^\S ]", "", line)} for each in _meant(reading, seen)]
-            if (all_plain and meant == [rule]) or any(map(rule.pattern.match, paths)):
+            has_stray_bytes = re.search("[\udc80-\udcff]", line)
+            if (all_plain and meant == [rule] and not has_stray_bytes) or any(map(rule.pattern.match, paths)):
                 continue
+            if has_stray_bytes and not "".join(paths).isascii():
+                message = "Matches nothing, and is not valid UTF-8 text. Save the file as UTF-8."
+                raise InvalidInput(located(self._file, number, message))
             for path, look in looks.items():
                 if any(each.pattern.match(look) and each.keeps == self.ignores(path) for each in meant):
                     message = f"Matches nothing, though it seems meant for {path!r}. {disguise(line) or _REMEDY}"

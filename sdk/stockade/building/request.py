@@ -36,7 +36,7 @@ async def image_of_folder(
     # The supervisor adds the Dockerfile to the archive: in its own place, if COPY may take it and it is no link.
     placed = context.offers(path) and not context.dockerfile.is_symlink()
     request = {
-        "dockerfile": context.instructions,
+        "dockerfile": context.instructions.encode(errors="surrogateescape").decode(errors="replace"),
         "path": path if placed else None,
         "title": os.fsencode(context.dockerfile).decode(errors="replace"),
         "context": context.digest,

@@ -195,7 +195,12 @@ def test_dockerignore_in_any_encoding(sent, encoding):
 @pytest.mark.parametrize("rules", ["a\né".encode("cp1252"), b"a\n" + "b\n".encode("utf-16-le")])
 def test_dockerignore_that_is_not_unicode_is_refused(sent, rules):
     with pytest.raises(InvalidInput, match=r"dockerignore, line 2: .*Save the file as UTF-8"):
-        sent(rules)
+        sent(rules, "é")
+
+
+def test_dockerignore_in_latin_1_is_read_where_that_changes_nothing(sent):
+    assert sent("*.pem\ngoné\n".encode("latin-1"), "a.pem", "code") == {"code"}
+    assert sent("# Zoë's\n*.pem\n".encode("latin-1"), "a.pem", "é") == {"é"}
 
 
 def test_every_authority_loads_or_is_named(save, tmp_path):

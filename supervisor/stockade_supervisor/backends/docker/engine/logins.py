@@ -8,6 +8,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from stockade.errors import InvalidInput
+from stockade.loading.text_file import read_docker_text
+
 HUB = "https://index.docker.io/v1/"
 """The name under which Docker Hub's login is stored."""
 HELPER_SECONDS = 30
@@ -31,13 +34,13 @@ def login_for(registry: str) -> Login | None:
     """As the Engine API wants it. Read anew each time, since tokens expire and users log in again."""
     file = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker", "config.json")
     try:
-        config = json.loads(file.read_bytes().strip() or b"{}")
+        config = json.loads(read_docker_text(file).strip() or "{}")
         helper = (config.get("credHelpers") or {}).get(registry, config.get("credsStore"))
         login = _from_helper(helper, registry) if helper else _from_file(config.get("auths") or {}, registry)
-    except FileNotFoundError:
-        return None
-    except OSError as error:
-        raise LoginUnreadable(f"{file} cannot be read: {error.strerror}") from error
+    except InvalidInput as error:
+        if isinstance(error.__cause__, FileNotFoundError):
+            return None
+        raise LoginUnreadable(str(error).removesuffix(".")) from error
     except (ValueError, AttributeError, TypeError):
         raise LoginUnreadable(f"{file} is not as `docker login` writes it") from None
     return login | {"serveraddress": registry} if login else None
