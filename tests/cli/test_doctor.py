@@ -11,8 +11,11 @@ import pytest
 
 from stockade.config import Config
 from stockade.host.home import Home
-from stockade_cli.doctor import engine, host, state, tools, trial
+from stockade_cli.doctor import host, state, tools, trial
+from stockade_supervisor.backends.docker import doctor as engine
 from stockade_supervisor.backends.docker.engine.seen import Host
+from stockade_supervisor.backends.docker.verify import weaknesses
+from stockade_supervisor.backends.findings import Diagnosis
 from tests.support.engine_relay import EngineRelay
 from tests.support.site import Site
 
@@ -75,10 +78,10 @@ def test_the_trial_keeps_to_the_operators_settings_and_asks_nobody(site):
 
 
 def test_a_rootless_engine_gets_no_advice_about_the_hosts_bridges(monkeypatch):
-    monkeypatch.setattr(host, "filters_sources", lambda _: False)
+    monkeypatch.setattr(weaknesses, "filters_sources", lambda _: False)
     monkeypatch.setattr(os, "access", lambda *_: False)
-    assert "rp_filter" in host.broadcasts(engine.Docker(host=SOUND)).fix
-    assert host.broadcasts(engine.Docker(host=dataclasses.replace(SOUND, rootless=True))).fix is None
+    assert "rp_filter" in engine.broadcasts(engine.Facts(host=SOUND)).fix
+    assert engine.broadcasts(engine.Facts(host=dataclasses.replace(SOUND, rootless=True))).fix is None
 
 
 @pytest.mark.slow
@@ -121,7 +124,7 @@ def test_the_text_fits_a_terminal_and_makes_no_home(engineless, tmp_path):
     ],
 )
 def test_weak_engines(change, expected):
-    found = engine.findings(engine.Docker("unix:///x", dataclasses.replace(SOUND, **change)))
+    found = engine.findings(engine.Facts("unix:///x", dataclasses.replace(SOUND, **change)))
     assert {each.name: each.status for each in found if each.status != "ok"} == expected
 
 
@@ -143,20 +146,20 @@ def test_bubblewrap_is_tried_and_not_only_found(tmp_path, monkeypatch):
 def test_missing_images_fail_only_where_they_cannot_be_built(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    assert "apt-get install mmdebstrap" in tools.images(engine.Docker(host=SOUND)).fix
-    assert tools.images(engine.Docker(host=SOUND, images={"base"})).status == "warn"
+    assert "apt-get install mmdebstrap" in engine.images(engine.Facts(host=SOUND)).fix
+    assert engine.images(engine.Facts(host=SOUND, images={"base"})).status == "warn"
     monkeypatch.setenv("STOCKADE_OFFLINE", "0")
-    assert tools.images(engine.Docker(host=SOUND)).status == "warn"
+    assert engine.images(engine.Facts(host=SOUND)).status == "warn"
 
 
 def test_a_subnet_range_that_is_taken():
-    assert host.subnets(Config(), engine.Docker(subnets=["10.0.0.0/8"])).status == "fail"
+    assert engine.subnets(Config(), engine.Facts(subnets=["10.0.0.0/8"])).status == "fail"
 
 
 @pytest.mark.parametrize(("free", "status"), [(100 << 20, "fail"), (1 << 30, "warn"), (9 << 30, "ok")])
 def test_disk(tmp_path, monkeypatch, free, status):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
-    assert host.disk(Home(tmp_path / "new"), engine.Docker()).status == status
+    assert host.disk(Home(tmp_path / "new"), Diagnosis()).status == status
 
 
 def test_a_home_that_is_a_file(tmp_path):
@@ -172,4 +175,4 @@ def test_a_hung_supervisor_does_not_hang_it(tmp_path, monkeypatch):
     with socket.socket(socket.AF_UNIX) as silent, home.socket_address() as address:
         silent.bind(address)
         silent.listen()
-        assert "did not answer" in state.supervisor(state.supervisor_status(home), engine.Docker()).detail
+        assert "did not answer" in state.supervisor(state.supervisor_status(home), Diagnosis()).detail

@@ -6,7 +6,6 @@ from pathlib import Path
 import click
 
 from stockade.host.access import require_linux
-from stockade.host.home import Home
 from stockade_cli.views.layout import size
 from stockade_cli.views.text import plain
 
@@ -29,9 +28,7 @@ def command(file: Path, volumes: bool, force: bool, as_json: bool) -> None:
     require_linux()
     from stockade_supervisor.backup.saving import save
 
-    manifest = save(
-        Home(), file, volumes=volumes, replace=force, tell=lambda text: click.echo(f"stockade: {text}", err=True)
-    )
+    manifest = save(file, volumes=volumes, replace=force, tell=lambda text: click.echo(f"stockade: {text}", err=True))
     names, written = [volume.name for volume in manifest.volumes], file.stat().st_size
     if as_json:
         facts = {"file": str(file), "bytes": written, "home_id": manifest.home_id, "made_at": manifest.made_at}

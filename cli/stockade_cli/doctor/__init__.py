@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 from stockade.host import access
 from stockade.host.home import Home
-from stockade_cli.doctor import engine, host, state, tools, trial
-from stockade_cli.doctor.finding import Finding
+from stockade_cli.doctor import host, state, tools, trial
+from stockade_supervisor.backends.findings import Diagnosis, Finding
+from stockade_supervisor.daemon import wiring
 
 _NOT_NEEDED_BY_RUNS = ("pulumi", "subnets")
 
@@ -26,23 +27,20 @@ def examine(home: Home, notify: Callable[[str], None], *, run: bool) -> list[Fin
 def _as_owner(home: Home) -> list[Finding]:
     config, config_finding = state.config(home)
     status = state.supervisor_status(home)
-    docker = asyncio.run(engine.look())
+    engine = asyncio.run(wiring.diagnose(config))
     return [
-        *engine.findings(docker),
-        tools.images(docker),
+        *engine.of_engine,
         tools.pulumi(),
         tools.bubblewrap(),
-        tools.quota(),
-        host.subnets(config, docker),
-        host.broadcasts(docker),
+        *engine.of_host,
         host.memory(),
-        host.disk(home, docker),
+        host.disk(home, engine),
         state.folder(home),
         state.keys(home),
         config_finding,
         state.policy(home),
         state.journal(home),
-        state.supervisor(status, docker),
+        state.supervisor(status, engine),
         host.metrics(status),
     ]
 
@@ -53,4 +51,4 @@ def _as_member(home: Home) -> list[Finding]:
         f"{home.path} belongs to {access.owner(home.path)}, who alone may check the rest of this host, "
         "and use `up`, `env` and `monitoring`"
     )
-    return [Finding("home", "ok", detail), state.supervisor(state.supervisor_status(home), engine.Docker())]
+    return [Finding("home", "ok", detail), state.supervisor(state.supervisor_status(home), Diagnosis())]

@@ -1,4 +1,4 @@
-"""The host's room and network: addresses, ports, memory and disk."""
+"""The host's room: memory, disk, and a port for metrics."""
 
 import os
 import shutil
@@ -8,37 +8,13 @@ from pathlib import Path
 import psutil
 
 from stockade.client.answers import Status
-from stockade.config import Config
-from stockade.errors import NoCapacity
 from stockade.host.home import Home
 from stockade.spec.units import GIB, format_size
-from stockade_cli.doctor.engine import Docker
-from stockade_cli.doctor.finding import Finding, from_error
-from stockade_supervisor.backends.docker.network.subnets import choose_pair, host_routes
-from stockade_supervisor.backends.docker.verify.weaknesses import filters_sources
+from stockade_supervisor.backends.findings import Diagnosis, Finding
 from stockade_supervisor.capacity import SPARE_DISK, SPARE_MEMORY
 from stockade_supervisor.metrics.server import DEFAULT_ADDRESS, parse_address
 
 _LOW_DISK = 2 * GIB
-
-
-def subnets(config: Config, docker: Docker) -> Finding:
-    try:
-        choose_pair(config.subnets, [*host_routes(), *docker.subnets])
-    except NoCapacity as error:
-        return from_error("subnets", error)
-    return Finding("subnets", "ok", f"{config.subnets} has room")
-
-
-def broadcasts(docker: Docker) -> Finding:
-    """A new bridge takes the default setting, and a supervisor that is root then sets its own."""
-    if docker.host and docker.host.rootless:
-        return Finding("broadcasts", "ok", "a rootless engine's bridges are in its own network namespace")
-    if filters_sources("default") or os.access("/proc/sys/net/ipv4/conf/default/rp_filter", os.W_OK):
-        return Finding("broadcasts", "ok", "rp_filter keeps agents' UDP from the host")
-    detail = "With rp_filter at 0, UDP from an agent, such as broadcasts, can reach the host."
-    fix = "Run `sudo sysctl -w net.ipv4.conf.default.rp_filter=2`, and keep that in /etc/sysctl.d."
-    return Finding("broadcasts", "warn", detail, fix)
 
 
 def memory() -> Finding:
@@ -52,8 +28,8 @@ def nearest_existing(path: Path) -> Path:
     return next(folder for folder in (path, *path.parents) if os.path.exists(folder))
 
 
-def disk(home: Home, docker: Docker) -> Finding:
-    folders = [home.path, *([Path(docker.host.root)] if docker.host else [])]
+def disk(home: Home, engine: Diagnosis) -> Finding:
+    folders = [home.path, *filter(None, [engine.folder])]
     free, folder = min((shutil.disk_usage(nearest_existing(folder)).free, folder) for folder in folders)
     if free >= _LOW_DISK:
         return Finding("disk", "ok", f"{format_size(free)} free")

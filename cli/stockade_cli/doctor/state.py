@@ -13,10 +13,9 @@ from stockade.config import Config, load_config
 from stockade.errors import StockadeError
 from stockade.host import access, installation
 from stockade.host.home import Home
-from stockade_cli.doctor.engine import Docker
-from stockade_cli.doctor.finding import Finding, from_error
 from stockade_cli.doctor.host import nearest_existing
 from stockade_supervisor.actors import group_id
+from stockade_supervisor.backends.findings import Diagnosis, Finding, from_error
 from stockade_supervisor.journal import database
 from stockade_supervisor.policy.gateway import Gateway
 from stockade_supervisor.vault import MEMORY_FOLDER, Vault
@@ -122,15 +121,15 @@ def _status(home: Home) -> DatedStatus:
     return {**status, "stale": installation.staleness(call.headers.get(installation.HEADER.lower()))}
 
 
-def supervisor(status: DatedStatus | Finding | None, docker: Docker) -> Finding:
+def supervisor(status: DatedStatus | Finding | None, engine: Diagnosis) -> Finding:
     if status is None:
         return Finding("supervisor", "ok", "not running; any command starts it")
     if isinstance(status, Finding):
         return status
-    if docker.url and status["engine"] != docker.url:
-        detail = f"It serves the engine at {status['engine']}, and you name {docker.url}."
+    if engine.address and status["engine"] != engine.address:
+        detail = f"It serves the engine at {status['engine']}, and you name {engine.address}."
         return Finding("supervisor", "fail", detail, "Name that engine, or use another STOCKADE_HOME.")
-    if docker.host and not status["engine_up"]:
+    if engine.folder and not status["engine_up"]:
         return Finding("supervisor", "warn", "It has no contact with Docker, though you have.", RESTART)
     if status["stale"]:
         return Finding("supervisor", "warn", status["stale"], RESTART)

@@ -1,38 +1,18 @@
-"""The programs and images that Stockade needs, or would have to fetch."""
+"""The programs that Stockade needs, or would have to fetch."""
 
-import os
 import shutil
 import subprocess
 
-from stockade.host.home import offline, tool_cache
-from stockade_cli.doctor.engine import Docker
-from stockade_cli.doctor.finding import Finding
+from stockade.host.home import offline
 from stockade_infra.tools import selection
 from stockade_infra.tools.programs import ProgramFailed, cli_version
-from stockade_supervisor.backends.docker.images import base
-from stockade_supervisor.backends.docker.storage.quota import obstacle
+from stockade_supervisor.backends.findings import Finding
 
 _TRIAL = (
     *("--unshare-all", "--unshare-user", "--die-with-parent", "--cap-drop", "ALL", "--ro-bind", "/", "/"),
     *("--proc", "/proc", "--dev", "/dev", "--size", "1048576", "--tmpfs", "/tmp", "/bin/sh", "-c", ":"),
 )
 _TRIAL_SECONDS = 20
-
-
-def images(docker: Docker) -> Finding:
-    if docker.host is None:
-        return Finding("images", "warn", "Unknown, since Docker cannot be asked.", "Mend the engine first.")
-    missing = " and ".join(sorted({"agent", "gate"} - docker.images))
-    if not missing:
-        return Finding("images", "ok", "the agent and gate images are built")
-    has_base = "base" in docker.images or (tool_cache() / f"base-{base.VERSION}.tar").exists()
-    needs = {"mmdebstrap": "mmdebstrap"} | ({"newuidmap": "uidmap"} if os.geteuid() else {})
-    packages = [package for program, package in needs.items() if not shutil.which(program)]
-    if offline() and not has_base and packages:
-        detail = f"Not built: {missing}. Without a registry that needs {' and '.join(packages)}."
-        return Finding("images", "fail", detail, f"Run: sudo apt-get install {' '.join(packages)}")
-    fix = "The first use builds them. To do it now: python -m stockade_supervisor.images"
-    return Finding("images", "warn", f"Not built yet: {missing}.", fix)
 
 
 def pulumi() -> Finding:
@@ -68,10 +48,3 @@ def bubblewrap() -> Finding:
         "on Ubuntu, kernel.apparmor_restrict_unprivileged_userns."
     )
     return Finding("bubblewrap", "warn", f"It fails ({why}), {loss}", fix)
-
-
-def quota() -> Finding:
-    if reason := obstacle():
-        fix = "For quotas, run the supervisor as root on a host with loop devices and e2fsprogs."
-        return Finding("quota", "warn", f"`limits.disk` would be refused: {reason}.", fix)
-    return Finding("quota", "ok", "`limits.disk` can be applied")

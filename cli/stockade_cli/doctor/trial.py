@@ -6,7 +6,7 @@ from typing import Any
 
 import stockade
 from stockade.errors import Refused, StockadeError
-from stockade_cli.doctor.finding import Finding, from_error
+from stockade_supervisor.backends.findings import Finding, from_error
 
 NAME = "run"
 # The operator's rules may forbid any one of them.

@@ -8,12 +8,15 @@ from typing import Any
 from stockade.client import answers, routes
 from stockade.errors import Refused, Unavailable
 from stockade.host.home import Home
-from stockade_cli.monitoring import checks, objects
+from stockade_cli.monitoring import checks
 from stockade_infra.monitoring.folder import MonitoringFolder
-from stockade_infra.monitoring.plan import ROLES, Service
+from stockade_infra.monitoring.plan import PIDS, ROLES, Service, object_name
 from stockade_infra.stacks.driver import Driver
 from stockade_infra.stacks.progress import Listener
+from stockade_supervisor.daemon import wiring
 
+PROMETHEUS_IMAGE = "prom/prometheus:v3.5.0"
+GRAFANA_IMAGE = "grafana/grafana:12.2.1"
 _READY_SECONDS = 120
 _SCRAPE_SECONDS = 40
 
@@ -25,8 +28,10 @@ def up(images: Mapping[str, str | None], ports: Mapping[str, int | None], listen
     with driver.exclusive():
         status = _status()
         listener.wait("Checking the images")
-        found = dict(zip(ROLES, objects.images(images["prometheus"], images["grafana"], listener.notice), strict=True))
-        last, running = _last_ports(folder), objects.running(home)
+        containers, defaults = _containers(home), {"prometheus": PROMETHEUS_IMAGE, "grafana": GRAFANA_IMAGE}
+        found = {role: containers.image(images[role], defaults[role], listener.notice) for role in ROLES}
+        found["prometheus"] = found["prometheus"] or containers.prometheus_from_mirrors(listener.notice)
+        last, running = _last_ports(folder), containers.running()
         services: dict[str, Service] = {}
         for role, image in found.items():
             taken = [
@@ -47,7 +52,7 @@ def up(images: Mapping[str, str | None], ports: Mapping[str, int | None], listen
     grafana = services.get("grafana")
     if not grafana:
         listener.notice(
-            f"Grafana was left out: {objects.GRAFANA_IMAGE} cannot be pulled, and the package mirrors have no "
+            f"Grafana was left out: {GRAFANA_IMAGE} cannot be pulled, and the package mirrors have no "
             "Grafana. Load that image with `docker load`, or name another with --grafana-image."
         )
     listener.wait("Waiting for the first scrape")
@@ -70,7 +75,7 @@ def down(listener: Listener, *, purge: bool) -> dict[str, bool]:
         _status()
         listener.wait("Removing the containers")
         removed = _clear(home, driver)
-        purged = purge and objects.remove_volumes(home)
+        purged = purge and _containers(home).remove_volumes()
         if purge:
             shutil.rmtree(MonitoringFolder(home).path, ignore_errors=True)
     return {"removed": removed, "purged": purged}
@@ -82,6 +87,10 @@ def _status() -> answers.Status:
     if status.get("read_only"):
         raise Refused(status["problems"][-1])
     return status
+
+
+def _containers(home: Home) -> wiring.MonitoringContainers:
+    return wiring.MonitoringContainers({role: object_name(home.id, role) for role in ROLES})
 
 
 def _driver(home: Home, listener: Listener) -> Driver:
@@ -99,11 +108,11 @@ def _deploy(driver: Driver, services: Mapping[str, Service]) -> None:
 
 def _await_ready(home: Home, role: str, service: Service, driver: Driver) -> None:
     def settled() -> bool:
-        return checks.is_ready(role, service.port) or role not in objects.running(home)
+        return checks.is_ready(role, service.port) or role not in _containers(home).running()
 
     checks.within(_READY_SECONDS, settled)
     if not checks.is_ready(role, service.port):
-        said = objects.last_words(home, role)
+        said = _containers(home).last_words(role)
         # Left alone, Docker would restart it for ever.
         _clear(home, driver)
         raise Unavailable(
@@ -111,7 +120,7 @@ def _await_ready(home: Home, role: str, service: Service, driver: Driver) -> Non
             f"{service.image} is a {role.title()} image, and that Docker's host network is this host's. "
             + (f"The log ended with:\n{said}" if said else "It logged nothing.")
         )
-    objects.limit_pids(home, role)
+    _containers(home).limit_pids(role, PIDS)
 
 
 def _last_ports(folder: MonitoringFolder) -> dict[str, int]:
@@ -122,7 +131,7 @@ def _last_ports(folder: MonitoringFolder) -> dict[str, int]:
 
 
 def _clear(home: Home, driver: Driver) -> bool:
-    removed = objects.remove_containers(home)
+    removed = _containers(home).remove()
     if driver.exists:
         driver.forget()
     return removed

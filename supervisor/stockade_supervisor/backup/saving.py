@@ -9,8 +9,7 @@ import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
-from stockade.client.connection import call
-from stockade.client.exchange import Exchange
+from stockade.client import routes
 from stockade.client.wire import Frame
 from stockade.errors import Conflict, NotFound, Unavailable
 from stockade.host.access import require_owner
@@ -21,9 +20,9 @@ from stockade_supervisor.journal.database import MIGRATIONS, checked_version, op
 from stockade_supervisor.journal.queries import iso
 
 
-def save(home: Home, file: Path, *, volumes: bool, replace: bool, tell: Callable[[str], None]) -> Manifest:
+def save(file: Path, *, volumes: bool, replace: bool, tell: Callable[[str], None]) -> Manifest:
     """The file appears whole or not at all, and is its owner's alone."""
-    require_owner(home.path)
+    require_owner((home := Home()).path)
     if not home.database.exists():
         raise NotFound(f"{home.path} has no journal, so there is nothing to back up. Check STOCKADE_HOME.")
     if file.exists() and not (replace and file.is_file()):
@@ -37,7 +36,7 @@ def save(home: Home, file: Path, *, volumes: bool, replace: bool, tell: Callable
                     out, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
                 ) as zipped:
                     _add_home(zipped, home, Path(scratch, "journal"))
-                    saved = _add_volumes(zipped, home, tell) if volumes else ()
+                    saved = _add_volumes(zipped, tell) if volumes else ()
                     manifest = Manifest(version=VERSION, home_id=home.id, made_at=iso(time.time()), volumes=saved)
                     zipped.writestr(MANIFEST, manifest.model_dump_json(indent=1))
                 out.flush()
@@ -60,12 +59,12 @@ def _add_home(zipped: zipfile.ZipFile, home: Home, journal: Path) -> None:
             zipped.writestr(f"home/{path.relative_to(home.path)}", path.read_bytes())
 
 
-def _add_volumes(zipped: zipfile.ZipFile, home: Home, tell: Callable[[str], None]) -> tuple[SavedVolume, ...]:
+def _add_volumes(zipped: zipfile.ZipFile, tell: Callable[[str], None]) -> tuple[SavedVolume, ...]:
     saved = []
-    for volume in map(SavedVolume.model_validate, call("GET", "/v1/backups/volumes", home=home)):
+    for volume in map(SavedVolume.model_validate, routes.list_backup_volumes().send()):
         try:
             with zipped.open(volume.member, "w", force_zip64=True) as member:
-                for kind, data in Exchange("/v1/backups/volumes", {"name": volume.name}, home=home):
+                for kind, data in routes.read_backup_volume(volume.name):
                     member.write(data if kind is Frame.STDOUT else b"")
         except NotFound:
             tell(f"{volume.sandbox} ended during the backup, and is left out.")

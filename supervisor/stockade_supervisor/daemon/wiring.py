@@ -31,8 +31,10 @@ from stockade_supervisor.api.verify import VerifyRoutes
 from stockade_supervisor.backends.base import Backend, Backups, Images, Leases, Notify
 from stockade_supervisor.backends.decisions import DecisionLog
 from stockade_supervisor.backends.docker.assembly import Docker
+from stockade_supervisor.backends.docker.doctor import diagnose
 from stockade_supervisor.backends.docker.engine.adapter import Engine
 from stockade_supervisor.backends.docker.images.store import ImageStore
+from stockade_supervisor.backends.docker.monitoring import MonitoringContainers
 from stockade_supervisor.backends.docker.sandboxes.placement import NAME as DOCKER
 from stockade_supervisor.backends.docker.sandboxes.placement import read_record
 from stockade_supervisor.backends.native.runners import BubblewrapRunner, HostRunner
@@ -72,6 +74,9 @@ from stockade_supervisor.transfers.transfer import Transfers
 from stockade_supervisor.vault import Vault
 from stockade_supervisor.workspaces.mount_rules import MountRules
 from stockade_supervisor.workspaces.survey import Workspaces
+
+# What `stockade doctor` and `stockade monitoring` ask of the backend.
+__all__ = ["MonitoringContainers", "diagnose"]
 
 log = structlog.get_logger()
 STOP_SECONDS = 15.0
@@ -239,8 +244,5 @@ async def open_backups(home: Home) -> AsyncIterator[tuple[Backups, str | None]]:
 
 async def prepare_images(notify: Notify) -> None:
     """Build Stockade's own, without a supervisor."""
-    engine = Engine(engine_url())
-    try:
+    async with Engine(engine_url()) as engine:
         await ImageStore(engine).prepare(notify)
-    finally:
-        await engine.close()

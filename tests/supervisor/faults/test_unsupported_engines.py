@@ -11,7 +11,7 @@ import threading
 import pytest
 
 import stockade
-from stockade_cli.doctor import engine
+from stockade_supervisor.backends.docker import doctor
 from stockade_supervisor.backends.docker.engine import unsupported
 from tests.support.site import Site
 
@@ -77,7 +77,7 @@ def mock_engine(version, info):
 async def test_doctor_names_it_with_the_way_out(monkeypatch, name, version, info):
     with mock_engine(version, info) as server:
         monkeypatch.setenv("DOCKER_HOST", server.url)
-        found = next(engine.findings(await engine.look()))
+        found = next(doctor.findings(await doctor.look()))
     assert (found.name, found.status) == ("engine", "fail" if name else "ok")
     assert not name or (name in found.detail and found.fix)
 

@@ -2,10 +2,10 @@
 
 import asyncio
 import os
+from typing import Protocol
 
 from stockade.client.wire import Frame
 from stockade.errors import Unavailable
-from stockade_supervisor.backends.docker.engine import Stream
 from stockade_supervisor.backends.ending import Ending, exited, failure
 from stockade_supervisor.backends.process import Channel, Span
 
@@ -16,6 +16,16 @@ _TRAILER_BYTES = 64
 
 class NoShell(Unavailable):
     """The image has no /bin/sh that can be a shim."""
+
+
+class Stdio(Protocol):
+    """The streams of a process that a backend has started."""
+
+    async def read(self) -> tuple[Frame, bytes] | None:
+        """The next piece of stdout or stderr, or None at their end."""
+
+    async def write(self, data: bytes) -> bool:
+        """To stdin. False when that is closed."""
 
 
 class TrailerFilter:
@@ -51,7 +61,7 @@ class TrailerFilter:
 class Shim:
     """The supervisor's end of a shim's stdio."""
 
-    def __init__(self, stream: Stream) -> None:
+    def __init__(self, stream: Stdio) -> None:
         self._stream = stream
         self._token = os.urandom(12).hex()
         self.complaint = ""

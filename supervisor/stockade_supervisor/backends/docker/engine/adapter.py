@@ -4,6 +4,7 @@ import dataclasses
 import json
 import time
 from collections.abc import AsyncGenerator, Mapping, Sequence
+from typing import Self
 
 from stockade.errors import Refused
 from stockade.plan import Network, Volume
@@ -77,6 +78,12 @@ class Engine:
         self.volumes = Volumes(self._transport)
         self.known: Host | None = None
         """What it last said of itself. None if it then gave no answer."""
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
 
     async def close(self) -> None:
         await self._transport.close()
