@@ -10,6 +10,7 @@ import pytest
 import stockade
 from stockade import aio
 from stockade.client.asyncio_transport import POOL_THREADS, AsyncioTransport
+from stockade.client.sandboxes import INSTANCE_LABEL
 from stockade.client.wire import Frame
 
 pytestmark = pytest.mark.timeout(60)
@@ -184,14 +185,17 @@ async def test_a_creation_that_is_cancelled_with_its_answer_unread_is_undone(moc
 
 
 def test_closing_goes_on_though_the_loop_ends(mock):
+    """A sandbox with a chosen name takes two requests to close, so the second comes after the cancellation."""
+    mock.row["labels"] = {INSTANCE_LABEL: "mine"}
+
     async def main():
-        box = await aio.Sandbox.create()
+        box = aio.Sandbox(stockade.Sandbox("box", mock.home, owned=True, instance="mine"))
         closing = asyncio.create_task(box.close())
         await asyncio.sleep(0)
         return closing
 
     assert asyncio.run(main()).cancelled()
-    assert mock.seen == ["POST sandboxes", "DELETE claims/box"]
+    assert mock.seen == ["GET sandboxes/box", "DELETE claims/box"]
 
 
 @pytest.mark.slow
