@@ -14,7 +14,6 @@ import pytest
 
 from stockade.config import Config
 from stockade.errors import Unavailable
-from stockade.plan.sandbox import gate
 from stockade_egress import contract
 from stockade_supervisor.backends.docker.engine import render
 from stockade_supervisor.backends.docker.helpers.launcher import Helpers
@@ -146,7 +145,7 @@ async def test_a_volume_larger_than_its_quota(subject, shared):
     await subject.start()
     agent = await subject.engine.containers.inspect(subject.box.agent_id)
     probe = await processes.probe_processes(
-        subject.box, agent, helpers=helpers, records=subject.boxs, engine_url=subject.engine.url
+        subject.box, agent, helpers=helpers, records=subject.records, engine_url=subject.engine.url
     )
     await tasks.finish(30)
     assert probe.host_status["NSpid"].split()[-1] == probe.facts["status"]["Pid"]
@@ -157,11 +156,11 @@ async def test_a_volume_larger_than_its_quota(subject, shared):
 
 async def test_a_later_deadline_in_the_gates_file(subject):
     await subject.start()
-    gate.set_deadline(subject.box.claim, subject.box.deadline + 60)
+    await subject.backend.gate(subject.box.record).set_deadline(subject.box.record.deadline + 60)
     try:
         assert (await subject.failures()).keys() == {"deadline"}
     finally:
-        gate.set_deadline(subject.box.claim, subject.box.deadline)
+        await subject.backend.gate(subject.box.record).set_deadline(subject.box.record.deadline)
 
 
 async def test_ipv6(subject):
