@@ -22,7 +22,7 @@ from stockade_supervisor.commands.command import Command
 from stockade_supervisor.journal import Journal, JournalUnavailable
 from stockade_supervisor.journal.masking import SHORTEST_SECRET, masked, secret_values
 from stockade_supervisor.policy import Gateway, Ruling, Verdict
-from stockade_supervisor.policy.marks import SHOWN
+from stockade_supervisor.policy.placeholders import SHOWN
 from stockade_supervisor.records.store import Records
 from stockade_supervisor.vault import Vault
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from .limits import MAX_ARGV
-from .marks import show
 from .paths import resolve
+from .placeholders import show
 from .rules import destructive, globs, publishing
 from .rules.catalogue import BuiltIn
 from .rules.operator_rules import OperatorRules

@@ -2,7 +2,7 @@
 
 import posixpath
 
-from .marks import DOWNLOAD, NAME, UNKNOWN, WORDS, is_arbitrary
+from .placeholders import DOWNLOAD, NAME, UNKNOWN, WORDS, is_arbitrary
 
 SYSTEM_FOLDERS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin")
 

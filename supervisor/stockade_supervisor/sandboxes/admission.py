@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from stockade.config import Config
 from stockade.errors import InvalidInput, Refused
 from stockade.host.home import Home
-from stockade.loading.authorities import read_authorities
+from stockade.loading.certificates import read_authorities
 from stockade.plan import Image
 from stockade.spec.sandbox import SandboxSpec
 from stockade_supervisor import capacity

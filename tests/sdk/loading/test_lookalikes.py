@@ -7,7 +7,7 @@ from stockade.config import Config
 from stockade.errors import InvalidInput
 from stockade.host.home import Home
 from stockade.integrations.compose.keys import ComposeFile
-from stockade.loading.authorities import read_authorities
+from stockade.loading.certificates import read_authorities
 from stockade.loading.documents import load_document, read_dotenv
 from stockade.spec.sandbox import SandboxSpec
 from stockade_supervisor.policy import Gateway

@@ -10,7 +10,7 @@ import pytest
 
 from stockade.errors import InvalidInput
 from stockade.host.engine_address import engine_url
-from stockade.loading.authorities import read_authorities
+from stockade.loading.certificates import read_authorities
 from stockade.loading.documents import load_document, read_dotenv
 from stockade.loading.text_file import MAX_FILE_BYTES, read_docker_text, read_text
 from stockade.spec.sandbox import SandboxSpec

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 
-from ..marks import NAME, STAR, UNKNOWN, is_arbitrary, is_known
 from ..paths import resolve
+from ..placeholders import NAME, STAR, UNKNOWN, is_arbitrary, is_known
 from ..trace import Command
 from .catalogue import BuiltIn
 

@@ -2,7 +2,7 @@
 
 import re
 
-from ..marks import WORDS, is_known
+from ..placeholders import WORDS, is_known
 from ..trace import Command
 
 _LONG = "--dry-run(?:=true)?"

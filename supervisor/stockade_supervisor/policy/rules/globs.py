@@ -3,8 +3,8 @@
 import posixpath
 from dataclasses import replace
 
-from ..marks import NAME, STAR, fits, is_arbitrary
 from ..paths import SYSTEM_FOLDERS, resolve
+from ..placeholders import NAME, STAR, fits, is_arbitrary
 from ..trace import FOLLOWED, Command
 from . import destructive, publishing
 from .catalogue import BuiltIn

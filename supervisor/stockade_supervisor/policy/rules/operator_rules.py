@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from ..marks import fits
 from ..paths import SYSTEM_FOLDERS, program_name
+from ..placeholders import fits
 from ..ruling import Ruling, Verdict
 from ..trace import Command, Findings
 from .catalogue import DEFAULT_ID, BuiltIn

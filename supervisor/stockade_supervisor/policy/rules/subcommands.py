@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from enum import IntEnum
 
-from ..marks import WORDS, could_be, may_vanish
+from ..placeholders import WORDS, could_be, may_vanish
 from ..trace import Command
 
 # These take a list of goals in any order, not one subcommand.

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from ..limits import Budget
-from ..marks import NAME, WORDS
+from ..placeholders import NAME, WORDS
 from .syntax import Part, Text, Word
 
 _MAX_WORDS = 1024

@@ -6,7 +6,7 @@ from math import prod
 from typing import Protocol
 
 from ..limits import MAX_ARGV, Budget
-from ..marks import DOWNLOAD, NAME, STAR, UNKNOWN, WORDS, derived_from, is_arbitrary
+from ..placeholders import DOWNLOAD, NAME, STAR, UNKNOWN, WORDS, derived_from, is_arbitrary
 from .braces import expand_braces
 from .scope import AMBIENT, ARGUMENTS, CWD, DEFAULT_IFS, MAX_VALUES, Scope, Value
 from .syntax import Computed, Node, Parameter, Part, ProcessSubstitution, Substitution, Text, Word

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from ..limits import Budget
-from ..marks import show
+from ..placeholders import show
 from .commands import CommandReader
 from .syntax import (
     Block,

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from ..marks import NAME, UNKNOWN
+from ..placeholders import NAME, UNKNOWN
 
 HOME = "/home/agent"
 CWD = "."  # the working folder is kept as a variable that no script can name

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from ..limits import TooComplex
-from ..marks import STAR, UNKNOWN
+from ..placeholders import STAR, UNKNOWN
 from ..shell.scope import HOME, Scope
 from . import feeders, launchers, programs, shells, simple
 from .findings import Command, Findings

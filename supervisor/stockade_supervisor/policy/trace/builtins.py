@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from ..marks import NAME, UNKNOWN, is_known, show
 from ..options import Options
+from ..placeholders import NAME, UNKNOWN, is_known, show
 from ..shell.commands import DECLARERS
 from ..shell.scope import ARGUMENTS
 from . import functions, shells, variables

@@ -2,8 +2,8 @@
 
 import re
 
-from ..marks import DOWNLOAD, NAME, STAR, WORDS, derived_from, is_known
 from ..options import Options
+from ..placeholders import DOWNLOAD, NAME, STAR, WORDS, derived_from, is_known
 from . import shells
 from .findings import Command
 from .walker import Walker

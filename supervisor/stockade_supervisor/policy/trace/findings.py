@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ..marks import show
+from ..placeholders import show
 
 
 @dataclass(slots=True)

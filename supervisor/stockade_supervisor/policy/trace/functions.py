@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterable
 from functools import partial
 
-from ..marks import NAME, UNKNOWN, WORDS, derived_from, show
+from ..placeholders import NAME, UNKNOWN, WORDS, derived_from, show
 from ..shell.scope import Value
 from ..shell.syntax import Function
 from .definitions import marker

@@ -2,8 +2,8 @@
 
 import re
 
-from ..marks import UNKNOWN, is_arbitrary, is_known
 from ..options import Options
+from ..placeholders import UNKNOWN, is_arbitrary, is_known
 from ..shell.scope import AMBIENT
 from . import shells
 from .findings import Command

@@ -2,8 +2,8 @@
 
 import re
 
-from ..marks import DOWNLOAD
 from ..options import Options
+from ..placeholders import DOWNLOAD
 from .findings import Command
 from .walker import Walker
 

@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from ..marks import DOWNLOAD, UNKNOWN, WORDS, derived_from, is_arbitrary
+from ..placeholders import DOWNLOAD, UNKNOWN, WORDS, derived_from, is_arbitrary
 from . import shells, variables
 from .findings import Command
 from .launcher_table import LAUNCHERS, Launcher

@@ -3,9 +3,9 @@
 import re
 from itertools import takewhile
 
-from ..marks import DOWNLOAD, NAME, STAR, UNKNOWN, WORDS, derived_from, is_arbitrary, is_known
 from ..options import Options
 from ..paths import program_name
+from ..placeholders import DOWNLOAD, NAME, STAR, UNKNOWN, WORDS, derived_from, is_arbitrary, is_known
 from ..shell import escapes
 from ..shell.scope import CWD
 from .walker import Walker

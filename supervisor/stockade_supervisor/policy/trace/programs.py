@@ -3,8 +3,8 @@
 import re
 from itertools import dropwhile
 
-from ..marks import DOWNLOAD, WORDS, derived_from, is_arbitrary, is_known, may_vanish, show
 from ..paths import names_a_file
+from ..placeholders import DOWNLOAD, WORDS, derived_from, is_arbitrary, is_known, may_vanish, show
 from . import feeders, git, interpreters, launchers, setup_code, shells
 from .findings import Command
 from .outputs import output

@@ -2,8 +2,8 @@
 
 import re
 
-from ..marks import NAME, UNKNOWN, WORDS
 from ..paths import program_name
+from ..placeholders import NAME, UNKNOWN, WORDS
 
 # Stands for that code, which sets variables and defines the tool's own functions.
 SET_UP = f"PATH={NAME}\n"

@@ -1,7 +1,7 @@
 """Follows a shell that is started as a program, to the code that it is given."""
 
-from ..marks import DOWNLOAD, NAME, UNKNOWN, WORDS, is_arbitrary, is_known, may_vanish
 from ..paths import names_a_file, program_name
+from ..placeholders import DOWNLOAD, NAME, UNKNOWN, WORDS, is_arbitrary, is_known, may_vanish
 from ..shell.parser import Parser
 from ..shell.scope import AMBIENT, ARGUMENTS, DEFAULT_IFS
 from ..shell.syntax import Unparsed

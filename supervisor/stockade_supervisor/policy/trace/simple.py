@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from ..marks import UNKNOWN, WORDS, derived_from, is_arbitrary
+from ..placeholders import UNKNOWN, WORDS, derived_from, is_arbitrary
 from ..shell.scope import AMBIENT, Value
 from ..shell.syntax import Assignment, Simple
 from . import builtins, functions, variables

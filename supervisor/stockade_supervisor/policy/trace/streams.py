@@ -5,8 +5,8 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from ..limits import Budget
-from ..marks import DOWNLOAD, STAR, UNKNOWN, derived_from, fits, is_arbitrary, is_known
 from ..paths import program_name, resolve
+from ..placeholders import DOWNLOAD, STAR, UNKNOWN, derived_from, fits, is_arbitrary, is_known
 from ..shell.expansion import Expander
 from ..shell.scope import CWD, Scope
 from ..shell.syntax import Redirect

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from ..marks import STAR, UNKNOWN, WORDS, derived_from, is_known
 from ..options import Options
 from ..paths import resolve
+from ..placeholders import STAR, UNKNOWN, WORDS, derived_from, is_known
 from ..shell.scope import AMBIENT, ARGUMENTS, CWD, Value
 from . import shells
 from .definitions import marker

@@ -10,8 +10,8 @@ from contextlib import nullcontext
 from typing import NamedTuple
 
 from ..limits import Budget
-from ..marks import DOWNLOAD, NAME, UNKNOWN, WORDS, derived_from, is_arbitrary
 from ..paths import program_name
+from ..placeholders import DOWNLOAD, NAME, UNKNOWN, WORDS, derived_from, is_arbitrary
 from ..shell import syntax
 from ..shell.expansion import Expander
 from ..shell.parser import parse
