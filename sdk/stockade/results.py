@@ -29,6 +29,7 @@ class Result:
         reason: str | None = None,
         approval_id: str | None = None,
         profile: str = "strict",
+        sandboxed: bool = False,
     ) -> None:
         self.outcome = as_sent(Outcome, outcome)
         self.exit_code = exit_code
@@ -40,6 +41,7 @@ class Result:
         self.duration_ms = duration_ms
         self.signal = signal
         self.isolation = as_sent(Isolation, isolation)
+        self._said_sandboxed = sandboxed
         self.profile = profile
         """`strict` or `root`: that of the run, or of the sandbox."""
         self.warning = warning
@@ -69,8 +71,8 @@ class Result:
 
     @property
     def sandboxed(self) -> bool:
-        """False on the bare host, and for an isolation that only a newer supervisor knows."""
-        return isolates(self.isolation)
+        """False on the bare host. For an isolation that only a newer supervisor knows, it is that one's word."""
+        return isolates(self.isolation) if self.isolation in tuple(Isolation) else self._said_sandboxed
 
     def to_json(self) -> dict[str, Any]:
         """Return the object that `stockade run --json` prints."""

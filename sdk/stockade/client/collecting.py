@@ -15,7 +15,10 @@ if TYPE_CHECKING:
     from stockade.client.answers import Finished
 
 _NOT_THE_CALLERS_FAULT = (errors.Unavailable, errors.NoCapacity)
-_SENT_KEYS = ("truncated", "duration_ms", "signal", "isolation", "profile", "warning", "reason", "approval_id")
+_SENT_KEYS = (
+    *("truncated", "duration_ms", "signal", "isolation", "sandboxed"),
+    *("profile", "warning", "reason", "approval_id"),
+)
 
 
 async def collect(

@@ -7,14 +7,11 @@ from typing import TypeVar
 import yaml
 
 from stockade.errors import InvalidInput
-from stockade.loading.dotenv_file import read_dotenv
 from stockade.loading.lookalikes import disguise
 from stockade.loading.text_file import located, read_text
 from stockade.loading.yaml_tree import TOO_DEEP, Reader, Unreadable
 from stockade.spec.mistakes import Mistakes, listing
 from stockade.spec.model import Model
-
-__all__ = ["load_document", "read_dotenv"]
 
 M = TypeVar("M", bound=Model)
 

@@ -6,7 +6,8 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from stockade.loading.documents import load_document, read_dotenv
+from stockade.loading.documents import load_document
+from stockade.loading.dotenv_file import read_dotenv
 from stockade.loading.lookalikes import disguise
 from stockade.loading.secret_files import dotenv_files, is_dotenv
 from stockade.spec.argv import overlong

@@ -90,6 +90,14 @@ def test_json_passes_new_keys_on(newer, line):
     assert '"novel": {"key": 1}' in CliRunner().invoke(cli, f"{line} --json", catch_exceptions=False).stdout
 
 
+@pytest.mark.parametrize(
+    ("isolation", "said", "sandboxed"), [("microvm", True, True), ("microvm", False, False), ("none", True, False)]
+)
+def test_only_the_supervisor_can_vouch_for_a_new_isolation(newer, isolation, said, sandboxed):
+    newer.result |= {"isolation": isolation, "sandboxed": said}
+    assert stockade.run(["a"]).sandboxed is sandboxed
+
+
 @pytest.mark.parametrize("words", [["run"], ["exec", "box"]])
 def test_a_new_outcome_is_no_success(newer, capfd, words):
     assert cli.main([*words, "a"], standalone_mode=False) == 125

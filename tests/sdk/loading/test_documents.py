@@ -5,7 +5,8 @@ import traceback
 import pytest
 
 from stockade.errors import InvalidInput
-from stockade.loading.documents import load_document, read_dotenv
+from stockade.loading.documents import load_document
+from stockade.loading.dotenv_file import read_dotenv
 from stockade.spec.sandbox import Port, SandboxSpec
 
 

@@ -8,7 +8,8 @@ from stockade.errors import InvalidInput
 from stockade.host.home import Home
 from stockade.integrations.compose.keys import ComposeFile
 from stockade.loading.certificates import read_authorities
-from stockade.loading.documents import load_document, read_dotenv
+from stockade.loading.documents import load_document
+from stockade.loading.dotenv_file import read_dotenv
 from stockade.spec.sandbox import SandboxSpec
 from stockade_supervisor.policy import Gateway
 from tests.support.certificates import Authority

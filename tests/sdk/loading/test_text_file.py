@@ -11,7 +11,8 @@ import pytest
 from stockade.errors import InvalidInput
 from stockade.host.engine_address import engine_url
 from stockade.loading.certificates import read_authorities
-from stockade.loading.documents import load_document, read_dotenv
+from stockade.loading.documents import load_document
+from stockade.loading.dotenv_file import read_dotenv
 from stockade.loading.text_file import MAX_FILE_BYTES, read_docker_text, read_text
 from stockade.spec.sandbox import SandboxSpec
 from tests.support.certificates import Authority

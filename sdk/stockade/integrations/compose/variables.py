@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from stockade.errors import InvalidInput
-from stockade.loading.documents import read_dotenv
+from stockade.loading.dotenv_file import read_dotenv
 from stockade.loading.interpolation import interpolate
 from stockade.loading.text_file import read_text
 from stockade.spec.mistakes import KeyPath, Mistake, refuse
