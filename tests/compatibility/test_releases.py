@@ -1,5 +1,6 @@
 """What was written against a release, or stored by one, works with this version."""
 
+import importlib
 import json
 import urllib.request
 
@@ -52,3 +53,19 @@ def test_the_stack_can_be_updated_and_destroyed(stored):
     assert stored.exec(SANDBOX, "sh", "-c", "cat note; echo $MODE").stdout == "kept\nplain\n"
     stored.cli("down", SANDBOX, check=True)
     assert (stored.objects(sandbox=SANDBOX), stored.objects("network"), stored.objects("volume")) == ([], [], [volume])
+
+
+def test_public_names_are_in_the_modules_that_defined_them(release):
+    defined_in = {
+        "stockade.errors": "Conflict InvalidInput NoCapacity NotFound Refused StockadeError Unavailable",
+        "stockade.files.client": "Entry",
+        "stockade.outcomes": "Isolation Outcome",
+        "stockade.results": "Result Verdict",
+        "stockade.running": "check run",
+        "stockade.sandbox": "Sandbox SandboxInfo",
+        "stockade.spec": "SandboxSpec",
+        "stockade_infra.component": "Sandbox",
+    }
+    for module, names in defined_in.items():
+        found, package = importlib.import_module(module), importlib.import_module(module.partition(".")[0])
+        assert [name for name in names.split() if getattr(found, name) is not getattr(package, name)] == []

@@ -39,7 +39,6 @@ class HttpChannel:
         self.on_resize: Callable[[int, int], None] | None = None
         self.caps: Mapping[Frame, int] = {}
         self.on_cut: Callable[[], None] = lambda: None
-        self.backlog_bytes = 0
         self.truncated = False
         self.held_up = False
         """Whether the work has had to wait for the reader."""

@@ -1,4 +1,4 @@
-"""Turns a request's query, body or first frame into a model. Whatever does not fit is the caller's mistake."""
+"""Turns a request's query or body into a model. Whatever does not fit is the caller's mistake."""
 
 import asyncio
 import json
@@ -56,21 +56,6 @@ async def whole_body(request: web.Request) -> bytes:
         raise InvalidInput(_TOO_LARGE) from None
     except _CUT_OFF:
         raise InvalidInput("The request was cut off, or is not encoded as its headers say. Send it again.") from None
-
-
-async def read_frame(request: web.Request, model: type[M]) -> M:
-    """For routes that are framed like a command. What follows the frame stays unread."""
-    try:
-        kind, size = wire.HEAD.unpack(await request.content.readexactly(wire.HEAD.size))
-        if kind != wire.Frame.REQUEST:
-            raise InvalidInput(
-                "This route takes frames, not plain JSON. Begin with a REQUEST frame of stockade.client.wire."
-            )
-        if size > wire.MAX_REQUEST_BYTES:
-            raise InvalidInput(_TOO_LARGE)
-        return model.parse(json_object(await request.content.readexactly(size)))
-    except _CUT_OFF:
-        raise InvalidInput("The request's frame was cut off. Send it again.") from None
 
 
 def json_object(data: bytes) -> dict[str, object]:

@@ -1,1 +1,1 @@
-"""The one road that every command takes: policy, approval, backend, journal."""
+"""The one way that every command takes: policy, approval, backend, journal."""
