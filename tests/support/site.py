@@ -1,6 +1,7 @@
 """A throwaway Stockade home with its own supervisor, and the ways in which tests talk to it."""
 
 import contextlib
+import functools
 import json
 import os
 import shutil
@@ -8,6 +9,7 @@ import sqlite3
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
@@ -21,6 +23,8 @@ from stockade.client.exchange import Exchange
 from stockade.client.wire import Frame
 from stockade.errors import Unavailable
 from stockade.host.home import Home
+from tests.support import engine_api
+from tests.support.engine_api import inspect as inspect
 
 STOCKADE = str(Path(sys.executable).with_name("stockade"))
 
@@ -38,11 +42,6 @@ def docker(*args, check=True, **options):
     done = subprocess.run(["docker", *map(str, args)], capture_output=True, text=True, **options)
     assert not (check and done.returncode), done.stderr
     return done.stdout.strip()
-
-
-def inspect(name, kind="container"):
-    """None if there is no such object."""
-    return next(iter(json.loads(docker(kind, "inspect", name, check=False) or "[]")), None)
 
 
 def unique(prefix="t"):
@@ -139,9 +138,8 @@ class Site:
 
     def objects(self, kind="container", **labels):
         """Names of this home's Docker objects. `role="run"` filters by the label stockade.role."""
-        filters = [f"--filter=label=stockade.{key}={value}" for key, value in {"home": self.home.id, **labels}.items()]
-        columns = ["-a", "--format={{.Names}}"] if kind == "container" else ["--format={{.Name}}"]
-        return docker(kind, "ls", *columns, *filters, check=False).split()
+        labels = {"home": self.home.id, **labels}
+        return engine_api.names(kind, {f"stockade.{key}": value for key, value in labels.items()})
 
     def _command(self, path, argv, stdin, spec):
         request = {"argv": argv, "stdin": stdin is not None, **json.loads(json.dumps(spec, default=str))}
@@ -154,9 +152,9 @@ class Site:
         return SimpleNamespace(**exchange.result, **text)
 
     def _remove_objects(self):
-        for kind in ("container", "network", "volume") if shutil.which("docker") else ():
-            if names := self.objects(kind):
-                docker(kind, "rm", *(["-fv"] if kind == "container" else []), *names, check=False)
+        with ThreadPoolExecutor(8) as threads:
+            for kind in ("container", "network", "volume"):
+                list(threads.map(functools.partial(engine_api.remove, kind), self.objects(kind)))
 
 
 def _has_ended(process):
