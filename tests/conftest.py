@@ -1,18 +1,24 @@
 """Fixtures for throwaway homes, and the rule for tests that need something of the host."""
 
+import contextlib
 import functools
+import gc
 import os
 import shutil
 import subprocess
+from collections import defaultdict
 
 import pytest
 
+from tests.support import order, quick_engine
 from tests.support.needs import need
 from tests.support.site import Site
 
 os.environ["STOCKADE_OFFLINE"] = "1"
 # As the run began: a fixture may later point DOCKER_HOST at an engine that does not exist.
 _ENVIRONMENT = dict(os.environ)
+_MARKS = defaultdict(set)
+"""By file, the names of its tests' marks."""
 
 
 @functools.cache
@@ -22,9 +28,51 @@ def _has_engine():
     return subprocess.run(["docker", "info"], capture_output=True, env=_ENVIRONMENT).returncode == 0
 
 
+def pytest_addoption(parser):
+    parser.addoption("--quick-engine", action="store_true", help="start an engine if the host's storage is slow")
+
+
+def pytest_sessionstart(session):
+    config = session.config
+    if config.getoption("quick_engine") and not hasattr(config, "workerinput") and _has_engine():
+        cleanup = contextlib.ExitStack()
+        config.add_cleanup(cleanup.close)
+        cleanup.enter_context(quick_engine.offered())
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What the test files import stays to the end, so searching it for garbage is a waste."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        _MARKS[item.path].update(mark.name for mark in item.iter_markers())
+    items.sort(key=lambda item: order.rank(item.path, _MARKS[item.path]))
+
+
+def pytest_terminal_summary(terminalreporter):
+    if quick_engine.is_offered():
+        terminalreporter.write_line("Only the files marked host_engine used the host's engine; the rest used overlay2.")
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("docker"):
         need(_has_engine(), "a Docker engine")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _engine(request):
+    marks = _MARKS[request.path]
+    with quick_engine.used() if "docker" in marks and "host_engine" not in marks else contextlib.nullcontext():
+        yield
 
 
 @pytest.fixture

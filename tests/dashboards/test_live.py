@@ -20,7 +20,7 @@ from tests.support.ports import unused_port
 from tests.support.prometheus import ask, get
 from tests.support.site import docker, eventually, inspect, unique
 
-pytestmark = [pytest.mark.docker, pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.docker, pytest.mark.host_engine, pytest.mark.timeout(600)]
 BOARDS = {
     file.stem: json.loads(file.read_text()) for file in Path(__file__).parents[2].glob("dashboards/grafana/*.json")
 }
@@ -43,15 +43,12 @@ def stand_in(shared):
     agent = shared.call("POST", "images", {"reference": None, "prepare": True})["agent_reference"]
     name = f"stockade-test/{unique('grafana')}"
     entrypoint = json.dumps(["python3", "-c", STAND_IN])
-    docker(
-        "build",
-        "-q",
-        "--network=none",
-        "-t",
-        name,
-        "-",
-        input=f"FROM {agent}\nSTOPSIGNAL SIGINT\nENTRYPOINT {entrypoint}\n",
-    )
+    # One commit, since each step of a build takes seconds on some storage drivers.
+    container = docker("create", "--network=none", agent)
+    try:
+        docker("commit", "--change=STOPSIGNAL SIGINT", f"--change=ENTRYPOINT {entrypoint}", container, name)
+    finally:
+        docker("rm", container)
     yield name
     docker("rmi", "-f", name, check=False)
 

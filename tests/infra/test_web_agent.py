@@ -12,7 +12,7 @@ from tests.support.deployments import CHECKOUT, remove_built_images, up
 from tests.support.ports import unused_port
 from tests.support.site import eventually, inspect, unique
 
-pytestmark = pytest.mark.docker
+pytestmark = [pytest.mark.docker, pytest.mark.host_engine]
 
 DIAL = "import socket, sys; socket.create_connection((sys.argv[1], int(sys.argv[2])), 1)"
 

@@ -17,7 +17,7 @@ from stockade.host.home import tool_cache
 from tests.support.needs import need
 from tests.support.site import Site, eventually, unique
 
-pytestmark = [pytest.mark.docker, pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.docker, pytest.mark.host_engine, pytest.mark.timeout(900)]
 
 CHECKOUT = Path(__file__).parents[2]
 OWN_PROGRAM = """
@@ -66,7 +66,8 @@ def stranger():
         subprocess.run([sys.executable, "-m", "build", "-w", "-o", folder, CHECKOUT], check=True, capture_output=True)
         subprocess.run([python, "-m", "venv", "--without-pip", folder / "venv"], check=True)
         pip = [sys.executable, "-m", "pip", "--python", folder / "venv/bin/python"]
-        subprocess.run([*pip, "install", "-q", *folder.glob("*.whl")], check=True)
+        # Python compiles what is used, which is a small part.
+        subprocess.run([*pip, "install", "-q", "--no-compile", *folder.glob("*.whl")], check=True)
         user = Stranger(folder)
         (folder / "user/.cache").mkdir(parents=True)
         if (pulumi := tool_cache() / "pulumi").exists():

@@ -14,15 +14,17 @@ from stockade_supervisor.backends.docker.images import Library
 from tests.support.needs import need
 from tests.support.site import docker, eventually
 
+OWN_IMAGES = (*map(Library.reference, ("agent", "gate")), "stockade/agent:latest", "stockade/base")
+
 
 class SecondEngine:
     """`url` suits DOCKER_HOST. `nsenter` is the prefix that runs a program in the engine's network namespace."""
 
-    def __init__(self, folder, holder):
+    def __init__(self, folder, holder, driver):
         self.folder = folder
         self.url = f"unix://{folder}/docker.sock"
-        self._network = f"/proc/{holder.pid}/ns/net"
-        self.nsenter = ["nsenter", f"--net={self._network}"]
+        self.network = f"/proc/{holder.pid}/ns/net"
+        self.nsenter = ["nsenter", f"--net={self.network}"]
         self._daemon = None
         name = f"engine-{os.urandom(4).hex()}"
         runsc = shutil.which("runsc")
@@ -31,7 +33,7 @@ class SecondEngine:
             "data-root": f"{folder}/data",
             "exec-root": f"{folder}/run",
             "pidfile": f"{folder}/docker.pid",
-            "storage-driver": docker("info", "--format={{.Driver}}", env=_of_the_host()),
+            "storage-driver": driver,
             "containerd-namespace": name,
             "containerd-plugins-namespace": f"{name}-plugins",
             "shutdown-timeout": 3,
@@ -46,9 +48,8 @@ class SecondEngine:
         """What the function returns. The sockets that it makes are in the engine's network namespace."""
 
         def enter():
-            with open(self._network) as namespace:
-                assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0
-            return function()
+            with in_network(self.network):
+                return function()
 
         with ThreadPoolExecutor(1) as thread:
             return thread.submit(enter).result()
@@ -70,8 +71,8 @@ class SecondEngine:
         self.start()
 
     def load(self, *references):
-        """Copy images from the host's engine."""
-        with subprocess.Popen(["docker", "save", *references], stdout=subprocess.PIPE, env=_of_the_host()) as save:
+        """Copy images from the engine that the test would use otherwise."""
+        with subprocess.Popen(["docker", "save", *references], stdout=subprocess.PIPE) as save:
             self.docker("load", stdin=save.stdout)
 
     def _answers(self):
@@ -80,9 +81,9 @@ class SecondEngine:
 
 
 @contextlib.contextmanager
-def second_engine(images=("agent", "gate")):
+def second_engine(images=("agent", "gate"), driver=None):
     """Started, and holding those of Stockade's images. Use it as `Site(path, DOCKER_HOST=engine.url)`."""
-    need(os.geteuid() == 0 and shutil.which("dockerd"), "root and dockerd, to start a second engine")
+    need(can_start(), "root and dockerd, to start a second engine")
     with contextlib.ExitStack() as cleanup:
         # Short, because socket paths are.
         folder = Path(tempfile.mkdtemp(prefix="engine-", dir="/tmp"))
@@ -91,7 +92,7 @@ def second_engine(images=("agent", "gate")):
         argv = ["unshare", "--net", "sh", "-c", "ip link set lo up && echo ready && exec cat"]
         holder = cleanup.enter_context(subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
         assert holder.stdout.readline() == b"ready\n"
-        engine = SecondEngine(folder, holder)
+        engine = SecondEngine(folder, holder, driver or storage_driver())
         cleanup.callback(engine.stop)
         engine.start()
         if images:
@@ -99,8 +100,27 @@ def second_engine(images=("agent", "gate")):
         yield engine
 
 
-def _of_the_host():
-    return {key: value for key, value in os.environ.items() if key != "DOCKER_HOST"}
+def can_start():
+    return os.geteuid() == 0 and shutil.which("dockerd")
+
+
+def storage_driver():
+    return docker("info", "--format={{.Driver}}", check=False)
+
+
+@contextlib.contextmanager
+def in_network(path):
+    """This thread is in that network namespace meanwhile. The threads and processes that it starts stay there."""
+
+    def enter(namespace):
+        assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0
+
+    with open("/proc/thread-self/ns/net") as before, open(path) as wanted:
+        enter(wanted)
+        try:
+            yield
+        finally:
+            enter(before)
 
 
 def _remove(folder):

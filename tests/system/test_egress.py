@@ -20,7 +20,7 @@ from tests.support.origin import Origin, Reply
 from tests.support.ports import unused_port
 from tests.support.site import docker, eventually, inspect
 
-pytestmark = pytest.mark.docker
+pytestmark = [pytest.mark.docker, pytest.mark.host_engine]
 
 KEY = f"sk-{os.urandom(16).hex()}"
 CA = "/opt/trust/ca.pem"

@@ -12,7 +12,7 @@ from tests.support.lab import lab
 from tests.support.origin import Listener, echo
 from tests.support.site import docker, inspect
 
-pytestmark = pytest.mark.docker
+pytestmark = [pytest.mark.docker, pytest.mark.host_engine]
 
 WRITABLE = """
 import os

@@ -15,7 +15,7 @@ from tests.support.images import image_with
 from tests.support.ports import unused_port
 from tests.support.site import docker, eventually, inspect, unique
 
-pytestmark = pytest.mark.docker
+pytestmark = [pytest.mark.docker, pytest.mark.host_engine]
 # CHOWN, DAC_OVERRIDE, FOWNER, FSETID, KILL, SETGID and SETUID, written out so that the plan cannot change it too.
 CAPABILITIES = "00000000000000fb"
 
