@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from stockade import Sandbox
+from tests.support.boxes import declared
 from tests.support.site import eventually, unique
 
 pytestmark = pytest.mark.docker
@@ -71,10 +72,9 @@ def test_mistakes_get_one_line(shared, box):
 
 def test_a_report_is_fetched_after_expiry(shared):
     """Only a sandbox of Pulumi's outlives its TTL."""
-    name = unique()
-    shared.cli("up", name, check=True)
-    assert shared.exec(name, "sh", "-c", "echo done >/data/report").exit_code == 0
-    shared.cli("up", name, "--ttl", "1s", check=True)
-    eventually(lambda: shared.row(name)["state"] == "expired", 60)
-    shared.cli("cp", f"{name}:/data/report", ".", check=True)
+    box = declared(shared)
+    box.sh("echo done >/data/report")
+    box.lease(ttl=1)
+    eventually(lambda: box.state == "expired", 60)
+    shared.cli("cp", f"{box.name}:/data/report", ".", check=True)
     assert Path("report").read_text() == "done\n"

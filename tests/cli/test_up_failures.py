@@ -123,11 +123,12 @@ def test_a_running_up_is_not_disturbed(shared):
     assert (first.returncode, shared.row(name)["state"]) == (0, "running")
 
 
-def test_an_agent_that_fails_at_once_fails_each_up_and_stays_for_its_log(site):
+@pytest.mark.docker
+def test_an_agent_that_fails_at_once_fails_each_up_and_stays_for_its_log(shared):
     name = unique()
     for arguments in (["up", name, "--", "sh", "-c", "echo last words; exit 3"],) * 2 + (["exec", name, "true"],):
-        done = site.cli(*arguments)
+        done = shared.cli(*arguments)
         assert (bool(done.returncode), "running" in done.stdout) == (True, False)
         assert "exit code 3" in done.stderr and "last words" in done.stderr
-    assert site.cli("logs", name).stdout == "last words\n"
-    assert f"{name} is running" in site.cli("up", name).stdout
+    assert shared.cli("logs", name).stdout == "last words\n"
+    assert f"{name} is running" in shared.cli("up", name).stdout

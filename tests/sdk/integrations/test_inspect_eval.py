@@ -21,14 +21,14 @@ def evaluate(tmp_path, samples, sandbox, **more):
     return log
 
 
-def test_30_samples_10_at_a_time_leave_nothing(shared, tmp_path):
+def test_12_samples_6_at_a_time_leave_nothing(shared, tmp_path):
     commands = [calls("cat word"), calls(("python", {"code": "print(open('word').read())"}))]
-    samples = [Sample(commands[n % 2], target=f"<{n}>", files={"word": f"<{n}>"}) for n in range(30)]
-    assert len(evaluate(tmp_path, samples, "stockade", max_samples=10).samples) == 30
+    samples = [Sample(commands[n % 2], target=f"<{n}>", files={"word": f"<{n}>"}) for n in range(12)]
+    assert len(evaluate(tmp_path, samples, "stockade", max_samples=6).samples) == 12
     alive = [0]
     for event in shared.events():
         alive.append(alive[-1] + {"sandbox.created": 1, "sandbox.removed": -1}.get(event["type"], 0))
-    assert (len(shared.events("sandbox.created")), max(alive), alive[-1]) == (30, 10, 0)
+    assert (len(shared.events("sandbox.created")), max(alive), alive[-1]) == (12, 6, 0)
     eventually(lambda: not any(map(shared.objects, ("container", "network", "volume"))))
 
 

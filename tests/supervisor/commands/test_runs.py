@@ -134,7 +134,7 @@ def test_endless_output_leaves_memory_flat(run, reader):
     supervisor, samples = run.site.supervisor(), []
     with (
         subprocess.Popen(["sh", "-c", reader], stdin=subprocess.PIPE) as reading,
-        client("run", "--timeout", "5", "--max-output", "1g", "--", "yes", stdout=reading.stdin) as process,
+        client("run", "--timeout", "3", "--max-output", "1g", "--", "yes", stdout=reading.stdin) as process,
     ):
 
         def sample():
