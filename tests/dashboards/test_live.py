@@ -43,12 +43,15 @@ def stand_in(shared):
     agent = shared.call("POST", "images", {"reference": None, "prepare": True})["agent_reference"]
     name = f"stockade-test/{unique('grafana')}"
     entrypoint = json.dumps(["python3", "-c", STAND_IN])
-    # One commit, since each step of a build takes seconds on some storage drivers.
-    container = docker("create", "--network=none", agent)
-    try:
-        docker("commit", "--change=STOPSIGNAL SIGINT", f"--change=ENTRYPOINT {entrypoint}", container, name)
-    finally:
-        docker("rm", container)
+    docker(
+        "build",
+        "-q",
+        "--network=none",
+        "-t",
+        name,
+        "-",
+        input=f"FROM {agent}\nSTOPSIGNAL SIGINT\nENTRYPOINT {entrypoint}\n",
+    )
     yield name
     docker("rmi", "-f", name, check=False)
 
