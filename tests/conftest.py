@@ -15,6 +15,8 @@ from tests.support.needs import need
 from tests.support.site import Site
 
 os.environ["STOCKADE_OFFLINE"] = "1"
+# Pulumi, the docker command and an engine's helpers are short-lived Go programs, which need not collect garbage early.
+os.environ.setdefault("GOGC", "400")
 # As the run began: a fixture may later point DOCKER_HOST at an engine that does not exist.
 _ENVIRONMENT = dict(os.environ)
 _MARKS = defaultdict(set)
@@ -59,7 +61,7 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_terminal_summary(terminalreporter):
-    if quick_engine.is_offered():
+    if quick_engine.url():
         terminalreporter.write_line("Only the files marked host_engine used the host's engine; the rest used overlay2.")
 
 

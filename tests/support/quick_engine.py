@@ -36,17 +36,18 @@ def offered():
             yield
 
 
-def is_offered():
-    return _URL in os.environ
+def url():
+    """None unless it is offered."""
+    return os.environ.get(_URL)
 
 
 @contextlib.contextmanager
 def used():
     """Meanwhile it is the engine, and its network namespace is the host. Nothing changes unless it is offered."""
-    if not is_offered():
+    if not url():
         yield
         return
-    with in_network(os.environ[_NETWORK]), mock.patch.dict(os.environ, DOCKER_HOST=os.environ[_URL]):
+    with in_network(os.environ[_NETWORK]), mock.patch.dict(os.environ, DOCKER_HOST=url()):
         yield
 
 

@@ -6,21 +6,25 @@ import shutil
 import pytest
 
 import stockade
+from tests.support import quick_engine
 from tests.support.commands import PATHS, Commands, site_for
 from tests.support.needs import need
 from tests.support.second_engine import second_engine
 from tests.support.site import Site, docker, eventually
 
-pytestmark = pytest.mark.docker
+pytestmark = [pytest.mark.docker, pytest.mark.host_engine]
 
 
 @pytest.fixture(scope="module")
-def engine(tmp_path_factory):
+def engine_url(tmp_path_factory):
     need(shutil.which("runsc"), "runsc")
+    if quick_engine.url():
+        yield quick_engine.url()
+        return
     with Site(tmp_path_factory.mktemp("home"), {"pool": {"size": 0}}) as site:
         site.run("true")
     with second_engine(images=["agent"]) as made:
-        yield made
+        yield made.url
 
 
 def test_an_engine_without_gvisor_refuses_instead_of_using_runc(site):
@@ -31,10 +35,10 @@ def test_an_engine_without_gvisor_refuses_instead_of_using_runc(site):
 
 
 @pytest.mark.parametrize("path", PATHS)
-def test_a_run_keeps_its_promises_under_gvisor(engine, path, tmp_path, tmp_path_factory):
+def test_a_run_keeps_its_promises_under_gvisor(engine_url, path, tmp_path, tmp_path_factory):
     (tmp_path / ".git").mkdir()
     (tmp_path / ".env").write_text("secret")
-    with site_for(path, tmp_path_factory.mktemp("home"), DOCKER_HOST=engine.url) as site:
+    with site_for(path, tmp_path_factory.mktemp("home"), DOCKER_HOST=engine_url) as site:
         run = Commands(site, path)
         script = "dmesg | grep -om1 gVisor; cat - .env; touch made .git/hook; exit 137"
         result = run.sh(script, runtime="runsc", workspace=tmp_path, stdin=b"in")
@@ -47,8 +51,8 @@ def test_a_run_keeps_its_promises_under_gvisor(engine, path, tmp_path, tmp_path_
         eventually(lambda: not site.objects())
 
 
-def test_a_run_that_loses_its_supervisor_is_still_known_as_gvisor(engine, tmp_path):
-    with Site(tmp_path, {"pool": {"size": 0}}, DOCKER_HOST=engine.url) as site:
+def test_a_run_that_loses_its_supervisor_is_still_known_as_gvisor(engine_url, tmp_path):
+    with Site(tmp_path, {"pool": {"size": 0}}, DOCKER_HOST=engine_url) as site:
         result = stockade.run(["sh", "-c", "echo began; sleep 60"], runtime="runsc", on_stdout=lambda _: site.kill())
         assert (result.outcome, result.isolation) == ("error", "gvisor")
         [recovered] = eventually(lambda: site.events("run.finished"))
