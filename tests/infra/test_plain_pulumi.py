@@ -17,7 +17,7 @@ from tests.support.deployments import (
 from tests.support.ports import unused_port
 from tests.support.site import Site, eventually, inspect, unique
 
-pytestmark = pytest.mark.docker
+pytestmark = [pytest.mark.docker, pytest.mark.timeout(600)]
 
 NO_CHANGES = ("preview", "--refresh", "--expect-no-changes")
 WEAKENED = """

@@ -13,7 +13,8 @@ import pytest
 from tests.support.commands import PATHS, Commands, client, last_finished, nap, site_for, sleepers, small_image
 from tests.support.site import docker, eventually, inspect
 
-pytestmark = pytest.mark.docker
+# An engine that make has started would hand an ignored signal down to its containers.
+pytestmark = [pytest.mark.docker, pytest.mark.host_engine]
 HOG = "python3 -c 'x = b\"x\" * (300 << 20)'"
 
 
