@@ -20,7 +20,7 @@ from tests.support.ports import unused_port
 from tests.support.prometheus import ask, get
 from tests.support.site import docker, eventually, inspect, unique
 
-pytestmark = [pytest.mark.docker, pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.docker, pytest.mark.host_engine, pytest.mark.timeout(600)]
 BOARDS = {
     file.stem: json.loads(file.read_text()) for file in Path(__file__).parents[2].glob("dashboards/grafana/*.json")
 }
