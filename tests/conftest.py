@@ -10,7 +10,7 @@ from collections import defaultdict
 
 import pytest
 
-from tests.support import order, quick_engine
+from tests.support import fork_server, order, quick_engine
 from tests.support.needs import need
 from tests.support.site import Site
 
@@ -68,6 +68,12 @@ def pytest_terminal_summary(terminalreporter):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("docker"):
         need(_has_engine(), "a Docker engine")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _forked_supervisors():
+    with fork_server.used():
+        yield
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -53,6 +53,8 @@ def cli() -> None:
 
 
 def main() -> None:
+    # Most of a command's time is imports, which leave no garbage to search for.
+    gc.set_threshold(50_000)
     reserved = EXIT_FAILURE if sys.argv[1:2] and sys.argv[1] in _PASS_EXIT_CODES else None
     try:
         code = cli.main(prog_name="stockade", standalone_mode=False)
@@ -69,7 +71,6 @@ def main() -> None:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = _BROKEN_PIPE
-    if reserved:
-        # Python's last garbage collection takes longer than a warm run, and has nothing to save here.
-        gc.freeze()
+    # Python's last garbage collection takes longer than a warm run, and has nothing to save here.
+    gc.freeze()
     sys.exit(code)

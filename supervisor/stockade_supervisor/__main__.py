@@ -1,6 +1,7 @@
 """The supervisor as clients start it on demand: detached, and reporting on stdout how its start went."""
 
 import contextlib
+import gc
 import json
 import os
 import shlex
@@ -33,8 +34,13 @@ def main() -> None:
 
 def _serve(home: Home) -> None:
     """If another holds the home, wait until it has either started or left."""
+    # What is imported stays to the end. Searching it for garbage would be a quarter of the start.
+    gc.disable()
     from stockade_supervisor.daemon import main as daemon
     from stockade_supervisor.daemon.listening import AlreadyRunning
+
+    gc.freeze()
+    gc.enable()
 
     give_up = time.monotonic() + _HANDOVER_SECONDS
     while time.monotonic() < give_up:

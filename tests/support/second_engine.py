@@ -14,7 +14,7 @@ from stockade_supervisor.backends.docker.images.store import own_reference
 from tests.support.needs import need
 from tests.support.site import docker, eventually
 
-OWN_IMAGES = (*map(Library.reference, ("agent", "gate")), "stockade/agent:latest", "stockade/base")
+OWN_IMAGES = (*map(own_reference, ("agent", "gate")), "stockade/agent:latest", "stockade/base")
 
 
 class SecondEngine:

@@ -11,7 +11,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from typing import TypeVar
+from typing import IO, TypeVar
 
 from stockade import errors
 from stockade.client.transport import Transport
@@ -105,17 +105,7 @@ def _launch(home: Home) -> None:
     try:
         with open(home.log, "a+b") as log:
             start = log.tell()
-            report = subprocess.run(
-                [sys.executable, "-P", "-m", "stockade_supervisor"],
-                env=env | {"STOCKADE_HOME": str(home.path)},
-                cwd="/",
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                start_new_session=True,
-                timeout=_START_SECONDS,
-                check=False,
-            ).stdout
+            report = start_process(env | {"STOCKADE_HOME": str(home.path)}, log)
             logged = os.pread(log.fileno(), _NOTE_BYTES, start).decode(errors="replace")
     except (OSError, subprocess.TimeoutExpired) as error:
         raise errors.Unavailable(f"The supervisor did not start ({error}). See {home.log}.") from error
@@ -124,3 +114,18 @@ def _launch(home: Home) -> None:
         raise errors.Unavailable(f"The supervisor ended while starting ({last}). See {home.log}.")
     if problem := json.loads(report).get("error"):
         raise errors.from_wire(problem)
+
+
+def start_process(env: dict[str, str], log: IO[bytes]) -> bytes:
+    """Return what the new supervisor reports of its start."""
+    return subprocess.run(
+        [sys.executable, "-P", "-m", "stockade_supervisor"],
+        env=env,
+        cwd="/",
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=log,
+        start_new_session=True,
+        timeout=_START_SECONDS,
+        check=False,
+    ).stdout
