@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from stockade import schema
+from stockade_cli.main import cli
 from stockade_supervisor.policy.rules.policy_file import Policy
 from tests.compatibility.surface import commands
 
@@ -14,7 +15,8 @@ DOCS = Path(__file__).parents[1] / "docs"
 def commands_page():
     parts = ["# Commands\n\nThis is each command's `--help`. `make generate` writes it.\n"]
     for path, command in commands():
-        shown = command.get_help(click.Context(command, info_name=path, terminal_width=100, max_content_width=100))
+        widths = {"terminal_width": 100, "max_content_width": 100}
+        shown = command.get_help(click.Context(command, info_name=path, **widths, **cli.context_settings))
         parts.append(f"## {path}\n\n```text\n{shown}\n```\n")
     return "\n".join(parts)
 
