@@ -6,6 +6,7 @@ import pytest
 
 from stockade.errors import EngineUnavailable
 from tests.support.boxes import GATED, PATIENCE, declared, is_running, on_demand, seconds
+from tests.support.commands import settled
 from tests.support.deadlines import expire_in
 from tests.support.drifts import weaknesses
 from tests.support.engine_relay import EngineRelay
@@ -124,5 +125,7 @@ def test_sandboxes_come_back_after_an_engine_restart_unless_they_are_over(tmp_pa
         assert not site.events("drift.repair_failed"), "a repair began on the engine that was shutting down"
         assert not any(map(is_running, (brief.container, brief.gate, stopped.container, stopped.gate)))
         assert (len(brief.events("ttl.expired")), site.supervisor()) == (1, supervisor)
+        # Docker hangs if a container is paused while an exec starts in it.
+        settled(site, "exec")
         docker("pause", lasting.container)
         lasting.until("drift.repaired", kind="paused")
