@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from stockade.host.engine_address import resolve_engine
-from tests.support.commands import client, nap, sleepers
+from tests.support.commands import client, nap, settled, sleepers
 from tests.support.site import Site, eventually
 
 
@@ -60,5 +60,7 @@ def test_an_engine_that_goes_is_an_error_and_one_that_comes_back_is_used(tmp_pat
         assert site.run("true").isolation == "bubblewrap"
         with relay(path, engine):
             assert (site.run("echo", "back").stdout, site.supervisor().pid) == ("back\n", pid)
+            # What the outage has left goes once the supervisor has noticed the engine's return.
+            eventually(lambda: len(settled(site)) == len(site.objects()) and not sleepers(long), 60)
             site.stop()
-            eventually(lambda: not site.objects() and not sleepers(long))
+            eventually(lambda: not site.objects())
