@@ -182,7 +182,7 @@ def test_an_image_without_a_program_waits_in_its_shell_or_names_the_key(shared):
 
 
 def test_an_agent_that_fails_at_once_is_never_called_running(shared, monkeypatch):
-    command = ["sh", "-c", "echo token $A_TOKEN; printf '\\033[2J'; touch /etc/new; exit 7"]
+    command = ["sh", "-c", "exec 2>&1; echo token $A_TOKEN; printf '\\033[2J'; touch /etc/new; exit 7"]
     monkeypatch.setenv("A_TOKEN", "hush-hush-hush")
     with pytest.raises(InvalidInput, match=r"(?s)exit code 7.*token \[masked\].*Read-only.*`profile: root`") as raised:
         Sandbox.create(name="fails-at-once-" + shared.home.id, command=command, pass_env=["A_TOKEN"])
