@@ -1,4 +1,6 @@
-PYTHON ?= python3
+# The system's Python comes first. Other users can run it, and one that pyenv has built starts a quarter slower.
+SUITS := import ensurepip, sys; sys.exit(sys.version_info < (3, 11))
+PYTHON ?= $(shell /usr/bin/python3 -c '$(SUITS)' 2>/dev/null && echo /usr/bin/python3 || echo python3)
 BIN := .venv/bin
 SOURCES := cli infra supervisor sdk egress
 

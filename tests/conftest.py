@@ -36,9 +36,12 @@ def pytest_addoption(parser):
 
 def pytest_sessionstart(session):
     config = session.config
-    if config.getoption("quick_engine") and not hasattr(config, "workerinput") and _has_engine():
-        cleanup = contextlib.ExitStack()
-        config.add_cleanup(cleanup.close)
+    if hasattr(config, "workerinput"):
+        return
+    cleanup = contextlib.ExitStack()
+    config.add_cleanup(cleanup.close)
+    cleanup.enter_context(fork_server.offered())
+    if config.getoption("quick_engine") and _has_engine():
         cleanup.enter_context(quick_engine.offered())
 
 

@@ -130,10 +130,11 @@ def test_a_replacement_keeps_the_data_and_the_deadline(shared, box):
     assert shared.exec(box.name, "cat", "/data/file").stdout == "kept\n"
 
 
-@pytest.mark.parametrize("part", ["agent", "gate", "network"])
-def test_up_converges_after_a_repair(shared, box, part):
+@pytest.mark.parametrize("parts", [["agent"], ["network", "gate"]], ids=" and ".join)
+def test_up_converges_after_a_repair(shared, box, parts):
     deadline = shared.row(box.name)["expires_at"]
-    cause_repair(shared, box.name, part)
+    for part in parts:
+        cause_repair(shared, box.name, part)
     row = box.up()
     assert (row["state"], row["expires_at"]) == ("running", deadline)
     assert shared.call("GET", f"claims/{box.name}")["stand_ins"] == []

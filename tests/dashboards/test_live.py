@@ -16,9 +16,10 @@ import psutil
 import pytest
 
 from stockade_supervisor.backends.docker.storage import quota
+from tests.jobs.harness import built
 from tests.support.ports import unused_port
 from tests.support.prometheus import ask, get
-from tests.support.site import docker, eventually, inspect, unique
+from tests.support.site import docker, eventually, inspect
 
 pytestmark = [pytest.mark.docker, pytest.mark.host_engine, pytest.mark.timeout(600)]
 BOARDS = {
@@ -39,21 +40,12 @@ http.server.HTTPServer(address, Handler).serve_forever()
 
 
 @pytest.fixture(scope="module")
-def stand_in(shared):
+def stand_in(shared, tmp_path_factory):
     agent = shared.call("POST", "images", {"reference": None, "prepare": True})["agent_reference"]
-    name = f"stockade-test/{unique('grafana')}"
-    entrypoint = json.dumps(["python3", "-c", STAND_IN])
-    docker(
-        "build",
-        "-q",
-        "--network=none",
-        "-t",
-        name,
-        "-",
-        input=f"FROM {agent}\nSTOPSIGNAL SIGINT\nENTRYPOINT {entrypoint}\n",
-    )
-    yield name
-    docker("rmi", "-f", name, check=False)
+    folder, entrypoint = tmp_path_factory.mktemp("grafana"), json.dumps(["python3", "-c", STAND_IN])
+    (folder / "Dockerfile").write_text(f"FROM {agent}\nSTOPSIGNAL SIGINT\nENTRYPOINT {entrypoint}\n")
+    with built(folder) as image:
+        yield image
 
 
 @pytest.fixture(scope="module")

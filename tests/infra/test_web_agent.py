@@ -8,11 +8,12 @@ import shutil
 
 import pytest
 
+from tests.support.boxes import declared
 from tests.support.deployments import CHECKOUT, remove_built_images, up
 from tests.support.ports import unused_port
 from tests.support.site import eventually, inspect, unique
 
-pytestmark = [pytest.mark.docker, pytest.mark.host_engine]
+pytestmark = pytest.mark.docker
 
 DIAL = "import socket, sys; socket.create_connection((sys.argv[1], int(sys.argv[2])), 1)"
 
@@ -57,7 +58,7 @@ def test_the_web_agent(site, example):
     assert "reuses the data" in row["notices"][0]
     assert fetch(port, "/slides") == (200, "# Ship on Friday\n\n---\n\n")
 
-    up(site, neighbour)
+    declared(site, neighbour)
     assert site.exec(neighbour, "ls", "-A", "/data").stdout == ""
     agent, gate = (inspect(row[key])["NetworkSettings"]["Networks"] for key in ("container", "gate"))
     inner = [(agent[row["network"]]["IPAddress"], "5173"), (gate[row["network"]]["IPAddress"], "3128")]

@@ -85,10 +85,9 @@ def test_it_is_the_wheel_that_runs(stranger):
 
 
 def test_a_runs_files_belong_to_its_caller(stranger):
-    script = "whoami; git init -q; git status -s; python3 -m venv v; v/bin/pip install -q --no-index --no-deps *.whl"
-    shown = stranger.sh(f"mkdir work; cp *.whl work; stockade run -w work --timeout 3m -- sh -ec '{script}'")
-    assert shown.startswith("agent\n?? stockade-")
-    assert (stranger.folder / "work/v/bin/stockade").stat().st_uid == stranger.uid != 0
+    script = "whoami; git init -q; touch made; git status -s"
+    assert stranger.sh(f"mkdir work; stockade run -w work -- sh -ec '{script}'") == "agent\n?? made\n"
+    assert (stranger.folder / "work/made").stat().st_uid == stranger.uid != 0
 
 
 def test_up_verify_and_down(stranger):

@@ -1,5 +1,6 @@
 """What tests of `stockade up` and of plain Pulumi share."""
 
+import functools
 import json
 import os
 import subprocess
@@ -55,8 +56,15 @@ def cause_repair(site, name, part):
 
 def pulumi(folder, *arguments, check=True, **env):
     """Run Pulumi as a user would, in a shell that `stockade env` has prepared."""
-    script = 'eval "$("$0" env)" && exec pulumi --non-interactive "$@"'
-    command = ["sh", "-c", script, STOCKADE, *arguments]
-    done = subprocess.run(command, cwd=folder, env=os.environ | env, capture_output=True, text=True)
+    shell = _prepared_shell(folder, frozenset((os.environ | env).items()))
+    command = ["pulumi", "--non-interactive", *arguments]
+    done = subprocess.run(command, cwd=folder, env=shell, capture_output=True, text=True)
     assert not (check and done.returncode), done.stdout + done.stderr
     return done
+
+
+@functools.cache
+def _prepared_shell(folder, env):
+    command = ["sh", "-c", 'eval "$("$0" env)" && exec env -0', STOCKADE]
+    listed = subprocess.check_output(command, cwd=folder, env=dict(env), text=True)
+    return dict(line.split("=", 1) for line in listed.split("\0") if line)

@@ -1,83 +1,133 @@
-"""Forks the supervisors that a test's own process launches, from a process that has imported their code once.
+"""Forks supervisors and the CLI's heavier commands from processes that have imported their code once.
 
-Importing is nearly all of a supervisor's start, and a run starts hundreds. One that the CLI or another program
-launches, or that has a PYTHONPATH, starts in the usual way.
+Importing is most of what they cost, and a run starts hundreds. What another program launches, what runs in the
+background, and what has a PYTHONPATH starts in the usual way.
 """
 
 import contextlib
 import ctypes
 import gc
-import json
+import importlib
+import marshal
 import os
+import signal
 import socket
 import subprocess
 import sys
-import threading
+import tempfile
 import traceback
+from pathlib import Path
 from unittest import mock
 
 from stockade.client import launch
 
+_COMMANDS = ("up", "down", "monitoring", "backup", "restore", "doctor")
+# The first has `main`.
+_MODULES = {
+    "supervisor": ("stockade_supervisor.__main__", "stockade_supervisor.daemon.main"),
+    "cli": (
+        "stockade_cli.main",
+        *(f"stockade_cli.commands.{name}" for name in _COMMANDS),
+        *(f"stockade_infra.{name}" for name in ("stacks.lifecycle", "program", "monitoring.component")),
+    ),
+}
+# pytest's workers inherit it.
+_FOLDER = "FORK_SERVERS"
+
 
 @contextlib.contextmanager
+def offered():
+    """Meanwhile the servers run."""
+    with contextlib.ExitStack() as cleanup:
+        folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="forks-", dir="/tmp"))
+        cleanup.enter_context(mock.patch.dict(os.environ, {_FOLDER: folder}))
+        env = {name: os.environ[name] for name in ("PATH", "PYTHONDONTWRITEBYTECODE", _FOLDER) if name in os.environ}
+        for kind in _MODULES:
+            with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+                listener.bind(f"{folder}/{kind}")
+                listener.listen()
+                server = subprocess.Popen([sys.executable, "-P", __file__, kind], stdin=listener, env=env, cwd="/")
+            cleanup.enter_context(server)
+            cleanup.callback(server.kill)
+        yield
+
+
 def used():
-    """The server starts with the first launch."""
-    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-    usual, servers, lock = launch.start_process, [], threading.Lock()
+    """Meanwhile the supervisors that this process launches are forked."""
+    usual, client = launch.start_process, _client("supervisor")
 
     def start_process(env, log):
         if "PYTHONPATH" in env:
             return usual(env, log)
-        with lock:
-            if not servers:
-                own = {name: env[name] for name in ("PATH", "PYTHONDONTWRITEBYTECODE") if name in env}
-                servers.append(subprocess.Popen([sys.executable, "-P", __file__], stdin=theirs, env=own, cwd="/"))
-        report, writer = os.pipe()
-        with open(report, "rb") as reader:
-            with open(writer, "wb"), open("/proc/thread-self/ns/net") as network:
-                socket.send_fds(ours, [json.dumps(env).encode()], [writer, log.fileno(), network.fileno()])
-            return reader.read()
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": log}
+        return subprocess.run(client, env=env, cwd="/", **pipes).stdout
 
-    with theirs, mock.patch.object(launch, "start_process", start_process):
-        with ours:
-            yield
-        for server in servers:
-            server.wait(30)
+    return mock.patch.object(launch, "start_process", start_process)
 
 
-def _serve():
-    import stockade_supervisor.daemon.main  # noqa: F401
+def cli(arguments, env):
+    """What takes the place of `stockade` before these arguments. None if it should really start."""
+    if _FOLDER in os.environ and "PYTHONPATH" not in env and set(arguments[:1]) & set(_COMMANDS):
+        return _client("cli")
+    return None
 
+
+def _client(kind):
+    return [sys.executable, "-IS", Path(__file__).with_name("fork_client.py"), Path(os.environ[_FOLDER], kind)]
+
+
+def _serve(kind):
+    gc.disable()
+    program, *_ = [importlib.import_module(name) for name in _MODULES[kind]]
     gc.freeze()
-    requests = socket.socket(fileno=0)
-    while (request := socket.recv_fds(requests, 1 << 20, 3))[0]:
-        if child := os.fork():
-            os.waitpid(child, 0)
-            for descriptor in request[1]:
-                os.close(descriptor)
-            continue
+    gc.enable()
+    listener = socket.socket(fileno=0)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    with used():
+        while True:
+            with listener.accept()[0] as link:
+                if not os.fork():
+                    listener.detach()
+                    _answer(link, program.main)
+
+
+def _answer(link, main):
+
+    try:
+        request, handed, *_ = socket.recv_fds(link, 1 << 20, 4)
+        _take_over(*marshal.loads(request), *handed)
+        mine = os.getpid()
+        # The supervisor forks once more, and must not keep its launcher's stand-in waiting.
+        os.register_at_fork(after_in_child=link.close)
         try:
-            _become_supervisor(json.loads(request[0]), *request[1])
-        except BaseException:
-            traceback.print_exc()
-        os._exit(0)
+            code = main() or 0
+        except SystemExit as end:
+            code = end.code or 0
+        sys.stdout.flush()
+        if os.getpid() == mine:
+            link.send(b"%d" % code)
+    except BaseException:
+        traceback.print_exc()
+    os._exit(0)
 
 
-def _become_supervisor(env, report, log, network):
-    from stockade_supervisor.__main__ import main
-
+def _take_over(arguments, env, cwd, umask, *handed):
+    *streams, network = handed
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     os.setsid()
-    nothing = os.open(os.devnull, os.O_RDONLY)
-    for number, descriptor in enumerate((nothing, report, log)):
+    for number, descriptor in enumerate(streams):
         os.dup2(descriptor, number)
-        os.close(descriptor)
     if not os.path.samestat(os.fstat(network), os.stat("/proc/self/ns/net")):
         assert ctypes.CDLL(None).setns(network, 0) == 0
-    os.close(network)
+    for descriptor in handed:
+        os.close(descriptor)
+    sys.stdout, sys.stderr = (open(number, "w", buffering=1, closefd=False) for number in (1, 2))  # noqa: SIM115
+    sys.argv = ["stockade", *arguments]
+    os.chdir(cwd)
+    os.umask(umask)
     os.environ.clear()
-    os.environ.update(env)
-    main()
+    os.environb.update(env)
 
 
 if __name__ == "__main__":
-    _serve()
+    _serve(sys.argv[1])

@@ -5,7 +5,7 @@ _LONGEST = (
     "install/test_wheel.py",
     "jobs/test_tasks.py",
     "faults/test_engine_faults.py",
-    "system/test_root_profile.py",
+    "cli/test_up_profiles.py",
     "cli/test_up.py",
     "cli/test_up_failures.py",
     "faults/test_death.py",

@@ -12,8 +12,7 @@ from pathlib import Path
 from unittest import mock
 
 from stockade.host.engine_address import is_named
-from tests.support.second_engine import OWN_IMAGES, can_start, in_network, second_engine, storage_driver
-from tests.support.site import docker
+from tests.support.second_engine import can_start, in_network, second_engine, storage_driver
 
 _SLOW_DRIVERS = ("fuse-overlayfs", "vfs")
 # pytest's workers inherit these.
@@ -26,12 +25,9 @@ def offered():
     if is_named() or not can_start() or storage_driver() not in _SLOW_DRIVERS or not _has_overlay():
         yield
         return
-    images = [name for name in OWN_IMAGES if docker("image", "ls", "--quiet", name)]
-    with second_engine(images=(), driver="overlay2") as engine:
+    with second_engine(driver="overlay2") as engine:
         # Tests act as other users too.
         engine.folder.chmod(0o711)
-        if images:
-            engine.load(*images)
         with mock.patch.dict(os.environ, {_URL: engine.url, _NETWORK: engine.network}):
             yield
 

@@ -10,11 +10,12 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from stockade_supervisor.backends.docker.images.store import own_reference
+from tests.support import engine_images
 from tests.support.needs import need
 from tests.support.site import docker, eventually
 
-OWN_IMAGES = (*map(own_reference, ("agent", "gate")), "stockade/agent:latest", "stockade/base")
+# Docker syncs small files here at each change of a container.
+_IN_MEMORY = ("run", "data/containers", "data/containerd", "data/network")
 
 
 class SecondEngine:
@@ -70,19 +71,14 @@ class SecondEngine:
         self.stop()
         self.start()
 
-    def load(self, *references):
-        """Copy images from the engine that the test would use otherwise."""
-        with subprocess.Popen(["docker", "save", *references], stdout=subprocess.PIPE) as save:
-            self.docker("load", stdin=save.stdout)
-
     def _answers(self):
         assert self._daemon.poll() is None, (self.folder / "dockerd.log").read_text()[-2000:]
         return self.docker("info", "--format={{.ServerVersion}}", check=False)
 
 
 @contextlib.contextmanager
-def second_engine(images=("agent", "gate"), driver=None):
-    """Started, and holding those of Stockade's images. Use it as `Site(path, DOCKER_HOST=engine.url)`."""
+def second_engine(*, images=True, driver=None):
+    """Started, and holding Stockade's images. Use it as `Site(path, DOCKER_HOST=engine.url)`."""
     need(can_start(), "root and dockerd, to start a second engine")
     with contextlib.ExitStack() as cleanup:
         # Short, because socket paths are.
@@ -92,11 +88,15 @@ def second_engine(images=("agent", "gate"), driver=None):
         argv = ["unshare", "--net", "sh", "-c", "ip link set lo up && echo ready && exec cat"]
         holder = cleanup.enter_context(subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
         assert holder.stdout.readline() == b"ready\n"
-        engine = SecondEngine(folder, holder, driver or storage_driver())
+        for name in _IN_MEMORY:
+            (folder / name).mkdir(parents=True)
+            subprocess.run(["mount", "-t", "tmpfs", "-o", "mode=711", "tmpfs", folder / name], check=True)
+        driver = driver or storage_driver()
+        engine = SecondEngine(folder, holder, driver)
         cleanup.callback(engine.stop)
-        engine.start()
         if images:
-            engine.load(*map(own_reference, images))
+            engine_images.fill(engine, driver)
+        engine.start()
         yield engine
 
 

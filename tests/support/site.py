@@ -23,7 +23,7 @@ from stockade.client.exchange import Exchange
 from stockade.client.wire import Frame
 from stockade.errors import Unavailable
 from stockade.host.home import Home
-from tests.support import engine_api
+from tests.support import engine_api, fork_server
 from tests.support.engine_api import inspect as inspect
 
 STOCKADE = str(Path(sys.executable).with_name("stockade"))
@@ -83,7 +83,8 @@ class Site:
         options = {"text": True, "timeout": 240, **options}
         if "input" not in options:
             options.setdefault("stdin", subprocess.DEVNULL)
-        done = subprocess.run([STOCKADE, *map(str, args)], capture_output=True, **options)
+        program = fork_server.cli(args, options.get("env") or os.environ) or [STOCKADE]
+        done = subprocess.run([*program, *map(str, args)], capture_output=True, **options)
         assert not (check and done.returncode), done.stderr
         return done
 

@@ -9,11 +9,7 @@ import stockade
 from stockade import InvalidInput, Refused, Sandbox
 from tests.support.boxes import GATED, Box, is_running
 from tests.support.commands import nap, sleepers
-from tests.support.deployments import life, up
-from tests.support.drifts import stray
-from tests.support.images import image_with
-from tests.support.ports import unused_port
-from tests.support.site import docker, eventually, inspect, unique
+from tests.support.site import docker, eventually, inspect
 
 pytestmark = [pytest.mark.docker, pytest.mark.host_engine]
 # CHOWN, DAC_OVERRIDE, FOWNER, FSETID, KILL, SETGID and SETUID, written out so that the plan cannot change it too.
@@ -129,16 +125,6 @@ def test_the_profile_shows_everywhere(shared, box):
     assert float(metrics['stockade_profile_runs_total{profile="root"}']) > 0
 
 
-def test_the_images_own_user_and_files_are_as_on_docker(shared):
-    lines = ("RUN useradd -m -u 1234 app && echo left >/tmp/file", "USER app", "VOLUME /srv/state", 'CMD ["python3"]')
-    script = "id -un; echo ~; cat /tmp/file; touch new"
-    with image_with(shared, *lines) as tag, Sandbox.create(image=tag, profile="root") as box:
-        assert sh(box, script) == "app\n/home/app\nleft\n"
-        assert stockade.run(["sh", "-ec", script], image=tag, profile="root").stdout == "app\n/home/app\nleft\n"
-        sh(box, "pkill python || :; touch /srv/state/new /usr/new", user="root")
-        assert shared.call("POST", f"sandboxes/{box.name}/verify")["ok"]
-
-
 def test_a_run_is_root_in_an_image_of_its_own(shared, tmp_path):
     script = "test ! -e /usr/new; touch /usr/new; useradd bob; sudo -u bob id -un; grep CapBnd /proc/self/status"
     for _ in range(2):
@@ -149,37 +135,6 @@ def test_a_run_is_root_in_an_image_of_its_own(shared, tmp_path):
     with pytest.raises(InvalidInput, match="--read-only"):
         stockade.run(["true"], profile="root", workspace=tmp_path)
     assert "Read-only" in stockade.run(["touch", "a"], profile="root", workspace=tmp_path, read_only=True).stderr
-
-
-def test_up_deploys_it_and_can_go_back_to_strict(shared):
-    name = unique()
-    row = up(shared, name, "--profile=root", "--allow=allowed.test")
-    Box(shared, name).sh("touch /usr/new; mkdir -m 700 /data/kept")
-    assert life(up(shared, name, "--profile=root", "--allow=other.test", "--policy=unattended")) == life(row)
-    assert shared.call("POST", f"sandboxes/{name}/verify")["ok"]
-
-    up(shared, name, "--profile=root", "--allow=other.test", f"--port={unused_port()}:8000")
-    Box(shared, name).sh("test -e /usr/new")
-
-    strict = up(shared, name, "--allow=allowed.test")
-    assert "Only /data is as it was" in " ".join(strict["notices"])
-    assert Box(shared, name).sh("test ! -e /usr/new && touch /data/kept/new && id -u") == "1000"
-    assert (strict["timer"], inspect(row["timer"]), shared.events("drift", sandbox=name)) == (None, None, [])
-    shared.cli("down", name, "--purge", check=True)
-    assert shared.objects(sandbox=name) + shared.objects("volume", sandbox=name) == []
-
-
-def test_a_failed_change_to_strict_leaves_the_timer_to_pulumi(shared):
-    name, needs_root = unique(), ("--", "sh", "-c", "touch /usr/new && sleep 600")
-    timer = up(shared, name, "--profile=root", *needs_root)["timer"]
-    assert "profile: root" in shared.cli("up", name, *needs_root).stderr
-    orphan = stray(shared, sandbox=unique(), role="agent")
-    eventually(lambda: inspect(orphan) is None)
-    assert (inspect(timer)["State"]["Status"], shared.events("drift", sandbox=name)) == ("exited", [])
-
-    assert up(shared, name, "--profile=root", *needs_root)["state"] == "running"
-    assert shared.call("POST", f"sandboxes/{name}/verify")["ok"]
-    shared.cli("down", name, "--purge", check=True)
 
 
 def test_what_cannot_be_bounded_or_is_forbidden_is_refused(site):

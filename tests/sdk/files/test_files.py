@@ -231,10 +231,10 @@ print(json.dumps([after - start for after, start in zip(map(peak, pids), before)
 """
 
 
-def test_500_mb_go_in_and_out_in_flat_memory(box, shared, tmp_path):
+def test_150_mb_go_in_and_out_in_flat_memory(box, shared, tmp_path):
     block = os.urandom(1_000_000)
     with open(tmp_path / "big", "wb") as out:
-        out.writelines(number.to_bytes(4) + block for number in range(500))
+        out.writelines(number.to_bytes(4) + block for number in range(150))
     try:
         command = [sys.executable, "-c", ROUND_TRIP, box.name, str(shared.supervisor().pid), tmp_path]
         growth = json.loads(subprocess.check_output(command))

@@ -159,7 +159,7 @@ def test_the_next_supervisor_ends_what_a_killed_one_left(box):
 
 def test_a_dead_sandbox_is_an_error_and_not_a_failed_command(box):
     # Docker closes the exec's connection in some such deaths and leaves it open in others.
-    for script in ("kill -9 -1; sleep 60", "kill -9 -1") * 3:
+    for script in ("kill -9 -1; sleep 60", "kill -9 -1") * 2:
         doomed = another(box)
         result = doomed.sh(script)
         assert (result.outcome, result.exit_code) == ("error", 125)

@@ -125,9 +125,10 @@ def test_output_is_bytes_and_streams_as_it_comes(run):
 
 
 @pytest.mark.parametrize(
-    "reader",
-    ["cat >/dev/null", "sleep 1; while [ $(head -c 1000000 | wc -c) != 0 ]; do sleep 0.02; done"],
+    ("run", "reader"),
+    [("warm", "cat >/dev/null"), ("cold", "sleep 1; while [ $(head -c 1000000 | wc -c) != 0 ]; do sleep 0.02; done")],
     ids=["fast", "slow"],
+    indirect=["run"],
 )
 def test_endless_output_leaves_memory_flat(run, reader):
     run.sh("head -c 12000000 /dev/zero")

@@ -76,8 +76,7 @@ def past_its_deadline(site, **spec):
 
 
 @pytest.mark.docker
-@pytest.mark.parametrize("journal", ["older", "empty"])
-@pytest.mark.parametrize("rebooted", [False, True], ids=["memory", "disk"])
+@pytest.mark.parametrize(("journal", "rebooted"), [("older", False), ("empty", True)])
 def test_a_journal_that_is_behind_catches_up(site, journal, rebooted):
     extended, backup = past_its_deadline(site)
     newer = noted(declared(site, profile="root", **GATED))

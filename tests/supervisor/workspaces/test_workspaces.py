@@ -73,6 +73,7 @@ def test_stockades_own_installation_is_read_only(run):
     assert result.stdout.split() == ["0", "1", "1", "1", "1"]
 
 
+@pytest.mark.parametrize("run", ["warm"], indirect=True)
 def test_everyday_tools_work_and_files_belong_to_the_workspaces_owner(run, project):
     with zipfile.ZipFile(project / "tiny-1.0-py3-none-any.whl", "w") as wheel:
         wheel.writestr("tiny.py", "print('installed')")

@@ -43,7 +43,7 @@ def log_in(tmp_path_factory):
 @pytest.fixture(scope="module")
 def world(log_in, tmp_path_factory):
     with (
-        second_engine(images=()) as engine,
+        second_engine(images=False) as engine,
         engine.inside(Registry) as registry,
         Site(tmp_path_factory.mktemp("home"), DOCKER_HOST=engine.url, STOCKADE_OFFLINE="0") as site,
     ):

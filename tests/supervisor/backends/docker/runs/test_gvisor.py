@@ -23,7 +23,7 @@ def engine_url(tmp_path_factory):
         return
     with Site(tmp_path_factory.mktemp("home"), {"pool": {"size": 0}}) as site:
         site.run("true")
-    with second_engine(images=["agent"]) as made:
+    with second_engine() as made:
         yield made.url
 
 
