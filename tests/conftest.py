@@ -19,6 +19,8 @@ os.environ["STOCKADE_OFFLINE"] = "1"
 os.environ.setdefault("GOGC", "400")
 # As the run began: a fixture may later point DOCKER_HOST at an engine that does not exist.
 _ENVIRONMENT = dict(os.environ)
+# Commands still take the warm path, and fewer shims are started for nothing.
+_ONE_SPARE = {"pool": {"size": 1}}
 _MARKS = defaultdict(set)
 """By file, the names of its tests' marks."""
 
@@ -89,14 +91,14 @@ def _engine(request):
 @pytest.fixture
 def site(tmp_path_factory):
     """A home for one test. Its supervisor starts with the first request."""
-    with Site(tmp_path_factory.mktemp("home")) as made:
+    with Site(tmp_path_factory.mktemp("home"), _ONE_SPARE) as made:
         yield made
 
 
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory):
     """A home for all the tests of a module."""
-    with Site(tmp_path_factory.mktemp("home")) as made:
+    with Site(tmp_path_factory.mktemp("home"), _ONE_SPARE) as made:
         yield made
 
 

@@ -38,6 +38,7 @@ def failed(found):
 
 @pytest.mark.docker
 def test_a_host_is_ready_only_once_a_run_has_worked(site):
+    site.home.config.unlink()
     looked = site.cli("doctor", "--no-run", check=True).stdout
     assert ("no run was tried" in looked, "is ready" in looked, os.listdir(site.home.path)) == (True, False, [])
     found = findings(site)

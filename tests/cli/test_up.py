@@ -7,6 +7,7 @@ import re
 
 import pytest
 
+from stockade import Sandbox
 from tests.support.deployments import cause_repair, leftovers, life, pulumi, up
 from tests.support.needs import need
 from tests.support.ports import unused_port
@@ -142,22 +143,17 @@ def test_up_converges_after_a_repair(shared, box, parts):
     assert shared.exec(box.name, "true").exit_code == 0
 
 
-def test_a_quota_holds_and_its_data_survives_a_replacement(shared):
+def test_data_under_a_quota_outlasts_a_replacement_and_an_expiry_which_up_does_not_undo(shared):
     need(os.geteuid() == 0, "root, to attach a loop device")
     name = unique()
-    up(shared, name, "--disk", "32m")
+    up(shared, name, "--disk=32m")
     filled = shared.exec(name, "sh", "-c", "echo kept > file; head -c 40M /dev/zero > big")
     assert "No space left" in filled.stderr
-    up(shared, name, "--disk", "32m", "-e", "NEW=1")
-    assert shared.exec(name, "cat", "file").stdout == "kept\n"
-    shared.cli("down", name, "--purge", check=True)
-
-
-def test_an_expired_sandbox_is_not_revived_and_down_leaves_only_its_data(shared):
-    name = unique()
-    up(shared, name, "--ttl", "2s")
+    changed = ("--disk=32m", "-e", "NEW=1", "--ttl=2s")
+    up(shared, name, *changed)
     eventually(lambda: shared.row(name)["state"] == "expired")
-    row = up(shared, name, "--ttl", "2s")
+    assert Sandbox.connect(name).read_file("file") == b"kept\n"
+    row = up(shared, name, *changed)
     assert row["state"] == "expired" and f"stockade start {name}" in row["notices"][0]
     assert not inspect(row["container"])["State"]["Running"]
 

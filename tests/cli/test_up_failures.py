@@ -110,25 +110,20 @@ def test_an_interrupted_up(shared, how, group, then):
 
 
 @pytest.mark.docker
-def test_a_running_up_is_not_disturbed(shared):
-    name = unique()
-    with subprocess.Popen([STOCKADE, "up", name], stderr=subprocess.PIPE) as first:
-        first.stderr.readline()
-        first.send_signal(signal.SIGSTOP)
-        try:
-            assert "Wait for it" in refusal(shared, "down", name)
-        finally:
-            first.send_signal(signal.SIGCONT)
-        first.communicate()
-    assert (first.returncode, shared.row(name)["state"]) == (0, "running")
-
-
-@pytest.mark.docker
-def test_an_agent_that_fails_at_once_fails_each_up_and_stays_for_its_log(shared):
+def test_an_agent_that_fails_at_once_fails_each_up_and_stays_until_an_up_that_nothing_disturbs(shared):
     name = unique()
     for arguments in (["up", name, "--", "sh", "-c", "echo last words; exit 3"],) * 2 + (["exec", name, "true"],):
         done = shared.cli(*arguments)
         assert (bool(done.returncode), "running" in done.stdout) == (True, False)
         assert "exit code 3" in done.stderr and "last words" in done.stderr
     assert shared.cli("logs", name).stdout == "last words\n"
-    assert f"{name} is running" in shared.cli("up", name).stdout
+
+    with subprocess.Popen([STOCKADE, "up", name], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as mending:
+        mending.stderr.readline()
+        mending.send_signal(signal.SIGSTOP)
+        try:
+            assert "Wait for it" in refusal(shared, "down", name)
+        finally:
+            mending.send_signal(signal.SIGCONT)
+        said = mending.communicate()[0]
+    assert (mending.returncode, f"{name} is running" in said) == (0, True)

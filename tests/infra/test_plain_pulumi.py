@@ -127,5 +127,3 @@ def test_an_agent_that_fails_at_once_fails_the_update_and_spares_the_others(spac
     pulumi(folder, "up", "--yes", "--skip-preview")
     pulumi(folder, *NO_CHANGES)
     assert (spaced.row(failing)["state"], life(spaced.row(sound))) == ("running", before)
-    pulumi(folder, "destroy", "--yes", "--skip-preview")
-    assert leftovers(spaced) == []

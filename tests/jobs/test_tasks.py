@@ -21,6 +21,8 @@ pytestmark = pytest.mark.docker
 
 TASKS = sorted(path.parent.name for path in HERE.glob("tasks/*/Dockerfile"))
 WRITE_ONLY_TO_THEIR_FOLDER = ["background-server", "busybox-logs", "git-history", "testbed-bug", "volume-database"]
+# The gate's proxy variables must not get between these and their own servers.
+SERVE = ["background-server", "etc-settings", "service-user"]
 DOWNLOADS_FROM = {"apt-install": "apt.test", "sudo-apt-install": "apt.test", "pip-install": "pypi.test"}
 
 
@@ -102,7 +104,8 @@ def test_on_plain_docker_the_grader_fails_until_the_task_is_solved(prepare, name
 @pytest.mark.parametrize("name", TASKS)
 def test_the_root_profile_gives_the_same_grades(shared, prepare, egress, name):
     task = prepare(name)
-    with Sandbox.create(image=task.image, profile="root", policy="unattended", egress=egress) as box:
+    gated = {"egress": egress} if name in (*DOWNLOADS_FROM, *SERVE) else {}
+    with Sandbox.create(image=task.image, profile="root", policy="unattended", **gated) as box:
         assert attempt(box, task.folder, task.shell) == task.on_docker
         if host := DOWNLOADS_FROM.get(name):
             eventually(lambda: host in {event["host"] for event in shared.events("egress.allowed", sandbox=box.name)})

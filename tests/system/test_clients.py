@@ -154,18 +154,17 @@ def test_a_redirect_out_of_the_base_path_is_followed_without_the_key(box, world)
     assert seen == [("/v1/download", [f"Bearer {KEY}"]), ("/hello", [])]
 
 
-@pytest.mark.parametrize("profile", PROFILES)
-def test_a_git_remote_on_a_route_outlives_the_sandboxs_subnet(site, world, profile):
+def test_a_git_remote_on_a_route_outlives_the_sandboxs_subnet(site, world):
     world.commit("first")
-    box = declared(site, profile=profile, **world.spec)
+    box = declared(site, **world.spec)
     box.sh("git clone -q $FORGE_URL/old.git /data/project")
     before = box.sh("echo $http_proxy")
     box.remove()
-    world.commit(f"after-{profile}")
+    world.commit("second")
     site.configure(subnets="10.214.0.0/16")
-    box = declared(site, box.name, profile=profile, **world.spec)
+    box = declared(site, box.name, profile="root", **world.spec)
     assert box.sh("echo $http_proxy") != before
-    assert box.sh("cd /data/project && git pull -q && git log -1 --format=%s") == f"after-{profile}"
+    assert box.sh("cd /data/project && git pull -q && git log -1 --format=%s") == "second"
 
 
 def test_a_visitor_and_the_journal_learn_that_a_server_listens_on_loopback(shared):

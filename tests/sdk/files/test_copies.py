@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import functools
 import os
 import shutil
 import subprocess
@@ -33,13 +34,25 @@ def busybox(shared, tmp_path_factory):
         yield image
 
 
-@pytest.fixture(scope="module", params=["gnu strict", "busybox strict", "busybox root", "gnu root"])
-def box(request, shared):
-    tools, profile = request.param.split()
-    image = request.getfixturevalue("busybox") if tools == "busybox" else None
-    with Sandbox.create(image=image, profile=profile, tmp={"size": "2m"}, grace=0) as made:
-        made.kind = request.param
+@pytest.fixture(scope="module")
+def boxes(busybox):
+    """Makes a sandbox of each kind once."""
+
+    @functools.cache
+    def made(kind):
+        tools, profile = kind.split()
+        image = busybox if tools == "busybox" else None
+        box = cleanup.enter_context(Sandbox.create(image=image, profile=profile, tmp={"size": "2m"}, grace=0))
+        box.kind = kind
+        return box
+
+    with contextlib.ExitStack() as cleanup:
         yield made
+
+
+@pytest.fixture(params=["gnu strict", "busybox root"])
+def box(request, boxes):
+    return boxes(request.param)
 
 
 def sh(box, script):

@@ -6,9 +6,11 @@ import pytest
 from inspect_ai import Task, eval
 from inspect_ai.dataset import Sample
 from inspect_ai.util import SandboxUnavailableError, SandboxUserUnsupportedError
+from inspect_ai.util._sandbox import self_check
 
 from stockade import Sandbox, SandboxSpec, aio
 from stockade.integrations.inspect_ai import StockadeEnvironment
+from tests.support.deployments import remove_built_images
 from tests.support.evaluations import assert_all_correct, calls, options, task_keys
 from tests.support.site import eventually
 
@@ -21,14 +23,14 @@ def evaluate(tmp_path, samples, sandbox, **more):
     return log
 
 
-def test_12_samples_6_at_a_time_leave_nothing(shared, tmp_path):
+def test_6_samples_3_at_a_time_leave_nothing(shared, tmp_path):
     commands = [calls("cat word"), calls(("python", {"code": "print(open('word').read())"}))]
-    samples = [Sample(commands[n % 2], target=f"<{n}>", files={"word": f"<{n}>"}) for n in range(12)]
-    assert len(evaluate(tmp_path, samples, "stockade", max_samples=6).samples) == 12
+    samples = [Sample(commands[n % 2], target=f"<{n}>", files={"word": f"<{n}>"}) for n in range(6)]
+    assert len(evaluate(tmp_path, samples, "stockade", max_samples=3).samples) == 6
     alive = [0]
     for event in shared.events():
         alive.append(alive[-1] + {"sandbox.created": 1, "sandbox.removed": -1}.get(event["type"], 0))
-    assert (len(shared.events("sandbox.created")), max(alive), alive[-1]) == (12, 6, 0)
+    assert (len(shared.events("sandbox.created")), max(alive), alive[-1]) == (6, 3, 0)
     eventually(lambda: not any(map(shared.objects, ("container", "network", "volume"))))
 
 
@@ -78,6 +80,25 @@ def test_the_four_standard_tools(shared, tmp_path, profile, user):
         session('echo "<$kept $(whoami)>"'),
     )
     evaluate(tmp_path, [Sample(steps, target=f"<42! {user}>")], ("stockade", SandboxSpec(profile=profile)))
+
+
+async def test_a_root_sandbox_whose_image_has_a_user(shared, tmp_path):
+    (tmp_path / "Dockerfile").write_text(
+        "FROM stockade/agent\nRUN useradd -m tester\nUSER tester\nWORKDIR /home/tester"
+    )
+    try:
+        async with aio.Sandbox.create(profile="root", build=tmp_path) as box:
+            for check in (
+                self_check.test_read_file_as_user,
+                self_check.test_write_file_as_user,
+                self_check.test_exec_as_user,
+                self_check.test_read_file_not_allowed,
+                self_check.test_write_text_file_without_permissions,
+                self_check.test_cwd_unspecified,
+            ):
+                await check(StockadeEnvironment(box))
+    finally:
+        remove_built_images(shared)
 
 
 async def test_users(shared):

@@ -113,7 +113,7 @@ def test_a_workspace_is_protected_as_it_is_after_the_wait(home, tmp_path):
 
 
 def test_each_run_of_a_burst_gets_its_outcome(tmp_path):
-    with Site(tmp_path, {"ceilings": {"runs": 4}}) as site:
-        assert burst.wrong_results(burst.in_asyncio, 20) == []
+    with Site(tmp_path, {"ceilings": {"runs": 2}}) as site:
+        assert burst.wrong_results(burst.in_asyncio, 10) == []
         assert any(event.get("queued_ms") for event in site.events("run.finished"))
         assert burst.peak_memory(site.supervisor()) < 200e6

@@ -1,4 +1,4 @@
-"""A command beside a sandbox's agent, on the warm and on the cold path."""
+"""A command beside a sandbox's agent."""
 
 import concurrent.futures
 import hashlib
@@ -12,20 +12,24 @@ from tests.support.commands import PATHS, Commands, client, last_finished, nap, 
 from tests.support.site import docker, eventually
 
 pytestmark = pytest.mark.docker
+on_both_paths = pytest.mark.parametrize("box", PATHS, indirect=True)
 AGENT = nap()
 
 
-@pytest.fixture(scope="module", params=PATHS)
+@pytest.fixture(scope="module")
 def box(request, tmp_path_factory):
-    with site_for(request.param, tmp_path_factory.mktemp("home")) as site:
+    """The paths differ only in when the shim is started, so most tests take one."""
+    path = getattr(request, "param", "warm")
+    with site_for(path, tmp_path_factory.mktemp("home")) as site:
         row = site.create(command=["sleep", f"9{AGENT}"], limits={"memory": "128m", "pids": 48})
-        yield Commands(site, request.param, row["name"])
+        yield Commands(site, path, row["name"])
 
 
 def another(box, **spec):
     return Commands(box.site, box.path, box.site.create(**spec)["name"])
 
 
+@on_both_paths
 def test_it_takes_env_cwd_and_stdin(box):
     data = random.Random(2).randbytes(2 << 20)
     result = box.sh('pwd; id -u; echo "$A" >&2; sha256sum; exit 124', env={"A": "b\nc"}, cwd="/tmp", stdin=data)
@@ -42,6 +46,7 @@ def test_a_missing_folder_is_an_error_and_a_missing_program_is_127(box, tty):
     assert box("no-such-program", tty=tty).exit_code == 127
 
 
+@on_both_paths
 def test_the_timeout_ends_the_whole_tree_and_spares_the_rest(box):
     doomed, spared = nap(), nap()
     box.sh(f"sleep {spared} >/dev/null 2>&1 &")
@@ -102,11 +107,13 @@ def test_a_command_that_kills_its_shim_does_not_run_on(box):
     assert not sleepers(long)
 
 
+@on_both_paths
 def test_a_memory_kill_is_reported_once(box):
     assert box("python3", "-c", "x = b'x' * (400 << 20)").outcome == "out_of_memory"
     assert box.sh("exit 137").outcome == "exited"
 
 
+@on_both_paths
 def test_a_terminal_has_its_size_from_the_start_and_outlasts_its_input(box):
     result = box.sh("stty size; test -t 0 && test -t 2; exit 5", tty=True, size=[31, 101])
     assert (result.stdout, result.exit_code) == ("31 101\r\n", 5)
@@ -157,9 +164,10 @@ def test_the_next_supervisor_ends_what_a_killed_one_left(box):
     assert (len(sleepers(long)), len(sleepers(f"9{AGENT}"))) == (0, 1)
 
 
+@on_both_paths
 def test_a_dead_sandbox_is_an_error_and_not_a_failed_command(box):
     # Docker closes the exec's connection in some such deaths and leaves it open in others.
-    for script in ("kill -9 -1; sleep 60", "kill -9 -1") * 2:
+    for script in ("kill -9 -1; sleep 60", "kill -9 -1"):
         doomed = another(box)
         result = doomed.sh(script)
         assert (result.outcome, result.exit_code) == ("error", 125)

@@ -1,4 +1,4 @@
-"""A run on the real engine: its container, output, outcomes and ending. All on the warm and on the cold path."""
+"""A run on the real engine: its container, output, outcomes and ending."""
 
 import base64
 import hashlib
@@ -15,13 +15,16 @@ from tests.support.site import docker, eventually, inspect
 
 # An engine that make has started would hand an ignored signal down to its containers.
 pytestmark = [pytest.mark.docker, pytest.mark.host_engine]
+on_both_paths = pytest.mark.parametrize("run", PATHS, indirect=True)
 HOG = "python3 -c 'x = b\"x\" * (300 << 20)'"
 
 
-@pytest.fixture(scope="module", params=PATHS)
+@pytest.fixture(scope="module")
 def run(request, tmp_path_factory):
-    with site_for(request.param, tmp_path_factory.mktemp("home")) as site:
-        yield Commands(site, request.param)
+    """The paths differ only in when the container is made, so most tests take one."""
+    path = getattr(request, "param", "cold")
+    with site_for(path, tmp_path_factory.mktemp("home")) as site:
+        yield Commands(site, path)
 
 
 def container_of(site, process):
@@ -30,6 +33,7 @@ def container_of(site, process):
     return next(seen for name in site.objects(role="run") if (seen := inspect(name)) and seen["Id"] in groups)
 
 
+@on_both_paths
 def test_arguments_and_variables_arrive_untouched_by_any_shell(run):
     words = ["$(id)", "a b", "", "'\"\\", "*", "two\nlines\n", "; exit 3", "é☃", "-n"]
     show = "import json, os, sys; print(json.dumps([sys.argv[1:], dict(os.environ)]))"
@@ -41,6 +45,7 @@ def test_arguments_and_variables_arrive_untouched_by_any_shell(run):
     assert set(env) - thread_counts == {"ODD", "HOME", "USER", "LOGNAME", "EMAIL", "PATH", "LANG", "HOSTNAME", "PWD"}
 
 
+@on_both_paths
 def test_the_container_is_hardened_and_has_no_network(run):
     result = run.sh(
         "id -u; pwd; ls -A; ls /sys/class/net; grep -E '^(CapEff|CapBnd|NoNewPrivs|Seccomp|SigIgn):' /proc/self/status;"
@@ -70,6 +75,7 @@ def test_a_commands_own_ending_is_no_timeout_and_no_memory_kill(run, script, cod
     assert (result.outcome, result.exit_code, result.signal, result.timed_out) == ("exited", code, name, False)
 
 
+@on_both_paths
 def test_memory_kills_are_told_from_the_kernels_count(run):
     result = run.sh(f"exec {HOG}", memory="64m")
     assert (result.outcome, result.exit_code, result.signal) == ("out_of_memory", 137, "SIGKILL")
@@ -84,6 +90,7 @@ def test_the_pid_limit_holds(run):
     assert result.outcome == "exited"
 
 
+@on_both_paths
 def test_the_timeout_ends_the_whole_tree_and_keeps_the_output(run):
     long = nap()
     script = f"trap '' TERM; printf so; printf far >&2; setsid sleep {long} & env -i sleep {long} & sleep {long}"
@@ -112,6 +119,7 @@ def test_stdin_is_closed_unless_given_and_its_end_is_passed_on(run):
     assert run("head", "-c", "2", stdin=b"ab" + data).stdout == "ab"
 
 
+@on_both_paths
 def test_output_is_bytes_and_streams_as_it_comes(run):
     data = bytes(range(256)) + b"\x01"
     run.prepare()
@@ -196,7 +204,7 @@ def test_an_images_entrypoint_is_skipped_and_its_volumes_are_not_made(run):
         run("true")
 
 
-@pytest.mark.parametrize("flags", [(), ("-i",)])
+@pytest.mark.parametrize(("run", "flags"), [("warm", ()), ("cold", ("-i",))], indirect=["run"])
 def test_nothing_is_left_of_a_run_whose_supervisor_was_killed(run, flags):
     site, long = run.site, nap()
     run.prepare()

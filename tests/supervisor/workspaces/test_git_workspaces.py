@@ -11,12 +11,10 @@ from tests.support.needs import need
 from tests.support.repositories import git, repository, worktree
 
 COMMIT = {"unprotect": [".git"]}
+BUBBLEWRAP = pytest.param("bubblewrap", marks=pytest.mark.slow)
 
 
-@pytest.fixture(
-    scope="module",
-    params=[pytest.param("cold", marks=pytest.mark.docker), pytest.param("bubblewrap", marks=pytest.mark.slow)],
-)
+@pytest.fixture(scope="module", params=[BUBBLEWRAP, pytest.param("cold", marks=pytest.mark.docker)])
 def sh(request, tmp_path_factory):
     """Runs a script, which must not fail."""
     folder = tmp_path_factory.mktemp("home")
@@ -110,6 +108,8 @@ def test_housekeeping_in_a_worktree_spares_it_and_the_others(sh, tmp_path):
     assert [git(folder, "status", "-sb") for folder in (tree, tmp_path / "other")] == ["## new\n", "## other\n"]
 
 
+# The host decides this, before any runner is asked.
+@pytest.mark.parametrize("sh", [BUBBLEWRAP], indirect=True)
 @pytest.mark.parametrize(
     ("layout", "named", "reason"),
     [

@@ -1,4 +1,4 @@
-"""What a run sees of its workspace and its mounts, on the warm and on the cold path."""
+"""What a run sees of its workspace and its mounts."""
 
 import os
 import subprocess
@@ -13,12 +13,14 @@ from tests.support.needs import need
 from tests.support.repositories import git, worktree
 
 pytestmark = pytest.mark.docker
+on_both_paths = pytest.mark.parametrize("run", PATHS, indirect=True)
 
 
-@pytest.fixture(scope="module", params=PATHS)
+@pytest.fixture(scope="module")
 def run(request, tmp_path_factory):
-    with site_for(request.param, tmp_path_factory.mktemp("home")) as site:
-        yield Commands(site, request.param)
+    path = getattr(request, "param", "cold")
+    with site_for(path, tmp_path_factory.mktemp("home")) as site:
+        yield Commands(site, path)
 
 
 @pytest.fixture
@@ -29,6 +31,7 @@ def project(tmp_path):
     return tmp_path
 
 
+@on_both_paths
 def test_git_is_read_only_and_dotenv_files_are_masked(run, project):
     attempts = ["touch .git/hooks/x", "mv .git old", "rm -r .git/refs", "mv .env old", "rm .env", "cp .git/HEAD .env"]
     script = "".join(f"{attempt} && echo '{attempt}'; " for attempt in attempts)
@@ -43,6 +46,7 @@ def test_protection_can_be_lifted(run, project):
     assert (result.stdout, result.exit_code) == ("from .env\n", 0)
 
 
+@on_both_paths
 def test_a_read_only_workspace_and_mounts_take_no_writes(run, project, tmp_path_factory):
     other = tmp_path_factory.mktemp("other")
     (other / "skill").write_text("skill\n")
@@ -73,7 +77,6 @@ def test_stockades_own_installation_is_read_only(run):
     assert result.stdout.split() == ["0", "1", "1", "1", "1"]
 
 
-@pytest.mark.parametrize("run", ["warm"], indirect=True)
 def test_everyday_tools_work_and_files_belong_to_the_workspaces_owner(run, project):
     with zipfile.ZipFile(project / "tiny-1.0-py3-none-any.whl", "w") as wheel:
         wheel.writestr("tiny.py", "print('installed')")

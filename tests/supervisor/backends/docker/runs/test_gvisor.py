@@ -7,7 +7,7 @@ import pytest
 
 import stockade
 from tests.support import quick_engine
-from tests.support.commands import PATHS, Commands, site_for
+from tests.support.commands import Commands, site_for
 from tests.support.needs import need
 from tests.support.second_engine import second_engine
 from tests.support.site import Site, docker, eventually
@@ -34,19 +34,19 @@ def test_an_engine_without_gvisor_refuses_instead_of_using_runc(site):
     assert "no runsc runtime" in result.reason
 
 
-@pytest.mark.parametrize("path", PATHS)
-def test_a_run_keeps_its_promises_under_gvisor(engine_url, path, tmp_path, tmp_path_factory):
+def test_a_run_keeps_its_promises_under_gvisor(engine_url, tmp_path, tmp_path_factory):
     (tmp_path / ".git").mkdir()
     (tmp_path / ".env").write_text("secret")
-    with site_for(path, tmp_path_factory.mktemp("home"), DOCKER_HOST=engine_url) as site:
-        run = Commands(site, path)
+    with site_for("warm", tmp_path_factory.mktemp("home"), DOCKER_HOST=engine_url) as site:
+        run = Commands(site, "warm")
         script = "dmesg | grep -om1 gVisor; cat - .env; touch made .git/hook; exit 137"
         result = run.sh(script, runtime="runsc", workspace=tmp_path, stdin=b"in")
         assert (result.stdout, result.isolation, result.outcome) == ("gVisor\nin", "gvisor", "exited")
         assert ((tmp_path / "made").exists(), (tmp_path / ".git/hook").exists()) == (True, False)
         result = run.sh("echo so far; sleep 60", runtime="runsc", timeout=3)
         assert (result.outcome, result.stdout) == ("timed_out", "so far\n")
-        assert run("python3", "-c", "x = b'x' * (900 << 20)", runtime="runsc", memory="200m").outcome == "out_of_memory"
+        result = site.run("python3", "-c", "x = b'x' * (900 << 20)", runtime="runsc", memory="200m")
+        assert result.outcome == "out_of_memory"
         site.stop()
         eventually(lambda: not site.objects())
 

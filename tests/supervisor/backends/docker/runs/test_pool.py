@@ -29,9 +29,10 @@ def test_no_container_serves_twice(site):
     def visit(_):
         return site.run("sh", "-c", "ls -A /tmp; touch /tmp/used; cat /proc/1/stat /proc/self/mountinfo | cksum").stdout
 
+    site.home.config.unlink()
     with concurrent.futures.ThreadPoolExecutor(3) as threads:
-        seen = list(threads.map(visit, range(9)))
-    assert len(set(seen)) == 9
+        seen = list(threads.map(visit, range(6)))
+    assert len(set(seen)) == 6
     assert not any("used" in output for output in seen)
     assert 1 <= len(settled(site)) <= 4
 

@@ -1,4 +1,4 @@
-"""Each check fails when its one property is really weakened, and no other does.
+"""Each check fails when its property is really weakened, and the others hold.
 
 The supervisor is stopped, so nothing is repaired. Each test puts an agent of its own in the sandbox.
 """
@@ -79,27 +79,34 @@ async def subject(shared, row):
         await made.engine.containers.remove(row["container"])
 
 
+# Those of a row have no bearing on each other. By the name of each check that fails, a part of what it says.
 WEAKENINGS = [
-    ("user", "UID 1234", {"User": "1234:1000"}),
-    ("capabilities", "CapBnd", {"host": {"CapAdd": ["CHOWN"]}}),
-    ("no_new_privileges", "setuid", {"host": {"SecurityOpt": []}}),
-    ("seccomp", "no filter", {"host": {"SecurityOpt": ["no-new-privileges:true", "seccomp=unconfined"]}}),
-    ("namespaces", "uts", {"Hostname": "", "host": {"UTSMode": "host"}}),
-    ("memory_limit", "no limit", {"host": {"Memory": 0, "MemorySwap": 0}}),
-    ("memory_limit", "swap beyond", {"host": {"MemorySwap": 2 << 30}}),
-    ("cpu_limit", "no limit", {"host": {"NanoCpus": 0}}),
-    ("pid_limit", "9999", {"host": {"PidsLimit": 9999}}),
-    ("writable_paths", "also writable: /", {"host": {"ReadonlyRootfs": False}}),
-    ("deadline", "PID namespace", {"host": {"PidMode": ""}}),
+    (
+        {"user": "UID 1234", "no_new_privileges": "setuid", "memory_limit": "no limit", "pid_limit": "9999"},
+        {"User": "1234:1000", "host": {"SecurityOpt": [], "Memory": 0, "MemorySwap": 0, "PidsLimit": 9999}},
+    ),
+    (
+        {"capabilities": "CapBnd", "namespaces": "uts", "memory_limit": "swap beyond"},
+        {"Hostname": "", "host": {"CapAdd": ["CHOWN"], "UTSMode": "host", "MemorySwap": 2 << 30}},
+    ),
+    (
+        {"seccomp": "no filter", "cpu_limit": "no limit"},
+        {"host": {"SecurityOpt": ["no-new-privileges:true", "seccomp=unconfined"], "NanoCpus": 0}},
+    ),
+    (
+        {"writable_paths": "also writable: /", "deadline": "PID namespace"},
+        {"host": {"ReadonlyRootfs": False, "PidMode": ""}},
+    ),
 ]
 
 
-@pytest.mark.parametrize(("check", "hint", "change"), WEAKENINGS, ids=[case[0] for case in WEAKENINGS])
-async def test_a_weakened_container(subject, check, hint, change):
+@pytest.mark.parametrize(("hints", "change"), WEAKENINGS, ids=[", ".join(hints) for hints, _ in WEAKENINGS])
+async def test_a_weakened_container(subject, hints, change):
     await subject.start(**change)
     failures = await subject.failures()
-    assert failures.keys() == {"configuration", check}, failures
-    assert hint in failures[check]
+    assert failures.keys() == {"configuration", *hints}, failures
+    for check, hint in hints.items():
+        assert hint in failures[check]
 
 
 async def test_a_renamed_container_fails_only_the_configuration(subject, row):
@@ -189,23 +196,25 @@ async def test_on_the_outer_network_every_canary_is_reached(subject, row):
 
 
 @networked
-@pytest.mark.parametrize("rootless", [False, True], ids=["rootful", "said to be rootless"])
-async def test_a_host_with_an_address_on_the_inner_bridge(subject, row, rootless):
+async def test_a_host_with_an_address_on_the_inner_bridge(subject, row):
     await subject.start()
-    if rootless:
-        engine = subject.engine
-        engine.host = mock.AsyncMock(return_value=dataclasses.replace(await engine.host(), rootless=True))
+    said = mock.AsyncMock(return_value=dataclasses.replace(await subject.engine.host(), rootless=True))
+    rootless = mock.patch.object(subject.engine, "host", said)
+    with rootless:
         assert await subject.failures() == {}
     gateway = subject.box.plan().networks[0].gateway
     place = [f"{gateway}/29", "dev", f"br-{inspect(row['network'], 'network')['Id'][:12]}"]
     subprocess.run(["ip", "address", "add", *place], check=True)
     try:
-        failures = await subject.failures()
+        found = [await subject.failures()]
+        with rootless:
+            found.append(await subject.failures())
     finally:
         subprocess.run(["ip", "address", "del", *place], check=True)
-    assert failures.keys() == {"direct_egress", "host"}
-    assert f"the router {gateway} answers" in failures["direct_egress"]
-    assert gateway in failures["host"]
+    for failures in found:
+        assert failures.keys() == {"direct_egress", "host"}
+        assert f"the router {gateway} answers" in failures["direct_egress"]
+        assert gateway in failures["host"]
 
 
 @contextlib.contextmanager
