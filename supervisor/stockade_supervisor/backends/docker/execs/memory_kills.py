@@ -33,5 +33,6 @@ class MemoryKills:
             return bool([change async for change in self._engine.changes(since, time.time(), ("oom",), container)])
 
         with contextlib.suppress(Unavailable):
-            return not await any_since(ended - _DYING_SECONDS) and await any_since(began)
+            # In this order, since Docker may hear of the kill between the two questions.
+            return await any_since(began) and not await any_since(ended - _DYING_SECONDS)
         return False
