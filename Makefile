@@ -21,7 +21,7 @@ demo: setup ## Deploy a sandbox, show what it can and cannot do, and clean up
 
 test: setup .venv/.dev .venv/downloads .venv/agent-packages ## Run all tests; those that need Docker are skipped without it
 	@scripts/system-packages tests
-	$(BIN)/pytest -q -n 4 --dist loadfile --no-loadscope-reorder --quick-engine $(ARGS)
+	$(BIN)/pytest -q -n 5 --dist loadfile --no-loadscope-reorder --quick-engine $(ARGS)
 
 test-fast: .venv/.dev ## Run the tests that need no Docker, in under a minute
 	$(BIN)/pytest -q -n 2 --dist loadfile -m "not docker and not slow" $(ARGS)

@@ -25,7 +25,7 @@ class Deployed:
         (folder / "skills:v1").mkdir()
         (folder / ".env").write_text(f"API_KEY={KEY}\nMODEL={MODEL}\n")
         self.spec = {
-            "limits": {"memory": "300m", "cpus": 0.25, "pids": 50},
+            "limits": {"memory": "300m", "cpus": 0.05, "pids": 50},
             "labels": {"team": "search"},
             "env": {"GREETING": "a b=c"},
             "pass_env": ["MODEL"],
@@ -93,6 +93,27 @@ def test_pulumi_and_the_supervisor_render_the_same_objects(shared, box):
 
     assert "and its data" in shared.cli("down", twin, check=True).stdout
     assert leftovers(shared, sandbox=twin) + shared.objects("volume", sandbox=twin) == []
+
+
+def test_up_again_replaces_nothing_and_sets_another_cpu_limit_in_place(shared, box):
+    """Whatever defaults the engine has added to what Pulumi asked for."""
+
+    def objects(row):
+        networks = [inspect(row[key], "network")["Id"] for key in ("network", "outer_network")]
+        return life(row), inspect(row["gate"])["Id"], networks
+
+    before = objects(shared.row(box.name))
+    assert objects(box.up()) == before
+
+    # After an unfinished update, the next one reads every object from the engine first.
+    [stack] = shared.home.pulumi.glob(f"stacks/*/{box.name}")
+    (stack / "unfinished").touch()
+    box.spec["limits"]["cpus"] = 1 / 3
+    box.file.write_text(json.dumps(box.spec))
+    row = box.up()
+    assert objects(row) == before
+    assert inspect(row["container"])["HostConfig"]["NanoCpus"] == 333_333_333
+    assert shared.events("drift") == []
 
 
 def test_the_allow_list_and_the_key_change_while_the_agent_runs(shared, box):

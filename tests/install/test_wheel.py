@@ -1,5 +1,6 @@
 """The wheel in a new venv, as a user who is not root, with a long home that has spaces in it."""
 
+import hashlib
 import json
 import os
 import pwd
@@ -57,6 +58,16 @@ class Stranger:
         return done.stdout
 
 
+def dependencies(pip, wheel, python):
+    """A folder with what the wheel asks for. It is kept, since reading the index is most of an installation."""
+    key = hashlib.sha256((CHECKOUT / "pyproject.toml").read_bytes() + os.fsencode(os.path.realpath(python)))
+    if not (kept := Path(sys.prefix, f"wheels-{key.hexdigest()[:12]}")).exists():
+        subprocess.run([*pip, "download", "-q", "--dest", draft := wheel.with_name("wheels"), wheel], check=True)
+        (draft / wheel.name).unlink()
+        shutil.move(draft, kept)
+    return kept
+
+
 @pytest.fixture(scope="module")
 def stranger():
     python = sys.executable if os.geteuid() else shutil.which("python3", path="/usr/bin")
@@ -66,8 +77,10 @@ def stranger():
         subprocess.run([sys.executable, "-m", "build", "-w", "-o", folder, CHECKOUT], check=True, capture_output=True)
         subprocess.run([python, "-m", "venv", "--without-pip", folder / "venv"], check=True)
         pip = [sys.executable, "-m", "pip", "--python", folder / "venv/bin/python"]
+        [wheel] = folder.glob("*.whl")
         # Python compiles what is used, which is a small part.
-        subprocess.run([*pip, "install", "-q", "--no-compile", *folder.glob("*.whl")], check=True)
+        options = ["-q", "--no-compile", "--no-index", "--find-links", dependencies(pip, wheel, python)]
+        subprocess.run([*pip, "install", *options, wheel], check=True)
         user = Stranger(folder)
         (folder / "user/.cache").mkdir(parents=True)
         if (pulumi := tool_cache() / "pulumi").exists():

@@ -27,7 +27,7 @@ def settled(site, kind="run"):
 
 
 def last_finished(site):
-    return max(site.events("run.finished"), key=lambda event: event["id"])
+    return max(site.events("run.finished"), key=lambda event: event["id"], default={})
 
 
 class Commands:

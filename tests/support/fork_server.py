@@ -1,4 +1,4 @@
-"""Forks supervisors and the CLI's heavier commands from processes that have imported their code once.
+"""Forks supervisors, the CLI's heavier commands and their Pulumi plugins from processes that have imported them.
 
 Importing is most of what they cost, and a run starts hundreds. What another program launches, what runs in the
 background, and what has a PYTHONPATH starts in the usual way.
@@ -8,13 +8,17 @@ import contextlib
 import ctypes
 import gc
 import importlib
+import io
 import marshal
 import os
+import runpy
+import shlex
 import signal
 import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import traceback
 from pathlib import Path
 from unittest import mock
@@ -30,7 +34,10 @@ _MODULES = {
         *(f"stockade_cli.commands.{name}" for name in _COMMANDS),
         *(f"stockade_infra.{name}" for name in ("stacks.lifecycle", "program", "monitoring.component")),
     ),
+    "plugin": (__name__, "pulumi.dynamic", "stockade_infra.providers", "stockade_infra.bridge.provider"),
 }
+# Takes Python's place for Pulumi, which starts each plugin as `python FLAG -m MODULE ARGUMENTS...`.
+_PYTHON = '#!/bin/sh\n[ "$2" = -m ] && shift 2 && exec {client} "$@"\nexec {python} "$@"\n'
 # pytest's workers inherit it.
 _FOLDER = "FORK_SERVERS"
 
@@ -42,6 +49,9 @@ def offered():
         folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="forks-", dir="/tmp"))
         cleanup.enter_context(mock.patch.dict(os.environ, {_FOLDER: folder}))
         env = {name: os.environ[name] for name in ("PATH", "PYTHONDONTWRITEBYTECODE", _FOLDER) if name in os.environ}
+        script = _PYTHON.format(client=shlex.join(map(str, _client("plugin"))), python=shlex.quote(sys.executable))
+        Path(folder, "python").write_text(script)
+        Path(folder, "python").chmod(0o700)
         for kind in _MODULES:
             with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
                 listener.bind(f"{folder}/{kind}")
@@ -79,11 +89,13 @@ def _client(kind):
 def _serve(kind):
     gc.disable()
     program, *_ = [importlib.import_module(name) for name in _MODULES[kind]]
+    if kind == "supervisor":
+        importlib.import_module("stockade_supervisor.daemon.preload").preload()
     gc.freeze()
     gc.enable()
     listener = socket.socket(fileno=0)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    with used():
+    with used(), _forked_plugins() if kind == "cli" else contextlib.nullcontext():
         while True:
             with listener.accept()[0] as link:
                 if not os.fork():
@@ -91,16 +103,31 @@ def _serve(kind):
                     _answer(link, program.main)
 
 
-def _answer(link, main):
+def _forked_plugins():
+    from stockade_infra.stacks import state
 
+    usual, python = state.environment, {"PULUMI_PYTHON_CMD": f"{os.environ[_FOLDER]}/python"}
+    return mock.patch.object(state, "environment", lambda *arguments: usual(*arguments) | python)
+
+
+def main():
+    """Runs a plugin's module."""
+    del sys.argv[0]
+    runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
+
+
+def _answer(link, program):
     try:
         request, handed, *_ = socket.recv_fds(link, 1 << 20, 4)
         _take_over(*marshal.loads(request), *handed)
         mine = os.getpid()
+        if program is main:
+            # Pulumi ends a plugin by killing it, and the stand-in's death closes the link.
+            threading.Thread(target=lambda: os._exit(len(link.recv(1))), daemon=True).start()
         # The supervisor forks once more, and must not keep its launcher's stand-in waiting.
         os.register_at_fork(after_in_child=link.close)
         try:
-            code = main() or 0
+            code = program() or 0
         except SystemExit as end:
             code = end.code or 0
         sys.stdout.flush()
@@ -121,7 +148,7 @@ def _take_over(arguments, env, cwd, umask, *handed):
         assert ctypes.CDLL(None).setns(network, 0) == 0
     for descriptor in handed:
         os.close(descriptor)
-    sys.stdout, sys.stderr = (open(number, "w", buffering=1, closefd=False) for number in (1, 2))  # noqa: SIM115
+    sys.stdout, sys.stderr = (io.TextIOWrapper(io.FileIO(number, "w", False), write_through=True) for number in (1, 2))
     sys.argv = ["stockade", *arguments]
     os.chdir(cwd)
     os.umask(umask)

@@ -15,7 +15,7 @@ from tests.support.needs import need
 from tests.support.site import docker, eventually
 
 # Docker syncs small files here at each change of a container.
-_IN_MEMORY = ("run", "data/containers", "data/containerd", "data/network")
+_IN_MEMORY = ("run", "data/containers", "data/containerd", "data/network", "data/image")
 
 
 class SecondEngine:

@@ -31,10 +31,11 @@ STOCKADE = str(Path(sys.executable).with_name("stockade"))
 
 def eventually(check, seconds=30, what=None):
     """Return the first true value of `check()`."""
-    give_up = time.monotonic() + seconds
+    began = time.monotonic()
     while not (value := check()):
-        assert time.monotonic() < give_up, f"not within {seconds} s: {what or check.__code__}"
-        time.sleep(0.1)
+        waited = time.monotonic() - began
+        assert waited < seconds, f"not within {seconds} s: {what or check.__code__}"
+        time.sleep(min(0.1 + waited / 10, 0.4))
     return value
 
 

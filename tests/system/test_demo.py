@@ -13,7 +13,6 @@ import pytest
 from tests.support.needs import need
 from tests.support.site import docker
 
-pytestmark = pytest.mark.host_engine
 ROOT = Path(__file__).parents[2]
 
 

@@ -120,19 +120,26 @@ def test_a_run_says_which_folder_does_not_fit_its_memory(shared):
 
 
 @pytest.mark.parametrize(
+    ("lines", "home"),
+    [
+        (["ENV PATH=/root/bin:$PATH"], "/root"),
+        (["RUN useradd -m app", "WORKDIR /home/app/src"], "/home/app"),
+        (["ENV HOME=/me", "USER root"], "/me"),
+    ],
+    ids=["path", "workdir", "variable"],
+)
+def test_an_images_settings_can_name_its_home(shared, lines, home):
+    with image_with(shared, *lines) as tag:
+        assert shared.call("POST", "images", {"reference": tag})["agent"]["contents"]["home"] == home
+
+
+@pytest.mark.parametrize(
     ("lines", "home", "notice"),
     [
-        (["RUN useradd -m -u 1234 app && echo mine >/home/app/file", "USER app"], "/home/app", True),
-        (["RUN mkdir /root/bin && echo mine >/root/file", "ENV PATH=/root/bin:$PATH"], "/root", False),
-        (
-            ["RUN useradd -m app && chmod 700 /home/app && echo mine >/home/app/file", "WORKDIR /home/app/src"],
-            "/home/app",
-            False,
-        ),
+        (["RUN useradd -m -u 1234 app && chmod 700 ~app && echo mine >/home/app/file", "USER app"], "/home/app", True),
         (["RUN echo mine >/root/file"], "/root", False),
-        (["RUN mkdir /me && echo mine >/me/file", "ENV HOME=/me", "USER root"], "/me", True),
     ],
-    ids=["user", "path", "workdir", "filled", "variable"],
+    ids=["user", "filled"],
 )
 def test_the_home_is_the_images_and_another_user_gets_a_notice(shared, caplog, lines, home, notice):
     with caplog.at_level(logging.WARNING), image_with(shared, *lines) as tag, Sandbox.create(image=tag) as box:

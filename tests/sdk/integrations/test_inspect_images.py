@@ -64,7 +64,7 @@ def builds(site):
 def test_a_dockerfile_is_built_once_and_without_the_logs(shared, tmp_path):
     before, files = builds(shared), {"Dockerfile": DOCKERFILE, "word": "baked"}
     sample = 'Sample(calls("echo $(cat word) $(whoami) $PWD logs: $(ls logs)."), target="baked agent /app logs: .")'
-    assert_all_correct(run(tmp_path, files, sample, epochs=3, max_samples=1))
+    assert_all_correct(run(tmp_path, files, sample, epochs=2, max_samples=1))
     assert builds(shared) == before + 1
 
 

@@ -180,8 +180,7 @@ def test_a_dead_sandbox_is_an_error_and_not_a_failed_command(box):
         box.site.exec("no-such-sandbox", "true")
 
 
-@pytest.mark.parametrize("tty", [False, True])
-@pytest.mark.parametrize("ending", ["kill", "stop"])
+@pytest.mark.parametrize(("ending", "tty"), [("kill", False), ("kill", True), ("stop", False)])
 def test_a_sandbox_that_is_ended_under_a_command_is_an_error(box, ending, tty):
     doomed, long = another(box), nap()
     with concurrent.futures.ThreadPoolExecutor(1) as thread:

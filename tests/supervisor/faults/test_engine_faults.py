@@ -90,16 +90,17 @@ def test_an_expiry_is_recorded_on_the_kernels_word_while_docker_is_slow(relay, t
         assert (len(box.events("ttl.expired")), box.events("drift")) == (1, [])
 
 
-@pytest.mark.parametrize("role", ["gate", "container"])
-def test_a_container_that_an_engines_death_has_wedged_is_replaced(relay, tmp_path, role):
+def test_a_container_that_an_engines_death_has_wedged_is_replaced(relay, tmp_path):
     with Site(tmp_path, DOCKER_HOST=relay.url) as site:
         box = on_demand(site, **GATED)
         box.sh("echo data > /data/kept")
-        wedged, deadline = inspect(getattr(box, role))["Id"], box.deadline
-        relay.refusals[f"/containers/{wedged}/start"] = f"task {wedged}: already exists"
-        docker("kill", box.gate)
-        box.until("drift.repaired", field="gate.state")
-        assert (inspect(wedged), weaknesses(site.row(box.name))) == (None, [])
+        deadline = box.deadline
+        for count, role in enumerate(("gate", "container"), 1):
+            wedged = inspect(getattr(box, role))["Id"]
+            relay.refusals[f"/containers/{wedged}/start"] = f"task {wedged}: already exists"
+            docker("kill", box.gate)
+            box.until("drift.repaired", count, field="gate.state")
+            assert (inspect(wedged), weaknesses(site.row(box.name))) == (None, [])
         assert (box.sh("cat /data/kept"), box.deadline) == ("data", deadline)
 
 

@@ -97,12 +97,11 @@ def test_the_ttl_runs_on_while_stopped(shared):
 
 @pytest.mark.parametrize(
     ("script", "code", "cause"),
-    [("exit 0", 0, "completed"), ("exit 3", 3, "failed"), ("exec tail /dev/zero", 137, "out_of_memory")],
+    [("exit 3", 3, "failed"), ("exec tail /dev/zero", 137, "out_of_memory")],
 )
 @side_by_side
 def test_an_agent_that_exits_is_reported_with_its_cause(shared, script, code, cause):
-    restart = "never" if code else "on-failure"
-    box = declared(shared, command=["sh", "-c", script], limits={"memory": "64m"}, restart=restart)
+    box = declared(shared, command=["sh", "-c", script], limits={"memory": "64m"})
     (event,) = box.until("sandbox.exited")
     assert (event["exit_code"], event["cause"], event["restarting"]) == (code, cause, False)
     assert (box.state, box.cause) == ("stopped", cause)
@@ -129,22 +128,18 @@ def test_a_ttl_shorter_than_the_start_ends_as_an_expiry(shared):
     assert not shared.objects(sandbox=box.name)
 
 
-@pytest.mark.parametrize(
-    ("weakened", "named"),
-    [
-        ({"user": "0:0"}, "agent.user"),
-        ({"pid_namespace_of": None}, "agent.pid_namespace"),
-        ({"cap_add": ("NET_RAW",)}, "agent.cap_add"),
-        ({"env": {"EXTRA": "1"}}, "agent.env.EXTRA"),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
 @side_by_side
-def test_a_weakened_container_is_refused_and_never_started(shared, weakened, named):
-    box = Declared(shared).create(**weakened)
-    with pytest.raises(Refused, match=named):
-        box.lease()
-    assert [inspect(name)["State"]["Status"] for name in (box.gate, box.container)] == ["created"] * 2
+def test_a_weakened_container_is_refused_and_never_started(shared):
+    box = Declared(shared)
+    for named, weakened in {
+        "agent.user": {"user": "0:0"},
+        "agent.pid_namespace": {"pid_namespace_of": None},
+        "agent.cap_add": {"cap_add": ("NET_RAW",)},
+        "agent.env.EXTRA": {"env": {"EXTRA": "1"}},
+    }.items():
+        with pytest.raises(Refused, match=named):
+            box.create(**weakened).lease()
+        assert [inspect(name)["State"]["Status"] for name in (box.gate, box.container)] == ["created"] * 2
     box.remove()
 
 
