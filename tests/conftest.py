@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 from collections import defaultdict
+from pathlib import Path
 
 import pytest
 
@@ -32,6 +33,13 @@ def _has_engine():
     return subprocess.run(["docker", "info"], capture_output=True, env=_ENVIRONMENT).returncode == 0
 
 
+def _switch_less():
+    """All that the run starts inherits this. Go's many short sleeps and wake-ups are costly in a virtual machine."""
+    with contextlib.suppress(OSError):
+        Path("/proc/self/timerslack_ns").write_text("3000000")
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
 def pytest_addoption(parser):
     parser.addoption("--quick-engine", action="store_true", help="start an engine if the host's storage is slow")
 
@@ -40,6 +48,7 @@ def pytest_sessionstart(session):
     config = session.config
     if hasattr(config, "workerinput"):
         return
+    _switch_less()
     cleanup = contextlib.ExitStack()
     config.add_cleanup(cleanup.close)
     cleanup.enter_context(fork_server.offered())

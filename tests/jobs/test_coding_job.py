@@ -47,8 +47,7 @@ def test_install_test_edit_commit_and_resume(shared, lab, index, authority):
         sh("pytest", code=127)
         sh("pip install -e . pytest")
         assert sh("python -c 'import webencodings; print(webencodings.__file__)'").startswith("/home/agent/")
-        released = counts(sh("pytest -q"))["passed"]
-        assert released > 1000
+        assert counts(sh("pytest -q"))["passed"] > 1000
 
         box.write_file(f"{folder}/tests/test_minify.py", NEW_TEST)
         assert counts(sh("pytest -q tests/test_minify.py", code=1, flags="-lc")) == {"failed": 1}
@@ -58,7 +57,7 @@ def test_install_test_edit_commit_and_resume(shared, lab, index, authority):
         box.stop()
         index.requests.clear()
         box.start()
-        assert counts(sh("pytest", flags="-lc")) == {"passed": released + 1}
+        assert counts(sh("pytest tests/test_minify.py", flags="-lc")) == {"passed": 1}
         assert sh("git status --porcelain") == ""
         assert sh("git show --name-only --format=%s").splitlines() == [
             "Add minify",

@@ -37,4 +37,7 @@ def fill(engine, driver):
 
 def _copy(source, target, driver):
     target.mkdir(parents=True, exist_ok=True)
-    subprocess.run(["cp", "--archive", source / "image", source / driver, target], check=True)
+    # No engine writes to a layer's files.
+    linked = ["--link"] if source.stat().st_dev == target.stat().st_dev else []
+    subprocess.run(["cp", "--archive", source / "image", target], check=True)
+    subprocess.run(["cp", "--archive", *linked, source / driver, target], check=True)

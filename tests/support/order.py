@@ -2,9 +2,9 @@
 
 # A name that is missing or stale here costs only time. `make test ARGS=--durations=40` shows the candidates.
 _LONGEST = (
-    "install/test_wheel.py",
     "jobs/test_tasks.py",
     "faults/test_engine_faults.py",
+    "install/test_wheel.py",
     "cli/test_up_profiles.py",
     "cli/test_up.py",
     "cli/test_up_failures.py",
