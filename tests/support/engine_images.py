@@ -32,12 +32,10 @@ def fill(engine, driver):
         engine.stop()
         shutil.rmtree(cache, ignore_errors=True)
         _copy(data, cache / "part", driver)
+        assert (cache / "part/image" / driver / "repositories.json").exists(), "the copy has no images"
         (cache / "part").rename(kept)
 
 
 def _copy(source, target, driver):
     target.mkdir(parents=True, exist_ok=True)
-    # No engine writes to a layer's files.
-    linked = ["--link"] if source.stat().st_dev == target.stat().st_dev else []
-    subprocess.run(["cp", "--archive", source / "image", target], check=True)
-    subprocess.run(["cp", "--archive", *linked, source / driver, target], check=True)
+    subprocess.run(["cp", "--archive", source / "image", source / driver, target], check=True)

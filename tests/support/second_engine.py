@@ -14,8 +14,8 @@ from tests.support import engine_images
 from tests.support.needs import need
 from tests.support.site import docker, eventually
 
-# Docker syncs small files here at each change of a container.
-_IN_MEMORY = ("run", "data/containers", "data/containerd", "data/network", "data/image")
+# Docker writes and syncs small files here at each change of a container. Volumes stay on the disk.
+_IN_MEMORY = ("run", "data/containers", "data/containerd", "data/network", "data/image", "data/overlay2")
 
 
 class SecondEngine:
@@ -88,6 +88,9 @@ def second_engine(*, images=True, driver=None):
         argv = ["unshare", "--net", "sh", "-c", "ip link set lo up && echo ready && exec cat"]
         holder = cleanup.enter_context(subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
         assert holder.stdout.readline() == b"ready\n"
+        # Otherwise dockerd mounts this folder on itself, and so hides the mounts in it.
+        (data := folder / "data").mkdir()
+        subprocess.run(["mount", "--bind", "--make-shared", data, data], check=True)
         for name in _IN_MEMORY:
             (folder / name).mkdir(parents=True)
             subprocess.run(["mount", "-t", "tmpfs", "-o", "mode=711", "tmpfs", folder / name], check=True)
