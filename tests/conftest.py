@@ -20,8 +20,6 @@ os.environ["STOCKADE_OFFLINE"] = "1"
 os.environ.setdefault("GOGC", "400")
 # As the run began: a fixture may later point DOCKER_HOST at an engine that does not exist.
 _ENVIRONMENT = dict(os.environ)
-# Commands still take the warm path, and fewer shims are started for nothing.
-_ONE_SPARE = {"pool": {"size": 1}}
 _MARKS = defaultdict(set)
 """By file, the names of its tests' marks."""
 
@@ -97,17 +95,23 @@ def _engine(request):
         yield
 
 
+def _home(request, folders):
+    """Most spares would be started for nothing, and a client cannot tell whether it got one."""
+    is_of_a_client = request.path.relative_to(Path(__file__).parent).parts[0] in ("cli", "sdk", "jobs")
+    return Site(folders.mktemp("home"), {"pool": {"size": 0 if is_of_a_client else 1}})
+
+
 @pytest.fixture
-def site(tmp_path_factory):
+def site(request, tmp_path_factory):
     """A home for one test. Its supervisor starts with the first request."""
-    with Site(tmp_path_factory.mktemp("home"), _ONE_SPARE) as made:
+    with _home(request, tmp_path_factory) as made:
         yield made
 
 
 @pytest.fixture(scope="module")
-def shared(tmp_path_factory):
+def shared(request, tmp_path_factory):
     """A home for all the tests of a module."""
-    with Site(tmp_path_factory.mktemp("home"), _ONE_SPARE) as made:
+    with _home(request, tmp_path_factory) as made:
         yield made
 
 

@@ -6,6 +6,7 @@ import os
 import subprocess
 from pathlib import Path
 
+from tests.support import fork_server
 from tests.support.site import STOCKADE, docker, eventually, inspect
 
 CHECKOUT = Path(__file__).parents[2]
@@ -56,7 +57,7 @@ def cause_repair(site, name, part):
 
 def pulumi(folder, *arguments, check=True, **env):
     """Run Pulumi as a user would, in a shell that `stockade env` has prepared."""
-    shell = _prepared_shell(folder, frozenset((os.environ | env).items()))
+    shell = _prepared_shell(folder, frozenset((os.environ | env).items())) | fork_server.for_pulumi()
     command = ["pulumi", "--non-interactive", *arguments]
     done = subprocess.run(command, cwd=folder, env=shell, capture_output=True, text=True)
     assert not (check and done.returncode), done.stdout + done.stderr

@@ -1,4 +1,4 @@
-"""Forks supervisors, the CLI's heavier commands and their Pulumi plugins from processes that have imported them.
+"""Forks supervisors, the CLI's heavier commands and Pulumi's plugins from processes that have imported them.
 
 Importing is most of what they cost, and a run starts hundreds. What another program launches, what runs in the
 background, and what has a PYTHONPATH starts in the usual way.
@@ -82,6 +82,11 @@ def cli(arguments, env):
     return None
 
 
+def for_pulumi():
+    """Variables with which Pulumi's plugins are forked."""
+    return {"PULUMI_PYTHON_CMD": f"{os.environ[_FOLDER]}/python"}
+
+
 def _client(kind):
     return [sys.executable, "-IS", Path(__file__).with_name("fork_client.py"), Path(os.environ[_FOLDER], kind)]
 
@@ -106,8 +111,8 @@ def _serve(kind):
 def _forked_plugins():
     from stockade_infra.stacks import state
 
-    usual, python = state.environment, {"PULUMI_PYTHON_CMD": f"{os.environ[_FOLDER]}/python"}
-    return mock.patch.object(state, "environment", lambda *arguments: usual(*arguments) | python)
+    usual = state.environment
+    return mock.patch.object(state, "environment", lambda *arguments: usual(*arguments) | for_pulumi())
 
 
 def main():

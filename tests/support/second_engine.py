@@ -14,9 +14,6 @@ from tests.support import engine_images
 from tests.support.needs import need
 from tests.support.site import docker, eventually
 
-# Docker writes and syncs small files here at each change of a container. Volumes stay on the disk.
-_IN_MEMORY = ("run", "data/containers", "data/containerd", "data/network", "data/image", "data/overlay2")
-
 
 class SecondEngine:
     """`url` suits DOCKER_HOST. `nsenter` is the prefix that runs a program in the engine's network namespace."""
@@ -88,19 +85,26 @@ def second_engine(*, images=True, driver=None):
         argv = ["unshare", "--net", "sh", "-c", "ip link set lo up && echo ready && exec cat"]
         holder = cleanup.enter_context(subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
         assert holder.stdout.readline() == b"ready\n"
-        # Otherwise dockerd mounts this folder on itself, and so hides the mounts in it.
-        (data := folder / "data").mkdir()
-        subprocess.run(["mount", "--bind", "--make-shared", data, data], check=True)
-        for name in _IN_MEMORY:
-            (folder / name).mkdir(parents=True)
-            subprocess.run(["mount", "-t", "tmpfs", "-o", "mode=711", "tmpfs", folder / name], check=True)
         driver = driver or storage_driver()
+        if driver == "overlay2":
+            _keep_in_memory(folder)
         engine = SecondEngine(folder, holder, driver)
         cleanup.callback(engine.stop)
         if images:
             engine_images.fill(engine, driver)
         engine.start()
         yield engine
+
+
+def _keep_in_memory(folder):
+    """All but the volumes. Docker writes and syncs many small files at each change of a container."""
+    script = """
+        mkdir run data volumes
+        for each in run data; do mount -t tmpfs -o mode=711 --make-shared tmpfs $each; done
+        mkdir data/volumes
+        mount --bind volumes data/volumes
+    """
+    subprocess.run(["sh", "-ec", script], cwd=folder, check=True)
 
 
 def can_start():

@@ -124,10 +124,11 @@ def box(request, shared, world, tools):
     box.remove()
 
 
-@pytest.mark.parametrize("host", ["0.0.0.0", "localhost", "127.0.0.1", "$(hostname)", "$(hostname -I | tr -d ' ')"])
-def test_curl_and_python_reach_the_sandboxs_own_server(box, host):
-    url, script = f"http://{host}:8000/hello", "import sys, urllib.request as u; print(u.urlopen(sys.argv[1]).status)"
-    assert box.sh(f"curl -fsS {url} && python -c '{script}' {url}").split() == ["own", "200"]
+def test_curl_and_python_reach_the_sandboxs_own_server(box):
+    hosts = ["0.0.0.0", "localhost", "127.0.0.1", "$(hostname)", "$(hostname -I | tr -d ' ')"]
+    urls = " ".join(f"http://{host}:8000/hello" for host in hosts)
+    script = "import sys, urllib.request as u; print(*(u.urlopen(url).status for url in sys.argv[1:]))"
+    assert box.sh(f"curl -fsS {urls} && python -c '{script}' {urls}").split() == ["own"] * 5 + ["200"] * 5
 
 
 def test_both_of_javas_clients_reach_allowed_hosts_routes_and_the_own_server(box, java):

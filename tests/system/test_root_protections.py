@@ -122,7 +122,7 @@ async def test_each_guard_of_the_timer_is_needed(subject, removed, gained):
 async def test_without_both_guards_the_agent_outlives_its_deadline(subject):
     need_tracing()
     agent = await subject.start(**NO_GUARD, **ONE_UID)
-    assert "freeze_timer" in intrude(agent)
+    assert intrude(agent) & {"freeze_timer", "move_deadline"} == {"freeze_timer"}
     await subject.end_in(1)
     eventually(lambda: not is_running(subject.box.gate_id), 60)
     await asyncio.sleep(3)
@@ -131,6 +131,5 @@ async def test_without_both_guards_the_agent_outlives_its_deadline(subject):
 
 async def test_beyond_both_guards_the_timers_folder_must_be_read_only(subject):
     (control,) = subject.plan.timer.mounts
-    assert "move_deadline" not in intrude(await subject.start(**NO_GUARD, **ONE_UID))
     writable = (Mount(control.source, control.target, read_only=False),)
     assert "move_deadline" in intrude(await subject.start(**NO_GUARD, **ONE_UID, mounts=writable))

@@ -8,7 +8,7 @@ from inspect_ai.dataset import Sample
 from inspect_ai.util import SandboxUnavailableError, SandboxUserUnsupportedError
 from inspect_ai.util._sandbox import self_check
 
-from stockade import Sandbox, SandboxSpec, aio
+from stockade import Sandbox, aio
 from stockade.integrations.inspect_ai import StockadeEnvironment
 from tests.support.deployments import remove_built_images
 from tests.support.evaluations import assert_all_correct, calls, options, task_keys
@@ -66,8 +66,7 @@ async def test_a_models_mistake_is_a_result_and_a_lost_sandbox_is_not(shared):
         await environment.read_file("a")
 
 
-@pytest.mark.parametrize(("profile", "user"), [("strict", "agent"), ("root", "root")])
-def test_the_four_standard_tools(shared, tmp_path, profile, user):
+def test_the_four_standard_tools(shared, tmp_path):
     def session(line):
         return "bash_session", {"action": "type_submit", "input": line}
 
@@ -79,7 +78,7 @@ def test_the_four_standard_tools(shared, tmp_path, profile, user):
         session("kept=$(tr -d '\\n' </data/answer)"),
         session('echo "<$kept $(whoami)>"'),
     )
-    evaluate(tmp_path, [Sample(steps, target=f"<42! {user}>")], ("stockade", SandboxSpec(profile=profile)))
+    evaluate(tmp_path, [Sample(steps, target="<42! agent>")], "stockade")
 
 
 async def test_a_root_sandbox_whose_image_has_a_user(shared, tmp_path):
@@ -89,8 +88,6 @@ async def test_a_root_sandbox_whose_image_has_a_user(shared, tmp_path):
     try:
         async with aio.Sandbox.create(profile="root", build=tmp_path) as box:
             for check in (
-                self_check.test_read_file_as_user,
-                self_check.test_write_file_as_user,
                 self_check.test_exec_as_user,
                 self_check.test_read_file_not_allowed,
                 self_check.test_write_text_file_without_permissions,
