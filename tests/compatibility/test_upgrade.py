@@ -51,9 +51,9 @@ def await_sweeps(site):
         eventually(lambda since=since: last_sweep() > since, 60)
 
 
-def assert_works(world):
+def assert_works(world, names):
     site = world.site
-    for name in world.names:
+    for name in names:
         assert site.exec(name, "sh", "-c", "cat /data/note; id -u").stdout == "kept1000\n"
         site.cli("verify", name, check=True)
     world.origin.requests.clear()
@@ -97,7 +97,7 @@ def world(tmp_path_factory):
 
 def test_sandboxes_run_on_through_the_upgrade_and_the_next_up_keeps_the_data(world):
     site, built = world.site, world.names[0]
-    assert_works(world)
+    assert_works(world, world.names)
     assert {name: lives(site, name) for name in world.names} == world.before
     assert site.exec(built, "touch", "/app/new").exit_code == 1
 
@@ -107,10 +107,10 @@ def test_sandboxes_run_on_through_the_upgrade_and_the_next_up_keeps_the_data(wor
             site.cli(*command, check=True)
         assert datetime.fromisoformat(site.row(name)["expires_at"]) - datetime.fromisoformat(deadline) == MORE
         assert life(site.row(name))[0] == world.before[name][0][0]
-    assert_works(world)
+    assert_works(world, world.names)
 
     deadline = site.row(built)["expires_at"]
     assert up(site, built, "-f", world.file)["expires_at"] == deadline
-    assert_works(world)
+    assert_works(world, [built])
     script = "touch /app/new /cache/new /var/tmp/new ~/new && cat /cache/seed && echo $API_URL"
     assert site.exec(built, "sh", "-c", script).stdout == "built\nhttp://gate.stockade.internal:3129/api_url\n"

@@ -97,7 +97,7 @@ def test_agents_and_runs_get_the_stated_limit_of_open_files(shared, sh):
 
 def test_a_run_begins_with_no_signal_ignored(shared):
     """Only the host's engine can show it: one that make has started hands an ignored signal down."""
-    for _ in ("cold", "warm"):
+    for _ in range(2):
         assert shared.run("grep", "SigIgn", "/proc/self/status").stdout.split() == ["SigIgn:", "0" * 16]
 
 

@@ -8,7 +8,7 @@ from inspect_ai.dataset import Sample
 from inspect_ai.util import SandboxUnavailableError, SandboxUserUnsupportedError
 from inspect_ai.util._sandbox import self_check
 
-from stockade import Sandbox, aio
+from stockade import Sandbox, SandboxSpec, aio
 from stockade.integrations.inspect_ai import StockadeEnvironment
 from tests.support.deployments import remove_built_images
 from tests.support.evaluations import assert_all_correct, calls, options, task_keys
@@ -66,7 +66,8 @@ async def test_a_models_mistake_is_a_result_and_a_lost_sandbox_is_not(shared):
         await environment.read_file("a")
 
 
-def test_the_four_standard_tools(shared, tmp_path):
+@pytest.mark.parametrize(("profile", "user"), [("strict", "agent"), ("root", "root")])
+def test_the_four_standard_tools(shared, tmp_path, profile, user):
     def session(line):
         return "bash_session", {"action": "type_submit", "input": line}
 
@@ -78,7 +79,7 @@ def test_the_four_standard_tools(shared, tmp_path):
         session("kept=$(tr -d '\\n' </data/answer)"),
         session('echo "<$kept $(whoami)>"'),
     )
-    evaluate(tmp_path, [Sample(steps, target="<42! agent>")], "stockade")
+    evaluate(tmp_path, [Sample(steps, target=f"<42! {user}>")], ("stockade", SandboxSpec(profile=profile)))
 
 
 async def test_a_root_sandbox_whose_image_has_a_user(shared, tmp_path):
