@@ -5,10 +5,12 @@ import pytest
 from stockade.errors import InvalidInput
 from stockade.spec.sandbox import SandboxSpec
 from stockade_cli.commands import up
+from stockade_cli.main import cli
 
 
 def spec_of(*arguments):
-    flags = up.command.make_context("up", ["demo", *arguments]).params
+    # click keeps the help option of a command's first context, and other tests read that.
+    flags = up.command.make_context("up", ["demo", *arguments], **cli.context_settings).params
     return up.build_spec(flags.pop("file"), flags)
 
 
