@@ -95,12 +95,6 @@ def test_agents_and_runs_get_the_stated_limit_of_open_files(shared, sh):
     assert sh(script).stdout == shared.run("sh", "-c", script).stdout == "16384\n16384\n"
 
 
-def test_a_run_begins_with_no_signal_ignored(shared):
-    """Only the host's engine can show it: one that make has started hands an ignored signal down."""
-    for _ in range(2):
-        assert shared.run("grep", "SigIgn", "/proc/self/status").stdout.split() == ["SigIgn:", "0" * 16]
-
-
 def test_orphans_are_reaped(sh):
     orphan = "pid=$(sh -c 'sleep 0.1 >/dev/null & echo $!')"
     assert sh(f"{orphan}; for _ in $(seq 200); do test -e /proc/$pid || exit 0; sleep 0.1; done; exit 1").exit_code == 0

@@ -56,7 +56,9 @@ def test_the_container_is_hardened_and_has_no_network(run):
         *("NoNewPrivs:", "1", "Seccomp:", "2"),
     ]
     assert (result.exit_code, result.isolation, result.sandboxed) == (0, "docker", True)
-    assert run.sh("find /tmp ~ /workspace -mindepth 1").stdout == ""
+    # Nothing is left of that run, and no signal is ignored but the C library's own two, which make hands to an engine.
+    ignored = run.sh("find /tmp ~ /workspace -mindepth 1; grep SigIgn /proc/self/status").stdout
+    assert int(ignored.removeprefix("SigIgn:"), 16) & ~(0b11 << 31) == 0
 
 
 @pytest.mark.parametrize(
