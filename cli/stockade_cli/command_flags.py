@@ -1,4 +1,4 @@
-"""The flags that `run`, `exec` and `check` share, and how their values are read."""
+"""The flags that the commands which run something share, and how their values are read."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
@@ -12,11 +12,14 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Stockade's flags end at the command's first word, so that `stockade run ls -i` gives -i to ls.
 FLAGS_FIRST = {"allow_interspersed_args": False}
 
+_CONTEXT = click.option(
+    "--context", multiple=True, metavar="K=V", help="A fact for the policy's rules, like phase=plan."
+)
 _JUDGED = (
     click.argument("argv", nargs=-1, required=True, metavar="-- ARGV"),
     click.option("-e", "--env", multiple=True, metavar="K[=V]", help="A variable, like CI=1. K alone passes yours."),
     click.option("-i", "--interactive", "stdin", is_flag=True, help="Pass stdin on. Without this it is closed."),
-    click.option("--context", multiple=True, metavar="K=V", help="A fact for the policy's rules, like phase=plan."),
+    _CONTEXT,
 )
 _EXECUTED = (
     click.option(
@@ -37,6 +40,20 @@ def judged(function: F) -> F:
 
 def executed(function: F) -> F:
     return _decorated(function, (*_JUDGED, *_EXECUTED))
+
+
+def in_session(function: F) -> F:
+    """Of `shell` and `python`. The last three hold when a session is opened."""
+    flags = (
+        click.option("-s", "--session", metavar="NAME", help="Which session, like build. Default: the command's name."),
+        click.option("--timeout", metavar="TIME", help="When to interrupt it, like 5m. Default: never."),
+        _CONTEXT,
+        *_EXECUTED,
+        click.option("-e", "--env", multiple=True, metavar="K[=V]", help="For a new session: a variable, like CI=1."),
+        click.option("--cwd", metavar="DIR", help="For a new session: its first folder, like /data."),
+        click.option("-u", "--user", metavar="NAME|UID", help="For a new session: its user, like nobody."),
+    )
+    return _decorated(function, flags)
 
 
 def _decorated(function: F, flags: tuple[Callable[[F], F], ...]) -> F:

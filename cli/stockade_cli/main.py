@@ -12,13 +12,15 @@ from stockade.outcomes import EXIT_FAILURE
 
 SECTIONS = {
     "Commands from a model": ("run", "check", "approvals", "approve", "deny"),
-    "Sandboxes": ("up", "down", "ls", "inspect", "verify", "logs", "extend", "stop", "start", "exec", "cp"),
+    "Sandboxes": ("up", "down", "ls", "inspect", "verify", "logs", "extend", "stop", "start", "pause", "resume"),
+    "Work in a sandbox": ("exec", "shell", "python", "ps", "write", "kill", "cp", "diff", "apply"),
+    "Snapshots and disk space": ("snapshot", "snapshots", "fork", "volumes", "prune"),
     "Operations": ("events", "top", "doctor", "env", "mcp", "monitoring", "supervisor", "completion"),
     "Backups": ("backup", "restore"),
 }
 _NAMES = [name for names in SECTIONS.values() for name in names]
 # These exit with their command's own code, so every failure of Stockade has one code that stands apart.
-_PASS_EXIT_CODES = ("run", "exec")
+_PASS_EXIT_CODES = ("run", "exec", "shell", "python")
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
 

@@ -45,7 +45,7 @@ groups:
       - alert: StockadeSandboxOverdue
         expr: >-
           time() - stockade_sandbox_expiry_timestamp_seconds > 30
-          and ignoring (state) stockade_sandbox_state{state="running"} == 1
+          and ignoring (state) stockade_sandbox_state{state=~"running|paused"} == 1
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.sandbox }} counts as running after its deadline."

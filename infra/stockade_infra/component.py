@@ -190,6 +190,7 @@ class Sandbox(pulumi.ComponentResource):
             **{f"{role}_id": container.id for role, container in containers.items()},
             "gate_image": gate_image,
             "agent_image": agent_image,
+            **({"copied": sandbox.copied} if sandbox.copied else {}),
         }
         outputs = dict.fromkeys(("expires_at", "notices", "admitted_at"))
         lease = Lease(LeaseProvider(), sandbox.name, properties | outputs, ResourceOptions(parent=self))

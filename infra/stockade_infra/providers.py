@@ -16,8 +16,10 @@ from typing import Any
 from pulumi.dynamic import ConfigureRequest, CreateResult, DiffResult, ReadResult, ResourceProvider, UpdateResult
 
 from stockade.client import answers, routes
+from stockade.client.transport import Transport, finish
 from stockade.errors import Conflict, InvalidInput, StockadeError
 from stockade.host.home import Home
+from stockade.review.client import send_workspace
 from stockade.spec.resolve import environment
 from stockade_infra.plugin_life import exit_after_pulumi
 from stockade_infra.sandbox import claims
@@ -118,9 +120,12 @@ class LeaseProvider(_Provider):
         with _for_pulumi(props):
             request = {key: props[key] for key in ("owner", *_CONTAINERS) if key in props}
             request |= {key: json.loads(props[key]) for key in ("spec", "passed", "gate_image", "agent_image")}
+            notices: list[str] = []
+            if props.get("copied") and not ((held := _held(props)) and held.get("has_workspace")):
+                request["upload"], notices = finish(send_workspace(Transport(), props["copied"]))
             row = routes.lease(props["name"], request | {"secrets": self._secrets(props)}).send()
         kept = {key: value for key, value in props.items() if key != "passed"}
-        return kept | {"expires_at": row["expires_at"], "notices": row["notices"], "admitted_at": time.time()}
+        return kept | {"expires_at": row["expires_at"], "notices": notices + row["notices"], "admitted_at": time.time()}
 
     def _secrets(self, props: Properties) -> dict[str, str]:
         """Read here, because whatever the program passes to a provider is saved in the stack's state."""

@@ -8,27 +8,41 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from stockade import aio
+    from stockade.changes import ChangedFile, Changes
     from stockade.errors import Conflict, InvalidInput, NoCapacity, NotFound, Refused, StockadeError, Unavailable
     from stockade.files import Entry
     from stockade.outcomes import Isolation, Outcome
-    from stockade.results import Result, Verdict
+    from stockade.processes import NotStarted, Process
+    from stockade.results import Cell, CellError, Output, Result, Verdict
     from stockade.running import check, run
     from stockade.sandbox import Sandbox, SandboxInfo
+    from stockade.sessions import Python, Shell
+    from stockade.snapshots import Snapshot
     from stockade.spec.sandbox import SandboxSpec
 
 __all__ = [
+    "Cell",
+    "CellError",
+    "ChangedFile",
+    "Changes",
     "Conflict",
     "Entry",
     "InvalidInput",
     "Isolation",
     "NoCapacity",
     "NotFound",
+    "NotStarted",
     "Outcome",
+    "Output",
+    "Process",
+    "Python",
     "Refused",
     "Result",
     "Sandbox",
     "SandboxInfo",
     "SandboxSpec",
+    "Shell",
+    "Snapshot",
     "StockadeError",
     "Unavailable",
     "Verdict",
@@ -38,12 +52,16 @@ __all__ = [
 ]
 
 _MODULES = {
+    "changes": ("ChangedFile", "Changes"),
     "errors": ("Conflict", "InvalidInput", "NoCapacity", "NotFound", "Refused", "StockadeError", "Unavailable"),
     "files": ("Entry",),
     "outcomes": ("Isolation", "Outcome"),
-    "results": ("Result", "Verdict"),
+    "processes": ("NotStarted", "Process"),
+    "results": ("Cell", "CellError", "Output", "Result", "Verdict"),
     "running": ("check", "run"),
     "sandbox": ("Sandbox", "SandboxInfo"),
+    "sessions": ("Python", "Shell"),
+    "snapshots": ("Snapshot",),
     "spec": ("SandboxSpec",),
 }
 

@@ -4,22 +4,46 @@ Listeners such as `on_stdout` run on the event loop, and may be async.
 """
 
 import asyncio
-from collections.abc import Coroutine, Generator, Mapping
+import builtins
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
-from stockade import sandbox
+from stockade import sandbox, snapshots
+from stockade.changes import AsyncChanges
 from stockade.client import commands, routes, sandboxes
 from stockade.client.asyncio_transport import AsyncioTransport, uninterrupted
+from stockade.client.opening import Opening
+from stockade.client.processes import ProcessCalls
+from stockade.client.sessions import SessionCalls
 from stockade.files import READ_LIMIT, Copied, Entry, Files
 from stockade.host.home import Home
-from stockade.options import Argv, Duration, ExecOptions, PathName, RunOptions, Size, SpecKeys, Variables
+from stockade.options import (
+    Argv,
+    Duration,
+    ExecOptions,
+    PathName,
+    RunOptions,
+    SessionOptions,
+    Size,
+    SpawnOptions,
+    SpecKeys,
+    Variables,
+)
+from stockade.processes import AsyncProcess
 from stockade.results import Result, Verdict
 from stockade.sandbox import SandboxInfo, info_from
+from stockade.sessions import AsyncPython, AsyncShell
+from stockade.snapshots import Snapshot, snapshot_from
 
 if TYPE_CHECKING:
     from stockade.spec.sandbox import SandboxSpec
 
-__all__ = ["Sandbox", "check", "run"]
+__all__ = ["Changes", "Process", "Python", "Sandbox", "Shell", "check", "run"]
+
+Changes = AsyncChanges
+Process = AsyncProcess
+Python = AsyncPython
+Shell = AsyncShell
 
 
 async def run(argv: Argv, **options: Unpack[RunOptions]) -> Result:
@@ -68,7 +92,7 @@ class Sandbox:
         wait: Duration = sandbox.CAPACITY_WAIT,
         base: PathName = ".",
         **keys: Unpack[SpecKeys],
-    ) -> "_Opening":
+    ) -> "Opening[Sandbox]":
         """Start a new sandbox, and return it. It goes with its data on `close` or at its TTL. Cancelling leaves none.
 
         Keywords replace the spec's keys. `base` is the folder of the spec's relative paths and of .env.
@@ -82,10 +106,10 @@ class Sandbox:
             given, instance = await sandboxes.create(transport, spec, keys, name, wait, base)
             return Sandbox(sandbox.Sandbox(given, transport.home, owned=True, instance=instance))
 
-        return _Opening(opened())
+        return Opening(opened())
 
     @staticmethod
-    def connect(name: str) -> "_Opening":
+    def connect(name: str) -> "Opening[Sandbox]":
         """Return a sandbox that exists, however it was made. `close` leaves it as it is. Raises NotFound."""
 
         async def opened() -> Sandbox:
@@ -93,7 +117,22 @@ class Sandbox:
             await box.info()
             return box
 
-        return _Opening(opened())
+        return Opening(opened())
+
+    @staticmethod
+    async def list(labels: Mapping[str, str | None] | None = None) -> builtins.list[SandboxInfo]:
+        """Return the sandboxes of this home, or those that have all these labels. A value of None stands for any."""
+        return [info_from(row) for row in await sandboxes.listing(AsyncioTransport(), labels)]
+
+    @staticmethod
+    async def snapshots() -> builtins.list[Snapshot]:
+        """Return the snapshots of this home, by name."""
+        return await snapshots.listing(AsyncioTransport())
+
+    @staticmethod
+    async def remove_snapshot(name: str) -> None:
+        """Delete a snapshot. Raises NotFound, or Conflict while a sandbox that was started from it exists."""
+        await routes.remove_snapshot(name).over(AsyncioTransport())
 
     async def exec(self, argv: Argv, **options: Unpack[ExecOptions]) -> Result:
         """Run a command beside the agent, and return how it ended. Cancelling the task ends the command.
@@ -102,6 +141,43 @@ class Sandbox:
         the outcome is `error`. Raises Refused for a request that the operator or the profile forbids.
         """
         return await commands.execute(self._transport, self.name, argv, options)
+
+    async def spawn(self, argv: Argv, **options: Unpack[SpawnOptions]) -> AsyncProcess:
+        """Start a command in the background, and return once it has begun. `max_output` is what it keeps of a stream.
+
+        Raises NotStarted if the policy stops it, Conflict if the sandbox does not run, and Refused at the ceiling.
+        """
+        return AsyncProcess(await ProcessCalls.spawn(self._transport, self.name, argv, options))
+
+    async def processes(self) -> builtins.list[AsyncProcess]:
+        """Return its background processes, oldest first, those that have ended too. Raises NotFound if it is gone."""
+        return [AsyncProcess(each) for each in await ProcessCalls.listing(self._transport, self.name)]
+
+    async def process(self, process_id: str) -> AsyncProcess:
+        """Return a background process, whoever has started it. Raises NotFound."""
+        return AsyncProcess(await ProcessCalls.find(self._transport, self.name, process_id))
+
+    def shell(self, name: str | None = None, **options: Unpack[SessionOptions]) -> Opening[AsyncShell]:
+        """Open a shell session. With a `name`, return the open one of that name, if there is one.
+
+        Raises InvalidInput if the image lacks it, Conflict if the sandbox does not run, and Refused at the ceiling.
+        """
+
+        async def opened() -> AsyncShell:
+            return AsyncShell(await SessionCalls.open(self._transport, self.name, "shell", name, options))
+
+        return Opening(opened())
+
+    def python(self, name: str | None = None, **options: Unpack[SessionOptions]) -> Opening[AsyncPython]:
+        """Open a Python session. With a `name`, return the open one of that name, if there is one.
+
+        Raises InvalidInput if the image lacks it, Conflict if the sandbox does not run, and Refused at the ceiling.
+        """
+
+        async def opened() -> AsyncPython:
+            return AsyncPython(await SessionCalls.open(self._transport, self.name, "python", name, options))
+
+        return Opening(opened())
 
     async def read_file(self, path: PathName, *, max_bytes: Size = READ_LIMIT, user: str | int | None = None) -> bytes:
         """Return a file's content, read with the rights of the agent or of `user`.
@@ -123,7 +199,7 @@ class Sandbox:
         """
         await self._files.write(path, data, mode, user)
 
-    async def list_files(self, path: PathName = ".") -> list[Entry]:
+    async def list_files(self, path: PathName = ".") -> builtins.list[Entry]:
         """Return what a folder holds, sorted by name. Raises OSError, and NotFound if the sandbox is gone."""
         return await self._files.entries(path)
 
@@ -168,6 +244,51 @@ class Sandbox:
         """
         return info_from(await sandboxes.start(self._transport, self.name))
 
+    async def pause(self) -> SandboxInfo:
+        """Freeze its processes where they are, and return how the sandbox then stands. The TTL runs on.
+
+        Raises Conflict unless it runs or is paused already, and NotFound if it is gone.
+        """
+        return info_from(await routes.pause_sandbox(self.name).over(self._transport))
+
+    async def resume(self) -> SandboxInfo:
+        """Let a paused sandbox go on, and return how it then stands. Raises Conflict if it has stopped or expired."""
+        return info_from(await routes.resume_sandbox(self.name).over(self._transport))
+
+    async def snapshot(self, name: str | None = None) -> Snapshot:
+        """Save all its files on disk, as they are at one moment. The snapshot stays until it is removed.
+
+        Raises Conflict if the name is taken, Refused at the ceiling, and NoCapacity for a full disk.
+        """
+        return snapshot_from(await routes.take_snapshot(self.name, name).over(self._transport))
+
+    async def fork(self, count: int = 1, *, ttl: Duration | None = None) -> "builtins.list[Sandbox]":
+        """Return new sandboxes with its files and its settings: all of them, or none. Each goes on `close`.
+
+        Each has its own name, gate, ports and TTL. Raises NoCapacity if they do not fit now.
+        """
+        return [
+            Sandbox(sandbox.Sandbox(name, self._transport.home, owned=True))
+            for name in await sandboxes.fork(self._transport, self.name, count, ttl)
+        ]
+
+    async def changes(self, *, ignored: bool = False, max_bytes: Size | None = None) -> AsyncChanges:
+        """Return what has changed in its workspace. `ignored` includes what the host's .gitignore files name.
+
+        Raises InvalidInput if it has no workspace, and Conflict if new content passes `max_bytes` (default: 1g).
+        """
+        from stockade.review.client import Review
+
+        return AsyncChanges(await Review.fetch(self._transport, self.name, max_bytes, ignored), self._transport)
+
+    async def remove(self) -> None:
+        """Remove the sandbox, whoever has made it. As with `stockade down`, only one that `up` made keeps its data.
+
+        It may be called again. Raises Conflict for one that belongs to a Pulumi stack of your own.
+        """
+        await sandboxes.remove_any(self._transport, self.name, self._box._instance)
+        self._box._owned = False
+
     async def close(self) -> None:
         """Remove the sandbox and its data, if this handle created it. It may be called again, or after the TTL.
 
@@ -188,29 +309,3 @@ class Sandbox:
 
     def __repr__(self) -> str:
         return f"aio.Sandbox({self.name!r})"
-
-
-class _Opening(Coroutine[Any, Any, Sandbox]):
-    """A coroutine, so that `create_task` takes it, which `async with` can also enter."""
-
-    def __init__(self, opening: Coroutine[Any, Any, Sandbox]) -> None:
-        self._opening = opening
-
-    def send(self, value: Any) -> Any:
-        return self._opening.send(value)
-
-    def throw(self, *error: Any) -> Any:
-        return self._opening.throw(*error)
-
-    def close(self) -> None:
-        self._opening.close()
-
-    def __await__(self) -> Generator[Any, None, Sandbox]:
-        return self._opening.__await__()
-
-    async def __aenter__(self) -> Sandbox:
-        self._box = await self._opening
-        return self._box
-
-    async def __aexit__(self, *_: object) -> None:
-        await self._box.close()

@@ -62,6 +62,8 @@ class Ceilings(Model):
     timeout: Duration | None = Field(default=None, description="Timeout of one command.")
     max_output: Size = Field(default=GIB, description="Output of one command, for each stream.")
     sandboxes: Count = Field(default=200, description="Sandboxes in this home.")
+    processes: Count = Field(default=64, description="Background processes and sessions at once, in one sandbox.")
+    snapshots: Count = Field(default=100, description="Snapshots in this home.")
     runs: Annotated[int, BeforeValidator(whole(1, 10**6))] = Field(
         default=32, description="Runs at once. Further ones wait."
     )

@@ -1,4 +1,4 @@
-"""The keywords of `run`, `exec` and `Sandbox.create`, as type checkers see them. None means the default."""
+"""The keywords of `run`, `exec`, `Sandbox.create` and the like, as type checkers see them. None means the default."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -20,18 +20,39 @@ Variables: TypeAlias = Mapping[str, str] | Sequence[str]
 """In a list, NAME=value sets a variable, and NAME passes this process's own on."""
 
 
-class CommandOptions(TypedDict, total=False):
+class _Terms(TypedDict, total=False):
     timeout: Duration | None
-    stdin: Input | None
-    env: Variables | None
     max_output: Size | None
     context: Mapping[str, str] | None
     approval: str | None
     wait_approval: Duration | None
+    on_notice: Callable[[str], object] | None
+
+
+class Listeners(TypedDict, total=False):
     on_stdout: Callable[[bytes], object] | None
     on_stderr: Callable[[bytes], object] | None
-    on_notice: Callable[[str], object] | None
     keep_output: bool
+
+
+class StepOptions(_Terms, Listeners, total=False):
+    """Of one command in a session."""
+
+
+class CommandOptions(StepOptions, total=False):
+    stdin: Input | None
+    env: Variables | None
+
+
+class SessionOptions(TypedDict, total=False):
+    env: Variables | None
+    cwd: PathName | None
+    user: str | int | None
+
+
+class SpawnOptions(_Terms, SessionOptions, total=False):
+    stdin: bool
+    """False gives it no input at all."""
 
 
 class ExecOptions(CommandOptions, total=False):
@@ -66,6 +87,8 @@ class SpecKeys(TypedDict, total=False):
 
     image: str | None
     build: PathName | None
+    snapshot: str | None
+    workspace: PathName | None
     profile: Literal["strict", "root"] | None
     policy: Literal["standard", "unattended"] | None
     entrypoint: Argv | None

@@ -30,6 +30,7 @@ class State(StrEnum):
     """Whether a sandbox runs, or else why not. A newer supervisor may send other words."""
 
     RUNNING = "running"
+    PAUSED = "paused"
     STOPPED = "stopped"
     EXPIRED = "expired"
     QUARANTINED = "quarantined"

@@ -96,3 +96,56 @@ class Verdict(NamedTuple):
     def to_json(self) -> dict[str, Any]:
         """Return the verdict, the rule, the reason and the warning, as JSON can hold them."""
         return self._asdict()
+
+
+class CellError(NamedTuple):
+    """An exception's class, message and traceback. For a cell that did not run to its end, its outcome and reason."""
+
+    name: str
+    message: str
+    traceback: str
+
+
+class Cell(Result):
+    """How a cell of a Python session ended. If it raised, its exit code is 1."""
+
+    text: str | None = None
+    """The `repr` of its last statement's value, unless that is None."""
+    error: CellError | None = None
+    images: list[bytes]
+    """PNG files: its matplotlib figures, and a last value that has `_repr_png_`."""
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the object that `stockade python --json` prints. Its images are in base64."""
+        import base64
+
+        made = {"text": self.text, "error": self.error and self.error._asdict()}
+        return super().to_json() | made | {"images": [base64.b64encode(image).decode() for image in self.images]}
+
+    def __repr__(self) -> str:
+        return (
+            f"Cell(text={self.text!r:.200}, error={self.error!r:.200}, images={len(self.images)}, {super().__repr__()})"
+        )
+
+
+class Output(NamedTuple):
+    """What a background process has printed so far, as far as it is kept."""
+
+    stdout_bytes: bytes
+    stderr_bytes: bytes
+    truncated: bool
+    """Whether some was dropped. It is the oldest that goes."""
+    dropped: int
+    """How many bytes."""
+    offsets: tuple[int, int]
+    """How far each stream has come."""
+
+    @property
+    def stdout(self) -> str:
+        """Read as UTF-8, with U+FFFD for bytes that are not."""
+        return self.stdout_bytes.decode(errors="replace")
+
+    @property
+    def stderr(self) -> str:
+        """Read as UTF-8, with U+FFFD for bytes that are not."""
+        return self.stderr_bytes.decode(errors="replace")

@@ -1,18 +1,25 @@
 """A Python caller's handle on one sandbox."""
 
+import builtins
 import threading
 from collections.abc import Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, Unpack
 
-from stockade import errors
+from stockade import errors, snapshots
+from stockade.changes import Changes
 from stockade.client import commands, routes, sandboxes
+from stockade.client.processes import ProcessCalls
+from stockade.client.sessions import SessionCalls
 from stockade.client.transport import Transport, finish
 from stockade.files import READ_LIMIT, Copied, Entry, Files
 from stockade.host.home import Home
-from stockade.options import Argv, Duration, ExecOptions, PathName, Size, SpecKeys
+from stockade.options import Argv, Duration, ExecOptions, PathName, SessionOptions, Size, SpawnOptions, SpecKeys
 from stockade.outcomes import State, as_sent
+from stockade.processes import Process
 from stockade.results import Result
+from stockade.sessions import Python, Shell
+from stockade.snapshots import Snapshot, snapshot_from
 
 if TYPE_CHECKING:
     from stockade.client.answers import Row
@@ -70,7 +77,7 @@ class Sandbox:
         """Start a new sandbox, and return it. It goes with its data on `close` or at its TTL.
 
         Keywords replace the spec's keys. `base` is the folder of the spec's relative paths and of .env. With `build`,
-        the image is built first, unless it was before.
+        the image is built first, unless it was before. A `workspace` is copied in before the agent starts.
 
         Raises InvalidInput for a bad spec or a failed build, Conflict if the name or a port is taken, Refused if the
         operator forbids the spec, and NoCapacity if the host is still full after `wait`.
@@ -86,6 +93,21 @@ class Sandbox:
         box.info()
         return box
 
+    @staticmethod
+    def list(labels: Mapping[str, str | None] | None = None) -> builtins.list[SandboxInfo]:
+        """Return the sandboxes of this home, or those that have all these labels. A value of None stands for any."""
+        return [info_from(row) for row in finish(sandboxes.listing(Transport(), labels))]
+
+    @staticmethod
+    def snapshots() -> builtins.list[Snapshot]:
+        """Return the snapshots of this home, by name."""
+        return finish(snapshots.listing(Transport()))
+
+    @staticmethod
+    def remove_snapshot(name: str) -> None:
+        """Delete a snapshot. Raises NotFound, or Conflict while a sandbox that was started from it exists."""
+        routes.remove_snapshot(name).send()
+
     def exec(self, argv: Argv, **options: Unpack[ExecOptions]) -> Result:
         """Run a command beside the agent, and return how it ended.
 
@@ -93,6 +115,35 @@ class Sandbox:
         the outcome is `error`. Raises Refused for a request that the operator or the profile forbids.
         """
         return finish(commands.execute(self._transport, self.name, argv, options))
+
+    def spawn(self, argv: Argv, **options: Unpack[SpawnOptions]) -> Process:
+        """Start a command in the background, and return once it has begun. `max_output` is what it keeps of a stream.
+
+        Raises NotStarted if the policy stops it, Conflict if the sandbox does not run, and Refused at the ceiling.
+        """
+        return Process(finish(ProcessCalls.spawn(self._transport, self.name, argv, options)))
+
+    def processes(self) -> builtins.list[Process]:
+        """Return its background processes, oldest first, those that have ended too. Raises NotFound if it is gone."""
+        return [Process(each) for each in finish(ProcessCalls.listing(self._transport, self.name))]
+
+    def process(self, process_id: str) -> Process:
+        """Return a background process, whoever has started it. Raises NotFound."""
+        return Process(finish(ProcessCalls.find(self._transport, self.name, process_id)))
+
+    def shell(self, name: str | None = None, **options: Unpack[SessionOptions]) -> Shell:
+        """Open a shell session. With a `name`, return the open one of that name, if there is one.
+
+        Raises InvalidInput if the image lacks it, Conflict if the sandbox does not run, and Refused at the ceiling.
+        """
+        return Shell(finish(SessionCalls.open(self._transport, self.name, "shell", name, options)))
+
+    def python(self, name: str | None = None, **options: Unpack[SessionOptions]) -> Python:
+        """Open a Python session. With a `name`, return the open one of that name, if there is one.
+
+        Raises InvalidInput if the image lacks it, Conflict if the sandbox does not run, and Refused at the ceiling.
+        """
+        return Python(finish(SessionCalls.open(self._transport, self.name, "python", name, options)))
 
     def read_file(self, path: PathName, *, max_bytes: Size = READ_LIMIT, user: str | int | None = None) -> bytes:
         """Return a file's content, read with the rights of the agent or of `user`.
@@ -114,7 +165,7 @@ class Sandbox:
         """
         finish(self._files.write(path, data, mode, user))
 
-    def list_files(self, path: PathName = ".") -> list[Entry]:
+    def list_files(self, path: PathName = ".") -> builtins.list[Entry]:
         """Return what a folder holds, sorted by name. Raises OSError, and NotFound if the sandbox is gone."""
         return finish(self._files.entries(path))
 
@@ -158,6 +209,51 @@ class Sandbox:
         the agent fails at once, NoCapacity on a full host, and NotFound if the sandbox is gone.
         """
         return info_from(finish(sandboxes.start(self._transport, self.name)))
+
+    def pause(self) -> SandboxInfo:
+        """Freeze its processes where they are, and return how the sandbox then stands. The TTL runs on.
+
+        Raises Conflict unless it runs or is paused already, and NotFound if it is gone.
+        """
+        return info_from(routes.pause_sandbox(self.name).send(self._home))
+
+    def resume(self) -> SandboxInfo:
+        """Let a paused sandbox go on, and return how it then stands. Raises Conflict if it has stopped or expired."""
+        return info_from(routes.resume_sandbox(self.name).send(self._home))
+
+    def snapshot(self, name: str | None = None) -> Snapshot:
+        """Save all its files on disk, as they are at one moment. The snapshot stays until it is removed.
+
+        Raises Conflict if the name is taken, Refused at the ceiling, and NoCapacity for a full disk.
+        """
+        return snapshot_from(routes.take_snapshot(self.name, name).send(self._home))
+
+    def fork(self, count: int = 1, *, ttl: Duration | None = None) -> builtins.list[Self]:
+        """Return new sandboxes with its files and its settings: all of them, or none. Each goes on `close`.
+
+        Each has its own name, gate, ports and TTL. Raises NoCapacity if they do not fit now.
+        """
+        return [
+            type(self)(name, self._home, owned=True)
+            for name in finish(sandboxes.fork(self._transport, self.name, count, ttl))
+        ]
+
+    def changes(self, *, ignored: bool = False, max_bytes: Size | None = None) -> Changes:
+        """Return what has changed in its workspace. `ignored` includes what the host's .gitignore files name.
+
+        Raises InvalidInput if it has no workspace, and Conflict if new content passes `max_bytes` (default: 1g).
+        """
+        from stockade.review.client import Review
+
+        return Changes(finish(Review.fetch(self._transport, self.name, max_bytes, ignored)), self._transport)
+
+    def remove(self) -> None:
+        """Remove the sandbox, whoever has made it. As with `stockade down`, only one that `up` made keeps its data.
+
+        It may be called again. Raises Conflict for one that belongs to a Pulumi stack of your own.
+        """
+        finish(sandboxes.remove_any(self._transport, self.name, self._instance))
+        self._owned = False
 
     def close(self) -> None:
         """Remove the sandbox and its data, if this handle created it. It may be called again, or after the TTL."""

@@ -11,10 +11,10 @@ from stockade.errors import NoCapacity, Refused
 from stockade.outcomes import State
 from stockade.spec.sandbox import SandboxSpec
 from stockade.spec.units import format_duration, format_size
+from stockade_supervisor.files import SPARE_DISK
 from stockade_supervisor.records.store import Records
 
 SPARE_MEMORY = 256 << 20
-SPARE_DISK = 256 << 20
 _SIZES = ("memory", "disk", "max_output")
 _TIMES = ("ttl", "timeout")
 

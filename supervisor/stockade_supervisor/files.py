@@ -12,6 +12,8 @@ from stockade.host.home import Home
 from stockade.plan import etc
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+SPARE_DISK = 256 << 20
+"""What is left free for the journal and the engine."""
 _WRITE_SECONDS = 2.0
 
 

@@ -42,5 +42,10 @@ def names(kind, labels):
     return sorted(each["Name"] for each in (found and (found["Volumes"] if kind == "volume" else found)) or ())
 
 
+def tags(prefix):
+    found = request("GET", "/images/json", filters=json.dumps({"reference": [f"{prefix}*"]})) or ()
+    return sorted(tag for each in found for tag in each["RepoTags"] or () if tag.startswith(prefix))
+
+
 def remove(kind, name):
     request("DELETE", f"/{kind}s/{name}", **({"force": 1, "v": 1} if kind == "container" else {}))

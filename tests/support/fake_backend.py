@@ -15,7 +15,7 @@ from stockade_supervisor.backends.base import Lost
 from stockade_supervisor.backends.decisions import ProxyStatus
 from stockade_supervisor.backends.ending import exited
 from stockade_supervisor.backends.process import supervise
-from stockade_supervisor.backends.status import AGENT_STATE, Drift, Exit, Kind, Layout, Status
+from stockade_supervisor.backends.status import AGENT_STATE, Drift, Exit, Kind, Layout, Snapshot, Status
 
 IMAGE = Image("id", "fake/agent")
 
@@ -27,6 +27,7 @@ class Place:
         self._clock, self._changed = clock, changed
         self.deadline = self.started_at = self.exit = self.revision = None
         self.used = self.latency = 0.0
+        self.frozen = False
         self.argv, self.drifts, self.terms = (), [], []
         self._timers = {}
 
@@ -124,13 +125,14 @@ class _Process:
 
 
 class FakeBackend:
-    """Also its own `Images` and `Leases`, as far as the rules use them."""
+    """Also its own `Images`, `Leases`, `Freezer` and `Snapshots`, as far as the rules use them."""
 
     name = address = isolation = "fake"
 
     def __init__(self, records, clock):
         self._records, self._clock = records, clock
         self.places, self.data, self._held, self._listeners = {}, set(), set(), []
+        self.snapshots = {}
         self.problem = None
         """While set, its API does not answer."""
         self.refusal = None
@@ -170,7 +172,8 @@ class FakeBackend:
         await place.set_deadline(record.deadline)
         if not place.running:
             place.start(_words(record.spec.command or ()))
-        return record
+        place.frozen = record.paused
+        return self._records.insist(record.name, seed=None) if record.seed else record
 
     async def observe(self, record):
         self._ask()
@@ -193,6 +196,7 @@ class FakeBackend:
         self._ask()
         place = self.gate(record)
         place.terms.append(self._clock())
+        place.frozen = False
         if place.argv != ["deaf"]:
             place.end(143)
 
@@ -245,6 +249,28 @@ class FakeBackend:
 
     def relocated(self, record):
         return record
+
+    def choose_ports(self, name, spec):
+        return spec
+
+    async def freeze(self, record):
+        self._ask()
+        self.gate(record).frozen = True
+
+    async def thaw(self, record):
+        self.gate(record).frozen = False
+
+    async def listing(self):
+        return list(self.snapshots.values())
+
+    @contextlib.asynccontextmanager
+    async def lend(self, record):
+        facts = {"sandbox": record.name, "created_at": self._clock(), "profile": record.spec.profile}
+        yield Snapshot(**facts, image=IMAGE, reference="id", workspace=None, folders={"/data": record.name})
+
+    async def keep(self, lent, name):
+        await asyncio.sleep(1)
+        return self.snapshots.setdefault(name, lent.model_copy(update={"name": name}))
 
     async def resolve(self, reference):
         return IMAGE, IMAGE

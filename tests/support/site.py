@@ -157,6 +157,11 @@ class Site:
         with ThreadPoolExecutor(8) as threads:
             for kind in ("container", "network", "volume"):
                 list(threads.map(functools.partial(engine_api.remove, kind), self.objects(kind)))
+        for tag in self.snapshot_images():
+            docker("rmi", tag, check=False)
+
+    def snapshot_images(self):
+        return engine_api.tags(f"stockade/snapshot:{self.home.id}-")
 
 
 def _has_ended(process):

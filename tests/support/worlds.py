@@ -79,11 +79,13 @@ class World:
             loop = asyncio.get_running_loop()
             self.clock = lambda: EPOCH + loop.time()
             self.stores = self._stack.enter_context(open_stores(self.home, Record.from_json, self.clock))
-            self.backend = self.images = self._leases = FakeBackend(self.stores.records, self.clock)
+            self.backend = self.images = FakeBackend(self.stores.records, self.clock)
+            self._more = (self.backend,) * 3
         else:
             self.clock = time.time
             self.stores, docker, _ = await self._stack.enter_async_context(open_docker(self.home, Config()))
-            self.backend, self.images, self._leases = docker.backend, docker.images, docker.leases
+            self.backend, self.images = docker.backend, docker.images
+            self._more = docker.leases, docker.freezer, docker.snapshots
         self.records = self.stores.records
         self.configure()
 
@@ -92,7 +94,7 @@ class World:
 
     def configure(self, **config):
         config = Config(**{"memory_overcommit": 100, **config})
-        self.rules = wire_rules(self.home, config, self.stores, self.backend, self.images, self._leases, self.clock)
+        self.rules = wire_rules(self.home, config, self.stores, self.backend, self.images, *self._more, self.clock)
 
     async def supervise(self):
         """Start what the daemon starts."""

@@ -22,7 +22,7 @@ def command(source: str, destination: str, max_size: str | None, as_json: bool) 
     """Copy files and folders into or out of a sandbox.
 
     Either side may be NAME:PATH. If DST is a folder or ends in /, the copy goes inside it. SRC/. copies a
-    folder's contents. A stopped or expired sandbox still gives what is in its /data.
+    folder's contents. A sandbox that is stopped, expired or down still gives what is in its /data.
 
     \b
     Examples:
@@ -42,6 +42,7 @@ def command(source: str, destination: str, max_size: str | None, as_json: bool) 
 def _copy(source: str, destination: str, max_size: str | None) -> "Copied":
     import tempfile
 
+    from stockade.host.home import Home
     from stockade.sandbox import Sandbox
 
     (giver, source), (taker, destination) = _side(source), _side(destination)
@@ -50,10 +51,10 @@ def _copy(source: str, destination: str, max_size: str | None) -> "Copied":
     if not giver:
         raise InvalidInput("Neither side is in a sandbox. Write one as NAME:PATH, like demo:/data/report.pdf.")
     if not taker:
-        return Sandbox.connect(giver).copy_out(source, destination, max_bytes=max_size)
+        return Sandbox(giver, Home()).copy_out(source, destination, max_bytes=max_size)
     receiver = Sandbox.connect(taker)
     with tempfile.TemporaryDirectory(prefix="stockade-cp-") as folder:
-        fetched = Sandbox.connect(giver).copy_out(source, folder, max_bytes=max_size)
+        fetched = Sandbox(giver, Home()).copy_out(source, folder, max_bytes=max_size)
         name = os.path.basename(source.rstrip("/"))
         receiver.copy_in(os.path.join(folder, "." if name in ("", "..") else name), destination)
     return fetched

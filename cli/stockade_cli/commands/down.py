@@ -15,8 +15,8 @@ from stockade_cli.views.progress import Progress
 def command(names: tuple[str, ...], purge: bool, as_json: bool) -> None:
     """Remove sandboxes.
 
-    One that `up` made keeps its data for the next `up` of the same name. One that the SDK made is deleted with its
-    data, as at its expiry: copy out first what you need.
+    One that `up` made keeps its /data for the next `up` of the same name. One that the SDK made is deleted with its
+    data, as at its expiry: copy out first what you need. A workspace goes in either case, so `apply` it first.
 
     \b
     Examples:

@@ -8,7 +8,7 @@ import click
 from stockade.client import routes
 from stockade.client.command_requests import command_request
 from stockade_cli.command_flags import FLAGS_FIRST, executed, given
-from stockade_cli.tty.streaming import relay
+from stockade_cli.tty.streaming import detached, relay
 
 
 class _Named(click.Command):
@@ -29,18 +29,22 @@ class _Named(click.Command):
 
 @click.command("exec", cls=_Named, context_settings=FLAGS_FIRST)
 @click.option("-t", "--tty", is_flag=True, help="Give the command a terminal.")
+@click.option("-d", "--detach", is_flag=True, help="Start it in the background, and print its id.")
 @click.option("--cwd", metavar="DIR", help="The folder to start in. Default: the agent's.")
 @click.option("-u", "--user", metavar="NAME|UID", help="Whom to run it as, like nobody. Needs the root profile.")
 @click.option("--timeout", metavar="TIME", help="When to end the command, like 5m. Default: never.")
 @executed
-def command(name: str, as_json: bool, **flags: Any) -> int:
+def command(name: str, as_json: bool, detach: bool, **flags: Any) -> int:
     """Run a command in a sandbox, beside its agent.
 
-    Exits as `stockade run` does.
+    Exits as `stockade run` does. With -d, `ps`, `logs`, `write` and `kill` reach the process afterwards.
 
     \b
     Examples:
       stockade exec demo --timeout 1m -- python3 job.py
       stockade exec demo -it -- bash
+      stockade exec demo -d -- python3 -m http.server
     """
+    if detach:
+        return detached(name, command_request(**given(flags)) | {"stdin": True}, as_json=as_json)
     return relay(functools.partial(routes.execute, name), command_request(**given(flags)), as_json=as_json)

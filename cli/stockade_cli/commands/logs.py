@@ -1,25 +1,25 @@
-"""`stockade logs`: what a sandbox's agent or gate has printed."""
+"""`stockade logs`: what a sandbox's agent, gate or background process has printed."""
 
-import codecs
-import os
-import re
-from collections.abc import Callable
+from collections.abc import Iterable
 
 import click
 
 from stockade.client import routes
 from stockade.client.wire import Frame
-from stockade_cli.tty.streaming import EXIT_BROKEN_PIPE, STREAMS, write_all
+from stockade.errors import InvalidInput
+from stockade_cli.tty.escaping import writer
+from stockade_cli.tty.streaming import EXIT_BROKEN_PIPE, STREAMS
 from stockade_cli.views.text import plain
 
 
 @click.command("logs")
 @click.argument("name")
-@click.option("-f", "--follow", is_flag=True, help="Go on printing until the agent ends.")
+@click.option("-f", "--follow", is_flag=True, help="Go on printing until it ends.")
 @click.option("--tail", type=click.IntRange(0), metavar="N", help="Only the last N lines.")
 @click.option("--gate", is_flag=True, help="The gate's log instead of the agent's.")
-def command(name: str, follow: bool, tail: int | None, gate: bool) -> int:
-    """Print what a sandbox's agent has written.
+@click.option("--process", metavar="ID", help="A background process's output, like 5f3c9a1e7b2d4c68.")
+def command(name: str, follow: bool, tail: int | None, gate: bool, process: str | None) -> int:
+    """Print what a sandbox's agent, or a background process, has written.
 
     On a terminal, control characters are shown as escapes. A pipe or a file gets the exact bytes.
 
@@ -27,17 +27,20 @@ def command(name: str, follow: bool, tail: int | None, gate: bool) -> int:
     Example:
       stockade logs demo -f --tail 20
     """
+    if process is None:
+        frames: Iterable[tuple[Frame, bytes]] = routes.logs(name, follow=follow, tail=tail, gate=gate)
+    elif gate or tail is not None:
+        raise InvalidInput("--process takes neither --gate nor --tail. Pipe its output to `tail` instead.")
+    else:
+        frames = routes.process_output(name, process, {"mode": "follow" if follow else "now"})
     # An agent's stderr is as able to drive a terminal as its stdout.
-    filters = {source: _escaper() for source, descriptor in STREAMS.items() if os.isatty(descriptor)}
+    writers = {source: writer(descriptor) for source, descriptor in STREAMS.items()}
     try:
-        for source, data in routes.logs(name, follow=follow, tail=tail, gate=gate):
-            if source is not Frame.NOTICE:
-                write_all(STREAMS[source], filters[source](data) if source in filters else data)
+        for source, data in frames:
+            if source is Frame.NOTICE:
+                click.echo(f"stockade: {plain(data.decode())}", err=True)
+            else:
+                writers[source](data)
     except BrokenPipeError:
         return EXIT_BROKEN_PIPE
     return 0
-
-
-def _escaper() -> Callable[[bytes], bytes]:
-    decode = codecs.getincrementaldecoder("utf-8")("backslashreplace").decode
-    return lambda data: re.sub(r"[^\t\n -~]+", lambda found: plain(found[0]), decode(data)).encode()

@@ -4,23 +4,29 @@ import json
 
 import click
 
-from stockade.client import routes
+from stockade.client import routes, sandboxes
+from stockade.client.transport import Transport, finish
+from stockade.errors import InvalidInput
 from stockade.outcomes import State
 from stockade_cli.views.layout import local_time, table, time_left
 from stockade_cli.views.text import plain
 
 
 @click.command("ls")
+@click.option("--label", multiple=True, metavar="K[=V]", help="Only those with this label, like team=a.")
 @click.option("--json", "as_json", is_flag=True, help="Print a list, with the Docker names too.")
-def command(as_json: bool) -> None:
+def command(label: tuple[str, ...], as_json: bool) -> None:
     """List sandboxes, with their state, profile, time left and ports.
 
     \b
     Examples:
-      stockade ls
+      stockade ls --label team=a
       stockade ls --json | jq -r '.[].name'
     """
-    rows = routes.list_sandboxes().send()
+    wanted = {key: value if equals else None for key, equals, value in (each.partition("=") for each in label)}
+    if len(wanted) < len(set(label)):
+        raise InvalidInput("--label names one key twice, and no sandbox has two values for it. Keep one.")
+    rows = finish(sandboxes.listing(Transport(), wanted))
     status = routes.status().send()
     if status.get("read_only") or any(row["state"] == State.SET_ASIDE for row in rows):
         for problem in status["problems"]:
@@ -29,7 +35,7 @@ def command(as_json: bool) -> None:
         click.echo(json.dumps(rows))
         return
     if not rows:
-        click.echo("No sandboxes. `stockade up NAME` makes one.")
+        click.echo("No sandbox has those labels." if label else "No sandboxes. `stockade up NAME` makes one.")
         return
     cells = [
         (

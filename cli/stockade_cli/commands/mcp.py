@@ -25,7 +25,7 @@ _LEAST_OUTPUT = 256
 @click.option("--wait-approval", metavar="TIME", help="Let a command wait for `stockade approve`, like 1m.")
 @click.option("--context", multiple=True, metavar="K=V", help="A fact for the policy's rules, like phase=plan.")
 def command(timeout: str, max_output: str, wait_approval: str | None, context: tuple[str, ...], **choice: Any) -> None:
-    """Serve a sandbox's commands and files to an MCP client.
+    """Serve a sandbox's commands, files and Python to an MCP client.
 
     It speaks over stdio. The sandbox is made on first use, and removed with its data when the client leaves.
 

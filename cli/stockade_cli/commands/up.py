@@ -15,7 +15,19 @@ from stockade_cli.views.progress import Progress
 if TYPE_CHECKING:
     from stockade.spec.sandbox import SandboxSpec
 
-_TOP_LEVEL = ("image", "build", "profile", "policy", "restart", "ttl", "max_ttl", "idle_timeout")
+_TOP_LEVEL = (
+    "image",
+    "build",
+    "snapshot",
+    "workspace",
+    "profile",
+    "policy",
+    "restart",
+    "ttl",
+    "max_ttl",
+    "idle_timeout",
+)
+_SOURCES = ("image", "build", "snapshot")
 _LIMITS = ("memory", "cpus", "pids", "disk")
 
 
@@ -25,6 +37,8 @@ _LIMITS = ("memory", "cpus", "pids", "disk")
 @click.option("-f", "--file", metavar="SPEC.yaml", help="A spec file, like agent.yaml. Flags add to it.")
 @click.option("--image", metavar="IMAGE", help="The agent's image, like my-agent:1.4.")
 @click.option("--build", metavar="DIR", help="Build the image from a folder, like ./agent.")
+@click.option("--snapshot", metavar="SNAPSHOT", help="Start from a snapshot, like prepared.")
+@click.option("-w", "--workspace", metavar="DIR", help="Copy a folder to /workspace, like ./repo. See `diff`.")
 @click.option("--profile", metavar="strict|root", help="Its rights, like root for apt-get. Default: strict.")
 @click.option("--policy", metavar="standard|unattended", help="How it is judged, like unattended. Default: standard.")
 @click.option("--entrypoint", metavar="PROGRAM", help="Replace the image's, like /bin/sh. '' means none.")
@@ -40,6 +54,7 @@ _LIMITS = ("memory", "cpus", "pids", "disk")
 @click.option("-e", "--env", multiple=True, metavar="K[=V]", help="A variable, like LOG_LEVEL=info.")
 @click.option("--pass-env", multiple=True, metavar="K", help="Pass on one of your variables, like MODEL_NAME.")
 @click.option("--mount", multiple=True, metavar="SRC:DST", help="Mount read-only, like ./skills:/opt/skills.")
+@click.option("--label", multiple=True, metavar="K=V", help="A label for `ls --label`, like team=a.")
 @click.option("--restart", metavar="never|on-failure", help="Start a failed agent again, like on-failure.")
 @click.option("--json", "as_json", is_flag=True, help="Print the sandbox as `stockade ls --json` would.")
 def command(name: str, file: str | None, as_json: bool, **flags: Any) -> None:
@@ -84,10 +99,9 @@ def build_spec(file: str | None, flags: dict[str, Any]) -> "SandboxSpec":
 
     values = load_spec(file).model_dump(mode="json", exclude_unset=True) if file else {}
     given = {key: value for key, value in flags.items() if value not in (None, ())}
-    if given.keys() & {"image", "build"}:
-        values |= {"image": None, "build": None}
-    if given.get("build"):
-        given["build"] = _from_here(given["build"])
+    if given.keys() & _SOURCES:
+        values |= dict.fromkeys(_SOURCES)
+    given |= {key: _from_here(given[key]) for key in ("build", "workspace") if given.get(key)}
     values |= {key: given[key] for key in _TOP_LEVEL if key in given}
     values["limits"] = values.get("limits", {}) | {key: given[key] for key in _LIMITS if key in given}
     if "entrypoint" in given:
@@ -95,6 +109,7 @@ def build_spec(file: str | None, flags: dict[str, Any]) -> "SandboxSpec":
     if "argv" in given:
         values["command"] = list(given["argv"])
 
+    values["labels"] = values.get("labels", {}) | dict(each.partition("=")[::2] for each in given.get("label", ()))
     variables = [entry.partition("=") for entry in given.get("env", ())]
     values["env"] = values.get("env", {}) | {key: value for key, equals, value in variables if equals}
     _extend(values, "pass_env", [*given.get("pass_env", ()), *(key for key, equals, _ in variables if not equals)])

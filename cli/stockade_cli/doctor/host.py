@@ -11,7 +11,8 @@ from stockade.client.answers import Status
 from stockade.host.home import Home
 from stockade.spec.units import GIB, format_size
 from stockade_supervisor.backends.findings import Diagnosis, Finding
-from stockade_supervisor.capacity import SPARE_DISK, SPARE_MEMORY
+from stockade_supervisor.capacity import SPARE_MEMORY
+from stockade_supervisor.files import SPARE_DISK
 from stockade_supervisor.metrics.server import DEFAULT_ADDRESS, parse_address
 
 _LOW_DISK = 2 * GIB

@@ -7,9 +7,10 @@ import os
 import select
 import signal
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
-from stockade.client.collecting import collect, failed
+from stockade.client import routes
+from stockade.client.collecting import Collector, collect, failed, result_from
 from stockade.client.exchange import Exchange
 from stockade.client.routes import Body, Stdin
 from stockade.client.transport import Transport, finish
@@ -19,21 +20,24 @@ from stockade.outcomes import EXIT_FAILURE, Outcome
 from stockade.results import Result
 from stockade_cli.views.text import plain
 
-if TYPE_CHECKING:
-    from stockade.client.answers import Finished
-
-Route: TypeAlias = "Callable[[Body, Stdin, list[str]], Exchange[Finished]]"
+Route: TypeAlias = "Callable[[Body, Stdin, list[str]], Exchange[Any]]"
 STREAMS = {Frame.STDOUT: 1, Frame.STDERR: 2}
 EXIT_BROKEN_PIPE = 128 + signal.SIGPIPE
 _CHUNK = 1 << 16
 
 
-def relay(route: Route, request: dict[str, Any], *, as_json: bool) -> int:
-    """Run the command, and return the code to exit with."""
+def relay(
+    route: Route,
+    request: dict[str, Any],
+    *,
+    as_json: bool,
+    finished: Callable[[Result], Result] = lambda result: result,
+) -> int:
+    """Run the command, and return the code to exit with. `finished` may add to the result before that is shown."""
     try:
         with _exit_on(signal.SIGTERM, signal.SIGHUP):
             speaker = _Speaker()
-            result = _follow(route, request, speaker, as_json)
+            result = finished(_follow(route, request, speaker, as_json))
             if as_json:
                 write_all(1, json.dumps(result.to_json()).encode() + b"\n")
             speaker.conclude(result)
@@ -41,6 +45,19 @@ def relay(route: Route, request: dict[str, Any], *, as_json: bool) -> int:
         return EXIT_BROKEN_PIPE
     # An outcome that is not known here is no success, whatever its code.
     return result.exit_code or (0 if result.ok else EXIT_FAILURE)
+
+
+def detached(name: str, request: dict[str, Any], *, as_json: bool) -> int:
+    """Start a background process and print its id. One that is not let run is reported as any command is."""
+    speaker = _Speaker()
+    answer = finish(Collector(on_notice=speaker.say).drain(routes.spawn(name, request), Transport()))
+    if "id" not in answer and answer["result"]:
+        result = result_from(answer["result"])
+        write_all(1, json.dumps(result.to_json()).encode() + b"\n" if as_json else b"")
+        speaker.conclude(result)
+        return result.exit_code
+    write_all(1, f"{json.dumps(answer) if as_json else answer['id']}\n".encode())
+    return 0
 
 
 def write_all(descriptor: int, data: bytes) -> None:
@@ -98,7 +115,7 @@ class _Speaker:
 
 
 def _follow(route: Route, request: dict[str, Any], speaker: _Speaker, as_json: bool) -> Result:
-    stdin = _stdin() if request.get("stdin") else None
+    stdin = stdin_pieces() if request.get("stdin") else None
     # JSON is built in memory, so it keeps the default cap.
     whole = [source.name.lower() for source, number in STREAMS.items() if not (as_json or os.isatty(number))]
     with contextlib.ExitStack() as stack:
@@ -125,7 +142,7 @@ def _follow(route: Route, request: dict[str, Any], speaker: _Speaker, as_json: b
             return failed(error)
 
 
-def _stdin() -> Iterator[bytes]:
+def stdin_pieces() -> Iterator[bytes]:
     while True:
         try:
             if not (data := os.read(0, _CHUNK)):

@@ -82,12 +82,19 @@ def _until(event: Event) -> str:
 
 def _spec(event: Event) -> str:
     spec = event["spec"]
-    image = spec.get("image") or spec.get("build") or "default image"
+    image = spec.get("image") or spec.get("build") or spec.get("snapshot") or "default image"
     return f"{image}{_powers(spec)}, ttl {format_duration(spec['ttl'])}"
 
 
 _SUMMARIES: dict[str, Callable[[Event], str]] = {
     "run.finished": _run,
+    "process.started": lambda event: f"{event['run']}{_powers(event)}: {command_line(event['argv'])}",
+    "process.input": lambda event: str(event["run"]),
+    "session.opened": lambda event: f"{event['session']} ({event['kind']}){_powers(event)}",
+    "session.ended": lambda event: f"{event['session']}: {event['reason']}",
+    "snapshot": lambda event: str(event["snapshot"]),
+    "sandbox.forked": lambda event: ", ".join(event["forks"]),
+    "workspace.applied": lambda event: f"{event['files']} files to {event['workspace']}",
     "run.fallback": lambda event: f"{event['isolation']}: {event['reason']}",
     "policy.blocked": _ruling,
     "policy.waived": _ruling,

@@ -36,7 +36,7 @@ def time_left(state: str, expires_at: str | None) -> str | None:
     if expires_at is None or state == "expired":
         return None
     left = datetime.fromisoformat(expires_at).timestamp() - time.time()
-    return span(left) if left > 0 else "overdue" if state == "running" else None
+    return span(left) if left > 0 else "overdue" if state in ("running", "paused") else None
 
 
 def size(count: float | None) -> str:

@@ -1,9 +1,8 @@
 """Asks the supervisor who holds a sandbox's name, and gives names back."""
 
 from stockade.client import answers, routes
+from stockade.client.sandboxes import PULUMI_OWNER
 from stockade.errors import NotFound
-
-PULUMI_OWNER = "pulumi:"
 
 
 def stack_owner(project: str, stack: str) -> str:

@@ -1,5 +1,6 @@
 """Everything that can be known and checked about a sandbox before any of it is created."""
 
+import dataclasses
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,9 @@ from stockade.client import answers, routes
 from stockade.errors import InvalidInput, NotFound
 from stockade.host.home import Home
 from stockade.plan import Image
+from stockade.review.packing import check_folder
 from stockade.spec.resolve import Resolved, resolve
-from stockade.spec.sandbox import SandboxSpec, check_name
+from stockade.spec.sandbox import Port, SandboxSpec, check_name
 from stockade_infra.sandbox import claims
 
 
@@ -38,6 +40,8 @@ class Prepared:
     notices: list[str] = field(default_factory=list)
     confidential: bool = False
     """The spec came from secret stack config."""
+    copied: str | None = None
+    """The folder to copy in. A workspace that comes with a snapshot needs none."""
 
 
 def prepare(name: str, spec: SandboxSpec, owner: str, base: Path, *, preview: bool) -> Prepared:
@@ -49,20 +53,24 @@ def prepare(name: str, spec: SandboxSpec, owner: str, base: Path, *, preview: bo
     resolved = resolve(spec, base)
     spec = resolved.spec
     context = BuildContext(Path(spec.build), Home()) if spec.build else None
-    routes.preflight(name, owner, spec.model_dump(mode="json")).send()
+    if spec.workspace:
+        check_folder(spec.workspace, Home())
+    added = routes.preflight(name, owner, spec.model_dump(mode="json")).send()
+    completed = {"ports": tuple(map(Port.parse, added.get("ports", spec.ports))), "workspace": added.get("workspace")}
     images = routes.images(spec.image, prepare=not preview).send()
     digest = routes.secret_digest(resolved.secrets).send()["digest"]
     return Prepared(
         name=name,
         owner=owner,
         base=base,
-        resolved=resolved,
+        resolved=dataclasses.replace(resolved, spec=spec.model_copy(update=completed)),
         secret_digest=digest,
         context=context,
         gate=Source(images["gate_reference"], _facts(images["gate"])),
-        agent=Source(images["agent_reference"], _facts(images["agent"])),
+        agent=Source(added.get("reference", images["agent_reference"]), _facts(added.get("image", images["agent"]))),
         held=claims.lookup(name),
         notices=[*resolved.notices, *images["notices"]],
+        copied=spec.workspace,
     )
 
 
@@ -92,4 +100,5 @@ def standing(name: str) -> list[str]:
         return []
     if state == "quarantined":
         return [f"{name} is quarantined. `stockade inspect {name}` says why."]
-    return [f"{name} is {state}, and an update does not start it. Use `stockade start {name}`."]
+    verb = "resume" if state == "paused" else "start"
+    return [f"{name} is {state}, and an update does not {verb} it. Use `stockade {verb} {name}`."]

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stockade.client import answers, routes
+from stockade.client.sandboxes import PULUMI_OWNER, declared_elsewhere, own_project
 from stockade.errors import Conflict, InvalidInput, NotFound, StockadeError
 from stockade.host import access
 from stockade.host.home import Home
@@ -75,7 +76,7 @@ def down(name: str, listener: Listener, *, purge: bool = False) -> Removal:
 
 
 def _is_declared(held: answers.Held) -> bool:
-    return held["owner"].startswith(claims.PULUMI_OWNER)
+    return held["owner"].startswith(PULUMI_OWNER)
 
 
 def _remove_as_member(name: str, held: answers.Held | None, purge: bool) -> bool:
@@ -102,17 +103,13 @@ def _remove(driver: Driver, owner: str) -> bool:
 
 
 def _stack_for(name: str, listener: Listener) -> tuple[Driver, str]:
-    # With the home's id, hosts that share a backend do not share stacks.
-    project = f"stockade-{Home().id}"
+    project = own_project(Home())
     return Driver(project, check_name(name), listener), claims.stack_owner(project, name)
 
 
 def _release_on_demand(name: str, owner: str) -> None:
-    if owner.startswith(claims.PULUMI_OWNER):
-        raise Conflict(
-            f"{name} belongs to the Pulumi stack {owner.removeprefix(claims.PULUMI_OWNER)}. "
-            f"Remove it there, with `pulumi up` or `pulumi destroy`; `stockade stop {name}` stops it now."
-        )
+    if owner.startswith(PULUMI_OWNER):
+        raise declared_elsewhere(name, owner)
     claims.release(name, owner)
 
 

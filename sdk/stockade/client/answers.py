@@ -103,6 +103,7 @@ class Row(Summary):
     network: str | None
     outer_network: str | None
     volume: str
+    workspace: NotRequired[str | None]
 
 
 class Admitted(Row):
@@ -208,6 +209,15 @@ class Images(TypedDict):
     notices: list[str]
 
 
+class Completed(TypedDict, total=False):
+    """What the supervisor adds to a spec. `image` and `reference` are those of its snapshot."""
+
+    ports: list[str]
+    workspace: str | None
+    image: dict[str, Any]
+    reference: str
+
+
 class Digest(TypedDict):
     digest: str
 
@@ -234,6 +244,7 @@ class Held(TypedDict):
     stand_ins: list[str]
     takes_data_along: NotRequired[bool]
     image: NotRequired[str | None]
+    has_workspace: NotRequired[bool]
 
 
 class Purged(TypedDict):
@@ -245,3 +256,80 @@ class Volume(TypedDict):
     sandbox: str
     role: str
     quota: int | None
+
+
+class KeptVolume(TypedDict):
+    """`state` is that of the sandbox, or `down`."""
+
+    sandbox: str
+    name: str
+    bytes: int | None
+    state: str
+    last_used: str
+
+
+class Snapshot(TypedDict):
+    name: str
+    sandbox: str
+    created_at: str
+    bytes: int
+    profile: str
+    workspace: str | None
+    used_by: list[str]
+
+
+class Unused(TypedDict):
+    kind: Literal["image", "snapshot", "volume"]
+    name: str
+    bytes: int | None
+    since: str
+
+
+class Spawned(TypedDict, total=False):
+    """The keys of a `Background`; or, if it was not let run, only `result`."""
+
+    id: str
+    argv: list[str]
+    started_at: str
+    running: bool
+    exit_code: int | None
+    result: Finished | None
+
+
+class Background(TypedDict):
+    id: str
+    argv: list[str]
+    started_at: str
+    running: bool
+    exit_code: int | None
+    result: Finished | None
+
+
+class Printed(Background):
+    truncated: bool
+    dropped: int
+    offsets: list[int]
+
+
+class Session(TypedDict):
+    id: str
+    kind: str
+    started_at: str
+    running: bool
+    new: NotRequired[bool]
+
+
+class Evaluated(Finished, total=False):
+    """A Python cell has these keys too. Its images are in base64."""
+
+    text: str | None
+    error: dict[str, str] | None
+    images: list[str]
+
+
+class Uploaded(TypedDict):
+    upload: str
+
+
+class Compared(TypedDict):
+    workspace: str

@@ -8,11 +8,15 @@ from stockade.errors import InvalidInput
 
 
 def command_request(argv: object, **options: Any) -> dict[str, Any]:
+    return with_variables(options) | {"argv": argv}
+
+
+def with_variables(options: Mapping[str, Any]) -> dict[str, Any]:
     """Options that are None are left out. `env` is a mapping, or a list of NAME=value and NAME."""
     request = {key: value for key, value in options.items() if value is not None}
     if isinstance(env := request.get("env"), list | tuple):
         request["env"] = dict(map(_variable, env))
-    return request | {"argv": argv}
+    return request
 
 
 def run_request(argv: object, **options: Any) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from stockade import errors
 from stockade.client import routes
-from stockade.client.collecting import collect, failed
+from stockade.client.collecting import Collector, failed
 from stockade.client.command_requests import command_request, run_request
 from stockade.client.inputs import stdin_pieces
 from stockade.client.transport import Transport
@@ -44,17 +44,13 @@ async def check(transport: Transport, argv: Argv, **options: object) -> Verdict:
 
 async def _follow(transport: Transport, sandbox: str | None, argv: Argv, options: dict[str, Any]) -> Result:
     """Send the options that describe the command, and act on those that concern this side."""
-    listeners = {name: options.pop(name, None) for name in ("on_stdout", "on_stderr", "on_notice")}
-    for name, listener in listeners.items():
-        if not (listener is None or callable(listener)):
-            raise errors.InvalidInput(f"{name}: Expected a function.")
-    keep_output, stdin = options.pop("keep_output", True), stdin_pieces(options.pop("stdin", None))
+    collector, stdin = Collector.taken_from(options), stdin_pieces(options.pop("stdin", None))
     options["stdin"] = stdin is not None or None
     if sandbox:
         exchange = routes.execute(sandbox, command_request(argv, **options), stdin)
     else:
         exchange = routes.run(run_request(argv, **options), stdin)
-    on_notice = listeners.pop("on_notice")
+    on_notice = collector.on_notice
 
     def notice(text: str) -> object:
         # Not a log record or a Python warning: either can be silenced from afar, or shown only once.
@@ -63,4 +59,5 @@ async def _follow(transport: Transport, sandbox: str | None, argv: Argv, options
                 print(f"stockade: {text}", file=sys.stderr, flush=True)
         return on_notice and on_notice(text)
 
-    return await collect(exchange, transport, keep_output=keep_output, on_notice=notice, **listeners)
+    collector.on_notice = notice
+    return await collector.collect(exchange, transport)

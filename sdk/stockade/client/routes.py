@@ -18,7 +18,7 @@ from stockade.client.exchange import Exchange
 
 if TYPE_CHECKING:
     from stockade.client import answers
-    from stockade.options import Duration
+    from stockade.options import Duration, Size
 
 Body = Mapping[str, Any]
 """The keys of one of the supervisor's models, which it validates."""
@@ -111,6 +111,14 @@ def start_sandbox(name: str, values: Mapping[str, str]) -> Call[answers.Row]:
     return Call("POST", _path("sandboxes", name, "start"), {"values": values})
 
 
+def pause_sandbox(name: str) -> Call[answers.Row]:
+    return Call("POST", _path("sandboxes", name, "pause"))
+
+
+def resume_sandbox(name: str) -> Call[answers.Row]:
+    return Call("POST", _path("sandboxes", name, "resume"))
+
+
 def verify_sandbox(name: str) -> Call[answers.Verification]:
     return Call("POST", _path("sandboxes", name, "verify"))
 
@@ -123,6 +131,86 @@ def transfer(name: str, action: FileAction, request: Body, data: Stdin = None) -
     return Exchange(_path("sandboxes", name, "files", action), request, data)
 
 
+def spawn(name: str, request: Body) -> Exchange[answers.Spawned]:
+    return Exchange(_path("sandboxes", name, "processes"), request)
+
+
+def list_processes(name: str) -> Call[list[answers.Background]]:
+    return Call("GET", _path("sandboxes", name, "processes"))
+
+
+def get_process(name: str, process_id: str) -> Call[answers.Background]:
+    return Call("GET", _path("sandboxes", name, "processes", process_id))
+
+
+def process_output(name: str, process_id: str, request: Body) -> Exchange[answers.Printed]:
+    return Exchange(_path("sandboxes", name, "processes", process_id, "output"), request)
+
+
+def process_input(name: str, process_id: str, data: Stdin, close: bool) -> Exchange[answers.Background]:
+    return Exchange(_path("sandboxes", name, "processes", process_id, "input"), {"close": close}, data)
+
+
+def kill_process(name: str, process_id: str) -> Call[answers.Background]:
+    return Call("POST", _path("sandboxes", name, "processes", process_id, "kill"))
+
+
+def open_session(name: str, request: Body) -> Call[answers.Session]:
+    return Call("POST", _path("sandboxes", name, "sessions"), request)
+
+
+def list_sessions(name: str) -> Call[list[answers.Session]]:
+    return Call("GET", _path("sandboxes", name, "sessions"))
+
+
+def run_in_session(name: str, session_id: str, request: Body, whole: Iterable[str] = ()) -> Exchange[answers.Evaluated]:
+    return Exchange(_path("sandboxes", name, "sessions", session_id, "run"), request, whole=whole)
+
+
+def close_session(name: str, session_id: str) -> Call[answers.Empty]:
+    return Call("DELETE", _path("sandboxes", name, "sessions", session_id))
+
+
+def take_snapshot(name: str, snapshot: str | None) -> Call[answers.Snapshot]:
+    return Call("POST", _path("sandboxes", name, "snapshots"), {"snapshot": snapshot})
+
+
+def fork(name: str, count: int, ttl: Duration | None) -> Call[list[answers.Row]]:
+    return Call("POST", _path("sandboxes", name, "forks"), {"count": count, "ttl": ttl})
+
+
+def list_snapshots() -> Call[list[answers.Snapshot]]:
+    return Call("GET", _path("snapshots"))
+
+
+def remove_snapshot(snapshot: str) -> Call[answers.Empty]:
+    return Call("DELETE", _path("snapshots", snapshot))
+
+
+def upload(bundle: Stdin) -> Exchange[answers.Uploaded]:
+    return Exchange(_path("uploads"), {}, bundle)
+
+
+def changes(name: str, max_bytes: Size | None, ignored: bool) -> Exchange[answers.Compared]:
+    return Exchange(_path("sandboxes", name, "changes"), {"max_bytes": max_bytes, "ignored": ignored})
+
+
+def applied(name: str, upload: str, files: int) -> Call[answers.Empty]:
+    return Call("POST", _path("sandboxes", name, "applied"), {"upload": upload, "files": files})
+
+
+def list_volumes() -> Call[list[answers.KeptVolume]]:
+    return Call("GET", _path("volumes"))
+
+
+def unused(older_than: float) -> Call[list[answers.Unused]]:
+    return Call("GET", f"{_path('unused')}?{urlencode({'older_than': older_than})}")
+
+
+def remove_image(reference: str) -> Call[answers.Found]:
+    return Call("DELETE", _path("images"), {"reference": reference})
+
+
 def build(request: Body, context: Stdin) -> Exchange[answers.Built]:
     """The context is read and sent only if the supervisor lacks the image."""
     return Exchange(_path("builds"), request, context, when_asked=True)
@@ -132,7 +220,7 @@ def images(reference: str | None, *, prepare: bool) -> Call[answers.Images]:
     return Call("POST", _path("images"), {"reference": reference, "prepare": prepare})
 
 
-def preflight(name: str, owner: str, spec: Body) -> Call[answers.Empty]:
+def preflight(name: str, owner: str, spec: Body) -> Call[answers.Completed]:
     return Call("POST", _path("preflight"), {"name": name, "owner": owner, "spec": spec})
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from stockade import errors
 from stockade.client import routes
 from stockade.client.transport import Transport
+from stockade.host.home import Home
 from stockade.options import Duration, PathName
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from stockade.spec.resolve import Resolved
 
 OWNER = "sdk"
+PULUMI_OWNER = "pulumi:"
 INSTANCE_LABEL = "sdk.instance"
 """A chosen name can be taken again after the TTL. This keeps a late `close` from deleting the newcomer's data."""
 log = logging.getLogger("stockade")
@@ -42,8 +44,13 @@ async def create(
             await remove(transport, row["name"], instance)
 
     request = {"name": name, "spec": sent, "passed": resolved.passed, "secrets": resolved.secrets, "wait": wait}
+    notices: list[str] = []
+    if resolved.spec.workspace:
+        from stockade.review.client import send_workspace
+
+        request["upload"], notices = await send_workspace(transport, resolved.spec.workspace)
     row = await routes.create_sandbox(request).over(transport, undo=undo)
-    for notice in row.get("notices", ()):
+    for notice in (*notices, *row.get("notices", ())):
         log.warning(notice)
     return row["name"], instance
 
@@ -61,6 +68,25 @@ def _resolved(spec: object, keys: Mapping[str, Any], name: str | None, base: Pat
     if name is not None:
         check_name(name)
     return resolve(chosen, base)
+
+
+async def fork(transport: Transport, name: str, count: int, ttl: Duration | None) -> list[str]:
+    async def undo(rows: list["Row"]) -> None:
+        for row in rows:
+            with contextlib.suppress(errors.StockadeError):
+                await remove(transport, row["name"])
+
+    return [row["name"] for row in await routes.fork(name, count, ttl).over(transport, undo=undo)]
+
+
+async def listing(transport: Transport, labels: Mapping[str, object] | None) -> list["Row"]:
+    """Those that have all these labels. A value of None stands for any."""
+    if not isinstance(labels, Mapping | None):
+        raise errors.InvalidInput('labels: Expected a mapping, like {"team": "a"}.')
+    rows = await routes.list_sandboxes().over(transport)
+    for key, value in (labels or {}).items():
+        rows = [row for row in rows if key in row["labels"] and (value is None or row["labels"][key] == str(value))]
+    return rows
 
 
 async def start(transport: Transport, name: str) -> "Row":
@@ -82,3 +108,28 @@ async def remove(transport: Transport, name: str, instance: str | None = None) -
     with contextlib.suppress(errors.NotFound):
         if not instance or (await routes.get_sandbox(name).over(transport))["labels"].get(INSTANCE_LABEL) == instance:
             await routes.release_claim(name, OWNER).over(transport)
+
+
+async def remove_any(transport: Transport, name: str, instance: str | None) -> None:
+    """Like `remove`, also for one that `stockade up` has made. Its next `up` or `down` clears its stack's state."""
+    with contextlib.suppress(errors.NotFound):
+        owner = (await routes.get_claim(name).over(transport))["owner"]
+        if owner == OWNER or instance:
+            await remove(transport, name, instance)
+            return
+        if owner.startswith(PULUMI_OWNER) and owner != f"{PULUMI_OWNER}{own_project(transport.home)}/{name}":
+            raise declared_elsewhere(name, owner)
+        await routes.end_lease(name, owner).over(transport)
+        await routes.release_claim(name, owner).over(transport)
+
+
+def own_project(home: Home) -> str:
+    """That of the stacks of `stockade up`. With the home's id, hosts that share a backend do not share stacks."""
+    return f"stockade-{home.id}"
+
+
+def declared_elsewhere(name: str, owner: str) -> errors.Conflict:
+    return errors.Conflict(
+        f"{name} belongs to the Pulumi stack {owner.removeprefix(PULUMI_OWNER)}. "
+        f"Remove it there, with `pulumi up` or `pulumi destroy`; `stockade stop {name}` stops it now."
+    )

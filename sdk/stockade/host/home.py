@@ -64,11 +64,16 @@ class Home:
             require_owner(self.path)
             raise
 
-    @contextlib.contextmanager
-    def socket_address(self) -> Iterator[str]:
-        """A name for the socket that fits the kernel's 108 bytes, however long the home's path is."""
-        folder = os.open(self.path, os.O_PATH | os.O_DIRECTORY)
-        try:
-            yield f"/proc/self/fd/{folder}/{self.socket.name}"
-        finally:
-            os.close(folder)
+    def socket_address(self) -> contextlib.AbstractContextManager[str]:
+        """A name for the socket that is good within the block."""
+        return short_address(self.socket)
+
+
+@contextlib.contextmanager
+def short_address(socket: Path) -> Iterator[str]:
+    """A name for a socket that fits the kernel's 108 bytes, however long its folder's path is."""
+    folder = os.open(socket.parent, os.O_PATH | os.O_DIRECTORY)
+    try:
+        yield f"/proc/self/fd/{folder}/{socket.name}"
+    finally:
+        os.close(folder)

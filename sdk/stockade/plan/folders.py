@@ -59,7 +59,7 @@ def of_root(memory: int, tmp: Tmp, size: int) -> Layout:
 def of_sandbox(spec: SandboxSpec, image: Image, contents: Contents) -> Layout:
     """The folders in memory share less than the limit, so that a command can still start when all are full."""
     mounted = [mount.target for mount in spec.mounts]
-    sizes = _sizes(image, contents, mounted, workdir=True)
+    sizes = _sizes(image, contents, [*mounted, *([WORKSPACE] if spec.workspace else [])], workdir=True)
     sizes = {
         path: size for path, size in sizes.items() if path != DATA and (path in image.volumes or not _in_data(path))
     }

@@ -34,7 +34,7 @@ def plan(spec: SandboxSpec, claim: Claim, gate_image: Image, agent_image: Image,
         pids=spec.limits.pids,
         labels={**spec.labels, **claim.labels("agent")},
         env={**spec.env, **passed},
-        workdir=working_folder(agent_image),
+        workdir=working_folder(spec, agent_image),
         mounts=(
             Mount(data.name, profile.DATA, read_only=False, kind="volume"),
             *(Mount(mount.source, mount.target) for mount in spec.mounts),
@@ -61,6 +61,11 @@ def _fitted(made: Plan, spec: SandboxSpec, claim: Claim, image: Image, contents:
     else:
         layout, notices = folders.of_sandbox(spec, image, contents), ignored_user(image, contents)
     volumes = {path: _folder_volume(claim, image, path, options) for path, options in layout.volumes.items()}
+    if spec.workspace:
+        # Not named for the image: the agent's work must outlast a rebuild.
+        volumes[profile.WORKSPACE] = Volume(
+            claim.docker_name(f"{FOLDER_ROLE}.workspace"), {}, claim.labels(FOLDER_ROLE)
+        )
     files = etc.files(chosen, contents, profile.AGENT_UID, profile.AGENT_UID, inner)
     given = {mount.target for mount in common.mounts}
     runs = program(spec, image, contents)
@@ -91,9 +96,14 @@ def _folder_volume(claim: Claim, image: Image, path: str, options: Mapping[str, 
     return Volume(claim.docker_name(f"{FOLDER_ROLE}.{digest}"), options, claim.labels(FOLDER_ROLE))
 
 
-def working_folder(image: Image) -> str:
+def working_folder(spec: SandboxSpec, image: Image) -> str:
     """Where the agent and its commands start."""
-    return image.workdir or profile.DATA
+    return profile.WORKSPACE if spec.workspace else image.workdir or profile.DATA
+
+
+def what_stays(spec: SandboxSpec) -> str:
+    """A sentence, for when the agent starts from its image's files again."""
+    return "Only /data and /workspace are as they were." if spec.workspace else "Only /data is as it was."
 
 
 def has_timer(spec: SandboxSpec) -> bool:

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 
 from stockade.loading.lookalikes import refuse_disguise
 from stockade.spec.fields import Exact, Filled, Listed, repeats
-from stockade.spec.mistakes import refuse
+from stockade.spec.mistakes import Mistake, refuse
 from stockade.spec.model import Model
 
 RESERVED_TARGETS = ("/data", "/tmp", "/home/agent", "/proc", "/sys", "/dev", "/etc/passwd", "/etc/group")
@@ -52,6 +52,12 @@ class Mount(Model):
             raise ValueError("Expected SOURCE:TARGET, like ./skills:/opt/skills.")
         refuse_disguise(text, target)
         return {"source": source, "target": target}
+
+
+def clear_of_workspace(mounts: tuple[Mount, ...]) -> tuple[Mount, ...]:
+    reasons = (overlap(mount.target, "/workspace") for mount in mounts)
+    refuse(Mistake((index, "target"), reason) for index, reason in enumerate(reasons) if reason)
+    return mounts
 
 
 def _apart(mounts: tuple[Mount, ...]) -> tuple[Mount, ...]:

@@ -9,7 +9,7 @@ from urllib.parse import SplitResult, urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
 
 from stockade.loading.lookalikes import Scalar, refuse_disguise
-from stockade.spec.fields import Distinct, EnvName, Filled, PortNumber, matching, text
+from stockade.spec.fields import Distinct, EnvName, Filled, PortNumber, matching, text, whole
 from stockade.spec.model import Model
 from stockade_egress.contract import check_private_range, normalise_host, parse_target
 
@@ -115,7 +115,9 @@ _Host = Annotated[Filled, BeforeValidator(_as_it_looks)]
 class Port(Model):
     """A port of the agent, published on the host's loopback. Also written HOST:AGENT."""
 
-    host: PortNumber = Field(description="The port on the host's loopback.")
+    host: Annotated[int, BeforeValidator(whole(0, 65535))] = Field(
+        description="The port on the host's loopback. 0 picks a free one."
+    )
     agent: PortNumber = Field(description="The port that the agent listens on.")
 
     @classmethod

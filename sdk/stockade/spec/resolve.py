@@ -44,6 +44,8 @@ def resolve(spec: SandboxSpec, base: Path) -> Resolved:
     changes: dict[str, object] = {}
     if spec.build:
         changes["build"] = caller.path(spec.build, ("build",), "folder")
+    if spec.workspace:
+        changes["workspace"] = caller.path(spec.workspace, ("workspace",), "folder")
     if spec.mounts:
         mounts = tuple(filter(None, map(caller.mount, range(len(spec.mounts)), spec.mounts)))
         changes["mounts"] = mounts + _masks(mounts)

@@ -6,9 +6,8 @@ from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
 from stockade.spec.argv import MAX_ARGUMENT_BYTES, MAX_ARGV_BYTES, Argv, Environment, check_total
 from stockade.spec.fields import Cpus, Distinct, Duration, Filled, ImageReference, Memory, Pids, Size, Text, User, whole
-from stockade.spec.mistakes import Mistake, refuse
 from stockade.spec.model import Model
-from stockade.spec.mounts import Mount, Mounts, overlap
+from stockade.spec.mounts import Mount, Mounts, clear_of_workspace
 from stockade.spec.network import AllowList, Egress, Private, Resolvers
 from stockade.spec.sandbox import DEFAULT_CPUS, DEFAULT_MEMORY, DEFAULT_PIDS, Limits, PolicyName, ProfileName, Tmp
 from stockade.spec.units import MIB
@@ -112,12 +111,7 @@ class RunSpec(CommandSpec):
     @field_validator("mounts")
     @classmethod
     def _clear_of_workspace(cls, mounts: tuple[Mount, ...]) -> tuple[Mount, ...]:
-        refuse(
-            Mistake((index, "target"), reason)
-            for index, mount in enumerate(mounts)
-            if (reason := overlap(mount.target, "/workspace"))
-        )
-        return mounts
+        return clear_of_workspace(mounts)
 
     @field_validator("runtime")
     @classmethod

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, ValidationInfo, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
 
 from stockade.errors import InvalidInput
 from stockade.spec.argv import Argv, ArgvOrNothing, Environment, check_total
@@ -24,10 +24,11 @@ from stockade.spec.fields import (
     Space,
     Text,
     repeats,
+    text,
 )
 from stockade.spec.mistakes import Mistake, refuse
 from stockade.spec.model import Model
-from stockade.spec.mounts import Mount, Mounts
+from stockade.spec.mounts import Mount, Mounts, clear_of_workspace
 from stockade.spec.network import Credential, Egress, Port, Private, PublishedPort
 from stockade.spec.units import GIB, MIB, format_duration, format_size
 
@@ -45,14 +46,21 @@ ProfileName = Literal["strict", "root"]
 PolicyName = Literal["standard", "unattended"]
 
 
-def check_name(name: object) -> str:
+def check_name(name: object, of: str = "sandbox") -> str:
     """A sandbox's name becomes part of paths, Docker names and a Pulumi stack's name."""
     if not isinstance(name, str) or not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,39}", name):
         raise InvalidInput(
-            f"{name!r:.60} is not a sandbox name. Use at most 40 lower-case letters, digits, - and _, "
+            f"{name!r:.60} is not a {of} name. Use at most 40 lower-case letters, digits, - and _, "
             "starting with a letter or digit."
         )
     return name
+
+
+def _snapshot(name: object) -> str:
+    return check_name(text(name), "snapshot")
+
+
+SnapshotName = Annotated[str, BeforeValidator(_snapshot)]
 
 
 def _label(name: str) -> str:
@@ -103,6 +111,10 @@ class SandboxSpec(Model):
     # invalid keys are absent. One report then holds all mistakes, and none that follows from another.
     image: ImageReference | None = Field(default=None, description="Default: Stockade's own agent image.")
     build: Filled | None = Field(default=None, description="A folder with a Dockerfile, instead of image.")
+    snapshot: SnapshotName | None = Field(default=None, description="Start from this snapshot's files and image.")
+    workspace: Filled | None = Field(
+        default=None, description="A folder that is copied to /workspace, which is then the working folder."
+    )
     profile: ProfileName = Field(default="strict", description="`root` gives a writable image, and its own users.")
     policy: PolicyName = Field(default="standard", description="`unattended` lets code run that it cannot read.")
     entrypoint: ArgvOrNothing | None = Field(default=None, description="Replaces the image's. [] means none.")
@@ -139,6 +151,8 @@ class SandboxSpec(Model):
             *,
             image: str | None = ...,
             build: str | PathLike[str] | None = ...,
+            snapshot: str | None = ...,
+            workspace: str | PathLike[str] | None = ...,
             profile: ProfileName = ...,
             policy: PolicyName = ...,
             entrypoint: Sequence[str | PathLike[str]] | None = ...,
@@ -186,6 +200,18 @@ class SandboxSpec(Model):
             raise ValueError("Give either image or build, not both.")
         return build
 
+    @field_validator("snapshot")
+    @classmethod
+    def _brings_its_image(cls, snapshot: str, info: ValidationInfo) -> str:
+        if info.data.get("image") or info.data.get("build"):
+            raise ValueError("A snapshot has its own image. Leave image and build out.")
+        return snapshot
+
+    @field_validator("mounts")
+    @classmethod
+    def _clear_of_workspace(cls, mounts: tuple[Mount, ...], info: ValidationInfo) -> tuple[Mount, ...]:
+        return clear_of_workspace(mounts) if info.data.get("workspace") else mounts
+
     @field_validator("max_ttl")
     @classmethod
     def _covers_ttl(cls, max_ttl: float, info: ValidationInfo) -> float:
@@ -209,7 +235,12 @@ class SandboxSpec(Model):
     @field_validator("ports")
     @classmethod
     def _distinct_ports(cls, ports: tuple[Port, ...]) -> tuple[Port, ...]:
-        refuse(repeats([port.host for port in ports], "Host port {} is published twice. Choose another."))
+        refuse(
+            repeats(
+                [port.host or -index for index, port in enumerate(ports)],
+                "Host port {} is published twice. Choose another.",
+            )
+        )
         return ports
 
     @field_validator("egress")

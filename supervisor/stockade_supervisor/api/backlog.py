@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import BinaryIO
 
-from stockade_supervisor.capacity import SPARE_DISK
+from stockade_supervisor.files import SPARE_DISK
 
 BLOCK_BYTES = 64 << 10
 BUDGET_BYTES = 512 << 20

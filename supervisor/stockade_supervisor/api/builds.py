@@ -1,6 +1,5 @@
 """The route that builds an image. It is framed like a command: any output asks the caller to send its context."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -11,8 +10,7 @@ from stockade.errors import Unavailable
 from stockade_supervisor.api.channel import HttpChannel
 from stockade_supervisor.api.validation import Asked, String, Strings
 from stockade_supervisor.backends.base import Images, Recipe
-from stockade_supervisor.backends.process import cancel_when_gone, until_done_or_cancelled
-from stockade_supervisor.tasks import cancel
+from stockade_supervisor.backends.process import while_wanted
 
 _CALLED_OFF = "The build was cancelled."
 
@@ -49,14 +47,7 @@ class BuildRoutes:
                 raise Unavailable(_CALLED_OFF)
 
         async def work(body: _Build) -> dict[str, Any]:
-            building = asyncio.create_task(self._images.build(body.recipe(), upload, channel.notice), name="build")
-            watching = asyncio.create_task(cancel_when_gone(channel), name="watch the caller")
-            try:
-                await until_done_or_cancelled(building, channel)
-                if not building.done():
-                    raise Unavailable(_CALLED_OFF)
-                return {"image": building.result()}
-            finally:
-                await cancel(building, watching)
+            building = self._images.build(body.recipe(), upload, channel.notice)
+            return {"image": await while_wanted(building, channel, _CALLED_OFF)}
 
         return await channel.serve(lambda body: work(_Build.parse(body)))

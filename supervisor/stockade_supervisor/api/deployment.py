@@ -56,9 +56,10 @@ class SandboxBody(_Secrets):
 
     spec: SandboxSpec
     passed: Strings
+    upload: String | None = None
 
     def request(self) -> Request:
-        return Request(self.spec, self.passed, self.secrets)
+        return Request(self.spec, self.passed, self.secrets, self.upload)
 
 
 class _Owned(Asked):
@@ -141,8 +142,11 @@ class DeploymentRoutes:
 
     async def preflight(self, request: web.Request) -> web.Response:
         body = await read_body(request, _Preflight)
-        await self._deployments.preflight(body.name, body.owner, body.spec, actor_of(request))
-        return web.json_response({})
+        spec, snapshot = await self._deployments.preflight(body.name, body.owner, body.spec, actor_of(request))
+        answer = {"ports": list(map(str, spec.ports)), "workspace": spec.workspace}
+        if snapshot:
+            return web.json_response(answer | snapshot.model_dump(mode="json", include={"image", "reference"}))
+        return web.json_response(answer)
 
     async def secret_digest(self, request: web.Request) -> web.Response:
         return web.json_response({"digest": self._vault.digest((await read_body(request, _Secrets)).secrets)})
@@ -153,6 +157,7 @@ class DeploymentRoutes:
         stand_ins = [*self._leases.stand_ins(record), *(["record"] if record.state is State.SET_ASIDE else [])]
         facts = {"owner": record.owner, "leased": record.leased, "stand_ins": stand_ins}
         facts |= {"takes_data_along": takes_data_along(record), "image": record.admitted and record.spec.image}
+        facts["has_workspace"] = bool(record.admitted and record.started_at and record.spec.workspace)
         return web.json_response(facts | {"claim": dataclasses.asdict(self._leases.claim(record))})
 
     async def claim(self, request: web.Request) -> web.Response:

@@ -23,6 +23,7 @@ from stockade_supervisor.sandboxes.rows import row, shown_spec
 from stockade_supervisor.tasks import cancel
 from stockade_supervisor.transfers.drafts import Drafts
 from stockade_supervisor.vault import Vault
+from stockade_supervisor.workspaces.baselines import Baselines
 
 _LONGEST_REASON = 1000
 _LOOK_SECONDS = 20
@@ -61,11 +62,12 @@ class SandboxRoutes:
         exits: Exits,
         reconciler: Reconciler,
         drafts: Drafts,
+        baselines: Baselines,
         vault: Vault,
     ) -> None:
         self._backend, self._records, self._on_demand = backend, records, on_demand
         self._lifetimes, self._claims, self._exits = lifetimes, claims, exits
-        self._reconciler, self._drafts, self._vault = reconciler, drafts, vault
+        self._reconciler, self._drafts, self._baselines, self._vault = reconciler, drafts, baselines, vault
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -75,6 +77,8 @@ class SandboxRoutes:
             web.post("/v1/sandboxes/{name}/extend", self.extend),
             web.post("/v1/sandboxes/{name}/stop", self.stop),
             web.post("/v1/sandboxes/{name}/start", self.start),
+            web.post("/v1/sandboxes/{name}/pause", self.pause),
+            web.post("/v1/sandboxes/{name}/resume", self.resume),
             web.post("/v1/sandboxes/{name}/logs", self.logs),
         ]
 
@@ -95,8 +99,11 @@ class SandboxRoutes:
 
     async def create(self, request: web.Request) -> web.Response:
         body = await read_body(request, _Creation)
-        asked, actor = body.request(), actor_of(request)
-        record, notices = await self._on_demand.create(body.name, asked, actor, body.wait, lambda: is_gone(request))
+        try:
+            asked, actor = body.request(), actor_of(request)
+            record, notices = await self._on_demand.create(body.name, asked, actor, body.wait, lambda: is_gone(request))
+        finally:
+            self._baselines.drop(body.upload)
         if is_gone(request):
             # Nobody has learnt its name, so nobody would remove it before its deadline.
             await self._claims.release(record.name, record.owner, actor.name)
@@ -126,6 +133,14 @@ class SandboxRoutes:
         values, actor = (await read_body(request, _Start)).values, actor_of(request).name
         record = await self._lifetimes.start(name_of(request), values, actor)
         await self._drafts.settle(record.name)
+        return web.json_response(row(record, self._backend))
+
+    async def pause(self, request: web.Request) -> web.Response:
+        record = await self._lifetimes.pause(name_of(request), actor_of(request).name)
+        return web.json_response(row(record, self._backend))
+
+    async def resume(self, request: web.Request) -> web.Response:
+        record = await self._lifetimes.resume(name_of(request), actor_of(request).name)
         return web.json_response(row(record, self._backend))
 
     async def logs(self, request: web.Request) -> web.StreamResponse:

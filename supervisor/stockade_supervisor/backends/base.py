@@ -108,6 +108,9 @@ class Backend(Protocol):
     async def preflight(self, name: str, spec: SandboxSpec, homes: tuple[str, ...]) -> None:
         """Raise if it could not hold this sandbox as promised. `homes` are the caller's. Changes nothing."""
 
+    def choose_ports(self, name: str, spec: SandboxSpec) -> SandboxSpec:
+        """The spec with a free port for each 0, or with the one that the sandbox has already. Changes nothing."""
+
     async def check_room(self) -> None:
         """Raise NoCapacity if it has too little disk for a sandbox."""
 
@@ -137,7 +140,7 @@ class Backend(Protocol):
         """Whether the agent that was last seen running is known to have ended. It asks no API."""
 
     async def terminate(self, record: Record) -> None:
-        """Send the agent TERM."""
+        """Send the agent TERM. A frozen one is thawed for that."""
 
     async def halt(self, record: Record, grace: float = 0) -> float | None:
         """End every process, `grace` seconds after TERM, and revoke the gate even if the API does not answer.
@@ -167,10 +170,13 @@ class Backend(Protocol):
         """Run a command beside the agent, under `supervise`. Raises Conflict if the agent does not run."""
 
     async def exec_on_data(self, name: str, argv: Sequence[str], channel: Channel, *, writes: bool) -> Ending:
-        """Run a command that sees only the `kept` folders, whether the agent runs or not. It takes the lock itself."""
+        """Run a command that sees only the `kept` folders, whether the agent runs or not. It takes the lock itself.
 
-    async def reap(self, record: Record, command_id: str) -> None:
-        """End whatever a killed supervisor has left of this exec."""
+        Of a sandbox that is down, it can read /data.
+        """
+
+    async def reap(self, record: Record, command_id: str, spared: int = 0) -> None:
+        """End every process that bears this exec's mark. The one whose PID is `spared` gets SIGUSR2 instead."""
 
     def logs(
         self, record: Record, *, gate: bool = False, follow: bool = False, tail: int | None = None

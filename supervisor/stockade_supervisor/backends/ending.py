@@ -4,7 +4,8 @@ import signal
 from dataclasses import dataclass, replace
 from typing import Self
 
-from stockade.outcomes import EXIT_FAILURE, Outcome
+from stockade.outcomes import EXIT_FAILURE, EXIT_TIMED_OUT, Outcome
+from stockade.spec.units import format_duration
 
 KILLED = 137
 EXIT_CANCELLED = 130
@@ -33,6 +34,11 @@ def failure(reason: str, warning: str | None = None) -> Ending:
 
 def cancelled(reason: str, warning: str | None = None) -> Ending:
     return Ending(Outcome.ERROR, EXIT_CANCELLED, reason=reason, warning=warning)
+
+
+def timed_out(timeout: float, warning: str | None = None) -> Ending:
+    reason = f"The command was ended at its timeout of {format_duration(timeout)}."
+    return Ending(Outcome.TIMED_OUT, EXIT_TIMED_OUT, "SIGKILL", reason, warning)
 
 
 def exited(code: int, memory_kills: bool = False, *, signalled: bool = False) -> Ending:

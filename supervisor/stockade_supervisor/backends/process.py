@@ -1,17 +1,17 @@
 """What every backend has in common: a process, the caller's channel, and the timeout that stands between them."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from stockade.client.wire import Frame
-from stockade.errors import StockadeError
-from stockade.outcomes import EXIT_TIMED_OUT, Outcome
-from stockade.spec.units import format_duration
+from stockade.errors import StockadeError, Unavailable
 from stockade_supervisor.actors import Actor
-from stockade_supervisor.backends.ending import Ending, cancelled, failure
+from stockade_supervisor.backends.ending import Ending, cancelled, failure, timed_out
 from stockade_supervisor.tasks import cancel
+
+T = TypeVar("T")
 
 START_SECONDS = 30.0
 SUPERVISOR_STOPPED = "The supervisor was stopped, and no command runs without it."
@@ -103,8 +103,7 @@ async def supervise(process: Process, channel: Channel, timeout: float | None, *
         if not began:
             reason = f"The command had not begun after {START_SECONDS:g} s. Is its container paused, or at a limit?"
             return failure(reason, warning)
-        reason = f"The command was ended at its timeout of {format_duration(timeout or 0)}."
-        return Ending(Outcome.TIMED_OUT, EXIT_TIMED_OUT, "SIGKILL", reason, warning)
+        return timed_out(timeout or 0, warning)
     finally:
         await cancel(pump, *helpers)
 
@@ -155,6 +154,19 @@ async def _feed(process: Process, channel: Channel) -> None:
         if not await process.write(data):
             return
     process.end_input()
+
+
+async def while_wanted(work: Coroutine[Any, Any, T], channel: Channel, called_off: str) -> T:
+    """Do the work, unless the caller cancels it or leaves. That raises Unavailable, with these words."""
+    job = asyncio.create_task(work, name="a caller's work")
+    watching = asyncio.create_task(cancel_when_gone(channel), name="watch the caller")
+    try:
+        await until_done_or_cancelled(job, channel)
+        if not job.done():
+            raise Unavailable(called_off)
+        return job.result()
+    finally:
+        await cancel(job, watching)
 
 
 async def cancel_when_gone(channel: Channel) -> None:

@@ -19,7 +19,12 @@ def new_id() -> str:
 def mark(command_id: str) -> int:
     """A value in KiB for `ulimit -m`, which Linux ignores. Every descendant inherits it, whatever its session or
     environment, so it tells a command's processes from all others."""
-    return (1 << 32) + int(command_id[:8], 16)
+    return (1 << 32) + int(command_id[:-8], 16)
+
+
+def outer_id() -> str:
+    """For a session. Its mark is above every command's, so that it can give each of its commands their own."""
+    return f"1{new_id()}"
 
 
 @dataclass

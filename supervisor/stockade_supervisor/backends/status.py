@@ -6,7 +6,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, Field
 
-from stockade.plan import profile
+from stockade.plan import Image, profile
 
 AGENT_STATE = "agent.state"
 """The `field` of the drift of an agent that does not run."""
@@ -122,3 +122,38 @@ class SavedVolume(BaseModel, frozen=True):
     @property
     def member(self) -> str:
         return f"volumes/{self.name}.tar"
+
+
+class Snapshot(BaseModel, frozen=True):
+    """A sandbox's files at one moment."""
+
+    name: str = ""
+    sandbox: str
+    created_at: float
+    bytes: int = 0
+    profile: str
+    image: Image
+    """What a sandbox that starts from it runs in. Under the root profile it holds the changes to the image."""
+    reference: str
+    """A name of that image which lasts as long as the snapshot."""
+    workspace: str | None
+    """The folder of the host that its /workspace is a copy of."""
+    folders: dict[str, str]
+    """By path in the sandbox, where the backend has that folder's files."""
+
+
+class KeptVolume(NamedTuple):
+    """All the volumes of one sandbox."""
+
+    sandbox: str
+    name: str
+    bytes: int | None
+    created_at: float
+
+
+class KeptImage(NamedTuple):
+    """An image that Stockade has built."""
+
+    name: str
+    bytes: int
+    created_at: float

@@ -21,7 +21,7 @@ from stockade_supervisor.commands.approvals import Approval, Approvals
 from stockade_supervisor.commands.command import Command
 from stockade_supervisor.journal import Journal, JournalUnavailable
 from stockade_supervisor.journal.masking import SHORTEST_SECRET, masked, secret_values
-from stockade_supervisor.policy import Gateway, Ruling, Verdict
+from stockade_supervisor.policy import Gateway, Ruling, ShellMemory, Verdict
 from stockade_supervisor.policy.placeholders import SHOWN
 from stockade_supervisor.records.store import Records
 from stockade_supervisor.vault import Vault
@@ -42,7 +42,7 @@ class Clearance:
         self._gateway, self._approvals, self._records = gateway, approvals, records
         self._journal, self._vault, self._config = journal, vault, config
 
-    async def judge(self, spec: CommandSpec, cwd: str, policy: PolicyName) -> Ruling:
+    async def judge(self, spec: CommandSpec, cwd: str, policy: PolicyName, memory: ShellMemory | None = None) -> Ruling:
         """A policy that the operator has forbidden since it was asked for counts as the standard one."""
         self._gateway.refresh()
         may_waive = "unattended" in self._config.policies
@@ -54,6 +54,7 @@ class Clearance:
             stdin=spec.stdin,
             cwd=cwd,
             policy=policy if may_waive else "standard",
+            memory=memory,
         )
         # A long script must not hold up other commands' timeouts.
         is_short = sum(map(len, (*spec.argv, *spec.env.values()))) <= _INLINE_BYTES
@@ -64,7 +65,7 @@ class Clearance:
 
     async def clear(self, command: Command, channel: Channel, command_id: str) -> Ending | Approval | None:
         """Return the refusal, or else the approval that was used, if one was needed."""
-        ruling = await self.judge(command.spec, *self._setting(command))
+        ruling = await self.judge(command.spec, *self._setting(command), command.memory)
         if ruling.verdict is Verdict.block:
             ruling = self._masked(ruling, command)
             self._record("policy.blocked", ruling, command, channel, command_id)

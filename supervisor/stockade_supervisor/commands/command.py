@@ -8,6 +8,7 @@ from typing import Any
 
 from stockade.spec.run import ExecSpec, RunSpec
 from stockade_supervisor.journal.masking import callers_secrets, masked, secret_values
+from stockade_supervisor.policy import ShellMemory
 
 RECORDED_ARGV_BYTES = 4096
 _NOT_THE_REQUEST = {"approval", "wait_approval", "size"}
@@ -22,14 +23,19 @@ class Command:
     spec: RunSpec | ExecSpec
     sandbox: str | None = None
     profile: str = "strict"
+    mode: str | None = None
+    """`process`, `shell` or `python`, for one that is no plain exec."""
+    session: str | None = None
+    memory: ShellMemory | None = None
 
     @property
     def kind(self) -> str:
-        return "exec" if self.sandbox else "run"
+        return self.mode or ("exec" if self.sandbox else "run")
 
     def identity(self) -> str:
         """All that an approval is bound to. Paths are real ones, so that a link cannot be turned afterwards."""
-        return json.dumps(self._request(), sort_keys=True)
+        earlier = self.memory.fingerprint() if self.memory else ""
+        return json.dumps(self._request(), sort_keys=True) + earlier
 
     def shown(self, secrets: Iterable[str]) -> dict[str, Any]:
         """The whole request, for whoever approves it: the keys that are not defaults."""
@@ -49,7 +55,7 @@ class Command:
         if isinstance(spec, RunSpec):
             facts |= {"workspace": spec.workspace, "image": spec.image, "unprotect": spec.unprotect}
         else:
-            facts["user"] = spec.user
+            facts |= {"user": spec.user, "session": self.session}
         facts |= {"env": sorted(spec.env), "context": masked(spec.context, secrets)}
         return {key: value for key, value in facts.items() if value}
 
@@ -60,7 +66,8 @@ class Command:
             request["workspace"] = os.path.realpath(request["workspace"])
         for mount in request.get("mounts", ()):
             mount["source"] = os.path.realpath(mount["source"])
-        return request | {"sandbox": self.sandbox}
+        where = {key: value for key, value in (("kind", self.mode), ("session", self.session)) if value}
+        return request | where | {"sandbox": self.sandbox}
 
 
 def shortened(argv: Sequence[str]) -> list[str]:

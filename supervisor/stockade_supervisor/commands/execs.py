@@ -24,6 +24,11 @@ def check_user(record: Record, user: str | None) -> None:
         )
 
 
+def fitted(record: Record, spec: ExecSpec) -> ExecSpec:
+    """Under the strict profile, a `user` that has passed `check_user` is the agent."""
+    return spec.model_copy(update={"user": None}) if spec.user and record.spec.profile == "strict" else spec
+
+
 class Execs:
     """A command waits for a start or a repair that is under way."""
 
@@ -31,25 +36,25 @@ class Execs:
         self.isolation = backend.isolation
         self._backend, self._records, self._exits = backend, records, exits
         self._activity, self._clock = activity, clock
+        self.using = activity.using
 
     async def execute(self, name: str, spec: ExecSpec, channel: Channel, progress: Progress) -> Ending:
         """Raises Conflict if the sandbox is not running."""
         try:
-            record = await self._running(name)
-            if spec.user and record.spec.profile == "strict":
-                spec = spec.model_copy(update={"user": None})
+            record = await self.running(name)
             with self._activity.using(record):
-                return await self._backend.exec(record, spec, channel, progress)
+                return await self._backend.exec(record, fitted(record, spec), channel, progress)
         except (Conflict, Unavailable) as error:
             if (latest := self._records.get(name)) and (failure := await self._exits.recent_failure(latest)):
                 raise Conflict(f"{name} is stopped. {failure} `stockade start {name}` tries again.") from error
             raise
 
-    async def reap(self, name: str, command_id: str) -> None:
+    async def reap(self, name: str, command_id: str, spared: int = 0) -> None:
         if (record := self._records.get(name)) and record.running:
-            await self._backend.reap(record, command_id)
+            await self._backend.reap(record, command_id, spared)
 
-    async def _running(self, name: str) -> Record:
+    async def running(self, name: str) -> Record:
+        """Raises Conflict unless a command can begin in it."""
         lock = self._records.lock(name)
         record = self._records.get(name)
         if lock.locked():
@@ -61,4 +66,6 @@ class Execs:
         if not record.running or record.deadline <= self._clock():
             state = State.EXPIRED if record.running else shown_state(record)
             raise Conflict(f"The sandbox {name} is {state}. `stockade start {name}` starts it.")
+        if record.paused:
+            raise Conflict(f"The sandbox {name} is paused. `stockade resume {name}` lets it go on.")
         return record

@@ -2,13 +2,14 @@
 
 import contextlib
 import dataclasses
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import structlog
 
 from stockade.errors import Refused, StockadeError
 from stockade.host.home import Home
-from stockade.outcomes import EXIT_FAILURE, Isolation, Outcome
+from stockade.outcomes import Outcome
 from stockade.plan.run import Workplace
 from stockade.spec.run import RunSpec
 from stockade_supervisor.backends.base import Run
@@ -19,15 +20,20 @@ from stockade_supervisor.commands.clearance import Clearance
 from stockade_supervisor.commands.command import Command
 from stockade_supervisor.commands.execs import Execs, check_user
 from stockade_supervisor.commands.queue import RunQueue
+from stockade_supervisor.commands.results import conclude
 from stockade_supervisor.commands.runs import Runs
 from stockade_supervisor.commands.turns import in_turn
-from stockade_supervisor.journal import Journal, JournalUnavailable
+from stockade_supervisor.journal import Journal
 from stockade_supervisor.records.store import Records
 from stockade_supervisor.vault import Vault
 from stockade_supervisor.workspaces.survey import Workspaces
 
 log = structlog.get_logger()
 _HELD_UP = "The command had to wait for its output to be read, and that counted towards its timeout."
+
+
+Way = Callable[[Progress], Awaitable[Ending | None]]
+"""Carries out a cleared command of a sandbox, in place of an exec. None means that it goes on in the background."""
 
 
 class CommandPipeline:
@@ -50,15 +56,16 @@ class CommandPipeline:
         self._vault, self._home = vault, home
         self._interrupted = self._journal.documents(UNDER_WAY)
 
-    async def take(self, command: Command, channel: Caller) -> dict[str, Any]:
-        """Return the result, less its output. Only a caller's mistake raises."""
+    async def take(self, command: Command, channel: Caller, way: Way | None = None) -> dict[str, Any]:
+        """Return the result, less its output, or the `id` of one that goes on. Only a caller's mistake raises."""
         progress = Progress(report=channel.report)
         place = await self._check(command, channel, progress)
         command = dataclasses.replace(command, profile=self._profile(command))
         progress.facts = {"actor": channel.actor.name, "sandbox": command.sandbox, "run": progress.id}
         progress.facts |= command.recorded(self._vault.known())
-        way = self._runs.first(command.spec) if isinstance(command.spec, RunSpec) else self._execs
-        progress.isolation = way.isolation
+        first = self._runs.first(command.spec) if isinstance(command.spec, RunSpec) else self._execs
+        progress.isolation = first.isolation
+        ending: Ending | None
         try:
             cleared = await self._clearance.clear(command, channel, progress.id)
             if isinstance(cleared, Ending):
@@ -66,7 +73,7 @@ class CommandPipeline:
             else:
                 if cleared:
                     progress.facts["approval_id"] = cleared.id
-                ending = await self._execute(command, place, channel, progress, approved=bool(cleared))
+                ending = await self._execute(command, place, channel, progress, way, approved=bool(cleared))
         except Cancelled as reason:
             ending = cancelled(str(reason))
         except StockadeError as error:
@@ -74,10 +81,12 @@ class CommandPipeline:
         except Exception:
             log.exception("command failed", run=progress.id)
             ending = failure(f"Stockade failed. Please report this, with the end of {self._home.log}.")
+        if ending is None:
+            return {"id": progress.id}
         if ending.outcome is Outcome.TIMED_OUT and channel.held_up:
             ending = ending.warned(_HELD_UP)
         progress.facts |= {"truncated": True} if channel.truncated else {}
-        return self._finish(ending, progress)
+        return conclude(self._journal, ending, progress)
 
     async def recover(self) -> None:
         """Account for commands that a killed supervisor left."""
@@ -87,7 +96,7 @@ class CommandPipeline:
                 name = facts["sandbox"]
                 await (self._execs.reap(name, command_id) if name else self._runs.reap(command_id))
             reason = "The supervisor ended while this command ran."
-            self._finish(failure(reason), Progress(command_id, facts["isolation"], facts=facts))
+            conclude(self._journal, failure(reason), Progress(command_id, facts["isolation"], facts=facts))
 
     def _profile(self, command: Command) -> str:
         if isinstance(command.spec, RunSpec):
@@ -105,12 +114,21 @@ class CommandPipeline:
         return place
 
     async def _execute(
-        self, command: Command, place: Workplace, channel: Channel, progress: Progress, *, approved: bool
-    ) -> Ending:
+        self,
+        command: Command,
+        place: Workplace,
+        channel: Channel,
+        progress: Progress,
+        way: Way | None,
+        *,
+        approved: bool,
+    ) -> Ending | None:
         spec = command.spec
         if not isinstance(spec, RunSpec):
             if approved:
                 await self._check(command, channel, progress)
+            if way:
+                return await way(progress)
             progress.note_under_way(self._journal)
             return await self._execs.execute(str(command.sandbox), spec, channel, progress)
         # A run that would be refused need not wait for that.
@@ -127,24 +145,3 @@ class CommandPipeline:
             for warning in progress.warnings:
                 channel.notice(warning)
             return await self._runs.execute(Run(spec, place, channel, progress))
-
-    def _finish(self, ending: Ending, progress: Progress) -> dict[str, Any]:
-        facts = progress.facts
-        warnings = [*progress.warnings, *filter(None, [ending.warning])]
-        result = vars(ending) | {"duration_ms": progress.duration_ms, "isolation": progress.isolation}
-        result |= {
-            "profile": facts.get("profile", "strict"),
-            "approval_id": ending.approval_id or facts.get("approval_id"),
-            "warning": " ".join(warnings) or None,
-        }
-        only_recorded = {"pool": progress.pool, "queued_ms": progress.queued_ms and round(progress.queued_ms, 1)}
-        details: dict[str, Any] = {key: value for key, value in (result | only_recorded).items() if value is not None}
-        try:
-            with self._journal.transaction():
-                self._journal.delete(UNDER_WAY, progress.id)
-                self._journal.record("run.finished", **facts | details)
-        except JournalUnavailable as error:
-            if ending.exit_code != EXIT_FAILURE:
-                result["warning"] = " ".join([*warnings, f"The result was not recorded. {error}"])
-        timed_out, sandboxed = ending.outcome is Outcome.TIMED_OUT, progress.isolation != Isolation.NONE
-        return result | {"timed_out": timed_out, "sandboxed": sandboxed}

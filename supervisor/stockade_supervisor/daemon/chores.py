@@ -15,6 +15,7 @@ from stockade_supervisor.commands.approvals import Approvals
 from stockade_supervisor.daemon import logs
 from stockade_supervisor.journal import Journal
 from stockade_supervisor.records.store import Records
+from stockade_supervisor.workspaces.baselines import Baselines
 
 _CHORE_SECONDS = 1.0
 _PRUNE_SECONDS = 60.0
@@ -30,11 +31,12 @@ class Chores:
         journal: Journal,
         records: Records,
         approvals: Approvals,
+        baselines: Baselines,
         pools: Collection[Pool[Any]],
         serving: Serving,
     ) -> None:
         self._home, self._config, self._journal, self._records = home, config, journal, records
-        self._approvals, self._pools, self._serving = approvals, pools, serving
+        self._approvals, self._baselines, self._pools, self._serving = approvals, baselines, pools, serving
 
     async def tidy(self, *, exit_when_idle: bool) -> None:
         serving = self._serving
@@ -58,5 +60,6 @@ class Chores:
                 self._approvals.prune()
                 while self._journal.prune(time.time() - retention.age, retention.events):
                     await asyncio.sleep(0.05)
+            self._baselines.tidy()
             logs.rotate(self._home.log)
             await asyncio.sleep(min(_PRUNE_SECONDS, max(retention.age, _CHORE_SECONDS)))

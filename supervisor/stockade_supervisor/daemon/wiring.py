@@ -24,10 +24,14 @@ from stockade_supervisor.api.commands import CommandRoutes
 from stockade_supervisor.api.deployment import DeploymentRoutes
 from stockade_supervisor.api.files import FileRoutes
 from stockade_supervisor.api.history import HistoryRoutes
+from stockade_supervisor.api.processes import ProcessRoutes
 from stockade_supervisor.api.reports import ReportRoutes
 from stockade_supervisor.api.requests import Serving
 from stockade_supervisor.api.sandboxes import SandboxRoutes
+from stockade_supervisor.api.sessions import SessionRoutes
+from stockade_supervisor.api.snapshots import SnapshotRoutes
 from stockade_supervisor.api.verify import VerifyRoutes
+from stockade_supervisor.api.workspaces import WorkspaceRoutes
 from stockade_supervisor.backends.base import Backend, Backups, Images, Leases, Notify
 from stockade_supervisor.backends.decisions import DecisionLog
 from stockade_supervisor.backends.docker.assembly import Docker
@@ -38,6 +42,7 @@ from stockade_supervisor.backends.docker.monitoring import MonitoringContainers
 from stockade_supervisor.backends.docker.sandboxes.placement import NAME as DOCKER
 from stockade_supervisor.backends.docker.sandboxes.placement import read_record
 from stockade_supervisor.backends.native.runners import BubblewrapRunner, HostRunner
+from stockade_supervisor.backends.optional import Freezer, Snapshots
 from stockade_supervisor.backends.reservations import Reservations
 from stockade_supervisor.commands.approvals import Approvals
 from stockade_supervisor.commands.clearance import Clearance, note_reload
@@ -52,6 +57,9 @@ from stockade_supervisor.metrics.endpoints import Endpoints
 from stockade_supervisor.metrics.gauges import Gauges
 from stockade_supervisor.metrics.server import serve_metrics
 from stockade_supervisor.policy import Gateway
+from stockade_supervisor.processes.background import Processes
+from stockade_supervisor.processes.room import Room
+from stockade_supervisor.processes.sessions import Sessions
 from stockade_supervisor.records.copies import RecordCopies
 from stockade_supervisor.records.record import ReadRecord
 from stockade_supervisor.records.store import Clock, Records
@@ -66,12 +74,16 @@ from stockade_supervisor.sandboxes.on_demand import OnDemand
 from stockade_supervisor.sandboxes.reconciler import Reconciler
 from stockade_supervisor.sandboxes.repairs import Repairs
 from stockade_supervisor.sandboxes.resuming import Resumer
+from stockade_supervisor.sandboxes.seeding import Seeding
+from stockade_supervisor.sandboxes.snapshots import Snapshotting
+from stockade_supervisor.sandboxes.stock import Inventory
 from stockade_supervisor.sandboxes.sweep import Sweeper
 from stockade_supervisor.tasks import Tasks
 from stockade_supervisor.transfers.drafts import Drafts
 from stockade_supervisor.transfers.script_run import ScriptRunner
 from stockade_supervisor.transfers.transfer import Transfers
 from stockade_supervisor.vault import Vault
+from stockade_supervisor.workspaces.baselines import Baselines
 from stockade_supervisor.workspaces.mount_rules import MountRules
 from stockade_supervisor.workspaces.survey import Workspaces
 
@@ -109,6 +121,7 @@ class Rules(NamedTuple):
     resumer: Resumer
     reconciler: Reconciler
     sweeper: Sweeper
+    snapshots: Snapshotting
 
 
 @contextlib.asynccontextmanager
@@ -119,8 +132,8 @@ async def wire(
     async with open_docker(home, config) as (stores, docker, workspaces), contextlib.AsyncExitStack() as stack:
         vault, journal, records, _, decisions, reservations, tasks = stores
         backend, images, meter = docker.backend, docker.images, docker.meter
-        rules = wire_rules(home, config, stores, backend, images, docker.leases)
-        claims, on_demand, deployments, lifetimes, exits, execs, queue, resumer, reconciler, sweeper = rules
+        rules = wire_rules(home, config, stores, backend, images, docker.leases, docker.freezer, docker.snapshots)
+        claims, on_demand, deployments, lifetimes, exits, execs, queue, resumer, reconciler, sweeper, snapshots = rules
 
         approvals = Approvals(journal, config)
         gateway = Gateway(home.policy, functools.partial(note_reload, journal))
@@ -132,7 +145,13 @@ async def wire(
         scripts = ScriptRunner(backend, records, execs)
         drafts = Drafts(backend, records, scripts, journal, tasks)
         transfers = Transfers(backend, records, scripts, drafts, journal)
-        chores = Chores(home, config, journal, records, approvals, docker.pools.values(), serving)
+        room, baselines = Room(config), Baselines(home)
+        processes = Processes(docker.detacher, pipeline, execs, room, records, journal, home)
+        sessions = Sessions(backend, pipeline, execs, room, records, journal)
+        stack.push_async_callback(processes.let_go)
+        stack.push_async_callback(sessions.let_go)
+        inventory = Inventory(docker.stock, snapshots, records, journal, time.time)
+        chores = Chores(home, config, journal, records, approvals, baselines, docker.pools.values(), serving)
         routes = [
             *ApprovalRoutes(clearance, gateway, approvals, config).routes(),
             *BackupRoutes(docker.backups).routes(),
@@ -141,15 +160,22 @@ async def wire(
             *DeploymentRoutes(deployments, claims, backend, docker.leases, images, records, vault).routes(),
             *FileRoutes(transfers).routes(),
             *HistoryRoutes(journal, decisions, records, backend).routes(),
+            *ProcessRoutes(processes, execs, records, config).routes(),
             *ReportRoutes(backend, meter, records, journal, decisions, gateway, approvals, home).routes(),
-            *SandboxRoutes(backend, records, on_demand, lifetimes, claims, exits, reconciler, drafts, vault).routes(),
+            *SandboxRoutes(
+                backend, records, on_demand, lifetimes, claims, exits, reconciler, drafts, baselines, vault
+            ).routes(),
+            *SessionRoutes(sessions, budget, config).routes(),
+            *SnapshotRoutes(snapshots, inventory, backend).routes(),
             *VerifyRoutes(backend, records, journal).routes(),
+            *WorkspaceRoutes(docker.snapshots, baselines, records).routes(),
         ]
         loops: Loops = {"chores": functools.partial(chores.tidy, exit_when_idle=exit_when_idle)}
 
         serving.read_only = await take_ownership(home=home, journal=journal, backend=backend, reservations=reservations)
         if not serving.read_only:
             await resumer.resume()
+            processes.resume()
             docker.run_gates.close_leftovers()
             gauges = Gauges(backend, meter, records, journal, approvals, queue, budget, sweeper)
             endpoints = Endpoints(gauges, backend, records, journal, decisions, gateway, sweeper, serving, home.id)
@@ -164,6 +190,7 @@ async def wire(
                 "decisions": decisions.poll_for_ever,
                 "sweep": sweeper.sweep,
                 "recovery": pipeline.recover,
+                "drafts of snapshots": docker.snapshots.clear_drafts,
                 "retention": chores.prune,
             }
         log.info("started", home=str(home.path), engine=backend.address, metrics=serving.metrics_url)
@@ -177,6 +204,8 @@ def wire_rules(
     backend: Backend,
     images: Images,
     leases: Leases,
+    freezer: Freezer,
+    snapshots: Snapshots,
     clock: Clock = time.time,
 ) -> Rules:
     vault, journal, records, copies, _, _, tasks = stores
@@ -188,17 +217,21 @@ def wire_rules(
     expiry = Expiry(backend, records, clock)
     repairs = Repairs(backend, records, vault, clock, report_only=config.drift == "report")
     reconciler = Reconciler(backend, records, claims, expiry, exits, repairs, activity, tasks, clock)
+    baselines = Baselines(home)
+    seeds = Seeding(backend, images, snapshots, baselines, records)
+    on_demand = OnDemand(backend, seeds, records, admission, claims, exits, vault)
     return Rules(
         claims,
-        OnDemand(backend, images, records, admission, claims, exits, vault),
-        Deployments(backend, leases, records, admission, claims, exits, vault, home, clock),
-        Lifetimes(backend, records, copies, admission, exits, vault, config, clock),
+        on_demand,
+        Deployments(backend, leases, seeds, records, admission, claims, exits, vault, home, clock),
+        Lifetimes(backend, freezer, records, copies, admission, exits, vault, config, clock),
         exits,
         Execs(backend, records, exits, activity, clock),
         queue,
         Resumer(backend, records, copies, journal, tasks),
         reconciler,
         Sweeper(backend, records, reconciler.wake, config.sweep_interval, clock),
+        Snapshotting(backend, snapshots, seeds, on_demand, claims, baselines, records, vault, config),
     )
 
 

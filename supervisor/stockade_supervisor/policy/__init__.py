@@ -2,5 +2,6 @@
 
 from .gateway import Gateway
 from .ruling import Ruling, Verdict
+from .trace import ShellMemory
 
-__all__ = ["Gateway", "Ruling", "Verdict"]
+__all__ = ["Gateway", "Ruling", "ShellMemory", "Verdict"]

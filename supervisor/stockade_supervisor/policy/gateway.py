@@ -17,6 +17,7 @@ from .rules.catalogue import DEFAULT_ID, BuiltIn
 from .rules.operator_rules import OperatorRules
 from .rules.policy_file import Policy
 from .ruling import Ruling
+from .trace import ShellMemory
 
 _log = structlog.get_logger()
 
@@ -63,16 +64,18 @@ class Gateway:
         stdin: bool = False,
         cwd: str = "/workspace",
         policy: PolicyName = "standard",
+        memory: ShellMemory | None = None,
     ) -> Ruling:
         """The strictest ruling on all that the command may run. `stdin` says whether the caller feeds it input.
 
-        Pure and thread-safe. It never raises, and does not look at the file.
+        With a `memory`, it is the next command of that shell session.
+        Thread-safe. It never raises, and does not look at the file.
         """
         in_force = self._in_force
         if isinstance(in_force, Ruling):
             return in_force
         try:
-            return judge(in_force, argv, context, env, stdin, cwd, unattended=policy == "unattended")
+            return judge(in_force, argv, context, env, stdin, cwd, policy == "unattended", memory)
         except RecursionError:
             return BuiltIn.TOO_COMPLEX.ruling("is nested too deeply")
         except Exception as error:

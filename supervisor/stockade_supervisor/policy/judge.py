@@ -10,7 +10,7 @@ from .rules import destructive, globs, publishing
 from .rules.catalogue import BuiltIn
 from .rules.operator_rules import OperatorRules
 from .ruling import Ruling, Verdict
-from .trace import Findings, trace
+from .trace import Findings, ShellMemory, trace
 
 
 def judge(
@@ -21,10 +21,11 @@ def judge(
     stdin: bool,
     cwd: str,
     unattended: bool,
+    memory: ShellMemory | None = None,
 ) -> Ruling:
     if len(argv) + sum(map(len, argv)) > MAX_ARGV:
         return BuiltIn.TOO_COMPLEX.ruling(f"is longer than {MAX_ARGV:,} characters")
-    findings = trace(argv or [""], env, stdin, resolve(cwd, "/workspace"))
+    findings = trace(argv or [""], env, stdin, resolve(cwd, "/workspace"), memory)
     if findings.limit:
         return BuiltIn.TOO_COMPLEX.ruling(findings.limit)
     homes = frozenset([resolve(env["HOME"], "/")] if env.get("HOME") else [])

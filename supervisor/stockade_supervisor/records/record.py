@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import Any, Self, TypedDict
 
 from stockade.errors import Conflict
 from stockade.outcomes import State
@@ -18,6 +18,17 @@ FIRST_BACKEND = "docker"
 
 Placement = Mapping[str, Any]
 """Where a sandbox's parts are, as JSON. Only its backend reads it."""
+
+
+class Seed(TypedDict):
+    """What a new sandbox's folders are filled from, before its agent first starts."""
+
+    folders: dict[str, str]
+    """Those of a snapshot."""
+    hand_over: bool
+    """Whether their files must become the agent's."""
+    workspace: bool
+    """Whether /workspace is made from the sandbox's baseline."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +77,10 @@ class Record:
     restart_at: float | None = None
     changed_at: int = 0
     """In nanoseconds, and later with each change. It tells which of two records is the newer."""
+    paused: bool = False
+    """Its agent is to be frozen. That counts only while it is `running`."""
+    seed: Seed | None = None
+    """Until its folders have been filled."""
 
     @property
     def on_demand(self) -> bool:
@@ -101,12 +116,13 @@ class Record:
     @property
     def workdir(self) -> str:
         """Where its commands start."""
-        return working_folder(self.terms.agent_image)
+        return working_folder(self.spec, self.terms.agent_image)
 
     def to_json(self) -> dict[str, Any]:
         """The placement's keys lie beside the record's own, and the name and the owner lie in `claim`."""
         row: dict[str, Any] = vars(self) | {"admitted": self.admitted.to_json() if self.admitted else None}
         row |= row.pop("placement")
+        row = {key: value for key, value in row.items() if value or key not in ("paused", "seed")}
         row["claim"] = {"name": row.pop("name"), "owner": row.pop("owner"), **row.get("claim", {})}
         if self.backend == FIRST_BACKEND:
             del row["backend"]

@@ -23,6 +23,8 @@ class Request:
     spec: SandboxSpec
     passed: Mapping[str, str] = field(repr=False)
     secrets: Mapping[str, str] = field(repr=False)
+    upload: str | None = None
+    """The id under which its workspace was sent."""
 
     def __post_init__(self) -> None:
         if missing := set(self.spec.secret_names) - self.secrets.keys():
@@ -49,6 +51,11 @@ class Admission:
             raise Refused(
                 "limits.disk cannot bound what the root profile writes to its image. "
                 "Leave limits.disk out, or use the strict profile."
+            )
+        if spec.workspace and limits.disk:
+            raise Refused(
+                "limits.disk cannot bound a workspace, since only /data has a quota. "
+                "Leave one of the two out, or copy the folder to /data with `stockade cp`."
             )
         capacity.check_ceilings(
             self._config,

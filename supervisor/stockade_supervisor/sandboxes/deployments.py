@@ -5,12 +5,15 @@ import dataclasses
 from stockade.errors import Conflict
 from stockade.host.home import Home
 from stockade.outcomes import State
+from stockade.plan.sandbox import what_stays
 from stockade.spec.sandbox import SandboxSpec
 from stockade_supervisor.actors import Actor
 from stockade_supervisor.backends.base import Backend, Leases
+from stockade_supervisor.backends.status import Snapshot
 from stockade_supervisor.journal.queries import iso
 from stockade_supervisor.records.record import Record, Terms
 from stockade_supervisor.records.store import Clock, Note, Records
+from stockade_supervisor.sandboxes import seeding
 from stockade_supervisor.sandboxes.admission import Admission, Request
 from stockade_supervisor.sandboxes.claims import Claims
 from stockade_supervisor.sandboxes.exits import BY_ITSELF, Exits
@@ -27,6 +30,7 @@ class Deployments:
         self,
         backend: Backend,
         leases: Leases,
+        seeds: seeding.Seeding,
         records: Records,
         admission: Admission,
         claims: Claims,
@@ -36,14 +40,19 @@ class Deployments:
         clock: Clock,
     ) -> None:
         self._backend, self._leases, self._records, self._admission = backend, leases, records, admission
+        self._seeds = seeds
         self._claims, self._exits, self._vault, self._home, self._clock = claims, exits, vault, home, clock
 
-    async def preflight(self, name: str, owner: str, spec: SandboxSpec, actor: Actor) -> None:
-        """Raise whatever can be known before Pulumi creates anything."""
+    async def preflight(
+        self, name: str, owner: str, spec: SandboxSpec, actor: Actor
+    ) -> tuple[SandboxSpec, Snapshot | None]:
+        """Raise whatever can be known before Pulumi creates anything. Returns the spec to declare, and its snapshot."""
         self._claims.owned(name, owner)
+        spec, snapshot = await self._seeds.completed(name, spec)
         await self._admission.check_spec(name, spec, actor)
         if (record := self._records.get(name)) is None or record.state is State.RUNNING:
             await self._admission.check_room(name, spec)
+        return spec, snapshot
 
     async def lease(
         self, name: str, owner: str, request: Request, terms: Terms, declared: tuple[str, ...], actor: Actor
@@ -53,12 +62,13 @@ class Deployments:
             old = self._claims.owned(name, owner)
             if old is None:
                 raise Conflict(f"{name} has no claim in {self._home.path}. Use the STOCKADE_HOME that deployed it.")
+            _, snapshot = await self._seeds.completed(name, request.spec)
             await self._admission.check_spec(name, request.spec, actor)
             notices = []
             if old.leased and self._leases.holds(old, declared):
                 await self._amend(old, request, terms, actor)
             else:
-                notices = await self._admit(old, request, terms, declared, actor)
+                notices = await self._admit(old, request, terms, declared, snapshot, actor)
             record = self._records.require(name)
             warnings = await self._leases.settle(old, record)
         notices += self._backend.layout(record).notices
@@ -93,7 +103,13 @@ class Deployments:
         await gate.configure(terms.spec, terms.extra_ca, wait=record.running and record.deadline > self._clock() + 1)
 
     async def _admit(
-        self, old: Record, request: Request, terms: Terms, declared: tuple[str, ...], actor: Actor
+        self,
+        old: Record,
+        request: Request,
+        terms: Terms,
+        declared: tuple[str, ...],
+        snapshot: Snapshot | None,
+        actor: Actor,
     ) -> list[str]:
         if old.leased:
             old = await self._vacate(old)
@@ -101,19 +117,21 @@ class Deployments:
         await self._leases.check(record, request.passed)
         self._vault.store(name, request.secrets, request.passed)
         if record.state is State.STOPPED and record.cause != STOPPED_BY_HAND:
-            record = dataclasses.replace(record, state=State.RUNNING, cause=None, restarts=0)
+            record = dataclasses.replace(record, state=State.RUNNING, cause=None, restarts=0, paused=False)
         if record.state is State.RUNNING:
             await self._admission.check_room(name, terms.spec)
         first, now = record.started_at is None, self._clock()
         if first:
             record = dataclasses.replace(record, started_at=now, deadline=now + terms.spec.ttl)
+        if first or (terms.spec.workspace and not old.spec.workspace):
+            record = self._seeds.plant(record, snapshot if first else None, request.upload)
         notes = [Note("sandbox.created" if first else "sandbox.updated", {"spec": shown_spec(terms.spec)}, actor.name)]
         if first and record.old_volume:
             notes.append(Note("volume.reused", {"volume": self._backend.names(record)["volume"]}, actor.name))
-        notices = []
+        notices = seeding.notices(terms.spec, snapshot) if first else []
         if await self._leases.drop_old_files(old, record):
-            notices.append(f"{name} starts from its image's files again. Only /data is as it was.")
-            notes.append(Note("volume.dropped", {"reason": notices[0]}, actor.name))
+            notices.append(f"{name} starts from its image's files again. {what_stays(old.spec)}")
+            notes.append(Note("volume.dropped", {"reason": notices[-1]}, actor.name))
         record = self._records.save(dataclasses.replace(record, leased=True), *notes)
         if record.state is State.RUNNING and not record.ending and (first or record.deadline > self._clock()):
             notices += await self._start(record, actor, first)

@@ -28,7 +28,8 @@ class Expiry:
         self._records.insist(record.name, Note("ttl.warning", details), warned=True)
 
     async def terminate(self, record: Record) -> None:
-        self._records.insist(record.name, Note("ttl.terminating", {"expires_at": iso(record.deadline)}), ending=True)
+        note = Note("ttl.terminating", {"expires_at": iso(record.deadline)})
+        self._records.insist(record.name, note, ending=True, paused=False)
         await self._backend.terminate(record)
 
     async def end_idle(self, record: Record) -> None:

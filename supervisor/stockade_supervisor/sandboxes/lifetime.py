@@ -1,4 +1,4 @@
-"""What people do to a sandbox's life: extend, stop and start."""
+"""What people do to a sandbox's life: extend, stop, start, pause and resume."""
 
 import asyncio
 from collections.abc import Mapping
@@ -8,6 +8,7 @@ from stockade.errors import Conflict, Refused
 from stockade.outcomes import State
 from stockade.spec.units import format_duration
 from stockade_supervisor.backends.base import Backend
+from stockade_supervisor.backends.optional import Freezer
 from stockade_supervisor.capacity import check_permitted
 from stockade_supervisor.journal import JournalUnavailable
 from stockade_supervisor.journal.queries import iso
@@ -31,6 +32,7 @@ class Lifetimes:
     def __init__(
         self,
         backend: Backend,
+        freezer: Freezer,
         records: Records,
         copies: RecordCopies,
         admission: Admission,
@@ -40,6 +42,7 @@ class Lifetimes:
         clock: Clock,
     ) -> None:
         self._backend, self._records, self._copies, self._admission = backend, records, copies, admission
+        self._freezer = freezer
         self._exits, self._vault, self._config, self._clock = exits, vault, config, clock
 
     async def extend(self, name: str, seconds: float, reason: str | None, actor: str) -> Record:
@@ -97,12 +100,13 @@ class Lifetimes:
             self._restore_values(old, values)
             # One that should be running may not be: after a reboot, or where drift is only reported.
             if old.running and await self._backend.is_running(old):
-                return old
+                return await self._resume(old, actor)
             check_permitted(self._config, profile=old.spec.profile)
             await self._admission.check_room(name, old.spec)
             await self._backend.make_way(old)
             fresh = {"started_at": now, "deadline": now + old.spec.ttl, "extended": 0.0, "warned": False}
             changes = {"state": State.RUNNING, "cause": None, "ending": False, "restarts": 0, "restart_at": None}
+            changes["paused"] = False
             record = self._records.update(name, **changes, **(fresh if over else {}))
             self._backend.gate(record).mark_used()
             try:
@@ -116,6 +120,37 @@ class Lifetimes:
             self._records.report(name, started(record, actor))
             await self._exits.require_started(record)
             return self._records.require(name)
+
+    async def pause(self, name: str, actor: str) -> Record:
+        """Freeze its processes, which keep their memory. The TTL runs on."""
+        async with self._records.lock(name):
+            record = self._live(name)
+            if record.paused:
+                return record
+            self._check_in_time(record)
+            await self._freezer.freeze(record)
+            try:
+                return self._records.update(name, Note("sandbox.paused", {}, actor), paused=True)
+            except JournalUnavailable:
+                await self._freezer.thaw(record)
+                raise
+
+    async def resume(self, name: str, actor: str) -> Record:
+        """Let a paused one go on."""
+        async with self._records.lock(name):
+            return await self._resume(self._live(name), actor)
+
+    async def _resume(self, record: Record, actor: str) -> Record:
+        if not record.paused:
+            return record
+        await self._freezer.thaw(record)
+        self._backend.gate(record).mark_used()
+        return self._records.insist(record.name, Note("sandbox.resumed", {}, actor), paused=False)
+
+    def _live(self, name: str) -> Record:
+        if not (record := self._leased(name)).running:
+            raise Conflict(f"{name} is {record.state}, so it has no processes. `stockade start {name}` starts it.")
+        return record
 
     def lost_values(self, record: Record) -> list[str]:
         """The names of keys and `pass_env` variables that a reboot has taken."""

@@ -1,15 +1,18 @@
 """Creates a sandbox without Pulumi, from the same plan."""
 
 import asyncio
+import dataclasses
 import os
 from collections.abc import Callable
 
 from stockade.errors import Conflict, InvalidInput, NoCapacity, Unavailable
 from stockade.spec.sandbox import check_name
 from stockade_supervisor.actors import Actor
-from stockade_supervisor.backends.base import Backend, Images
+from stockade_supervisor.backends.base import Backend
+from stockade_supervisor.backends.status import Snapshot
 from stockade_supervisor.records.record import ON_DEMAND, Record, Terms
 from stockade_supervisor.records.store import Note, Records
+from stockade_supervisor.sandboxes import seeding
 from stockade_supervisor.sandboxes.admission import Admission, Request
 from stockade_supervisor.sandboxes.claims import Claims
 from stockade_supervisor.sandboxes.exits import Exits
@@ -23,20 +26,29 @@ class OnDemand:
     def __init__(
         self,
         backend: Backend,
-        images: Images,
+        seeds: seeding.Seeding,
         records: Records,
         admission: Admission,
         claims: Claims,
         exits: Exits,
         vault: Vault,
     ) -> None:
-        self._backend, self._images, self._records, self._admission = backend, images, records, admission
+        self._backend, self._seeds, self._records, self._admission = backend, seeds, records, admission
         self._claims, self._exits, self._vault = claims, exits, vault
 
     async def create(
-        self, name: str | None, request: Request, actor: Actor, wait: float, gone: Callable[[], bool]
+        self,
+        name: str | None,
+        request: Request,
+        actor: Actor,
+        wait: float,
+        gone: Callable[[], bool],
+        lent: Snapshot | None = None,
     ) -> tuple[Record, list[str]]:
-        """Return it with notices. Wait up to `wait` seconds for capacity, unless the caller is `gone`."""
+        """Return it with notices. Wait up to `wait` seconds for capacity, unless the caller is `gone`.
+
+        A fork gets the files that another sandbox has `lent`.
+        """
         if request.spec.build:
             raise InvalidInput(
                 "build: the supervisor reads no caller's folder. Build the image first, and give `image`."
@@ -45,12 +57,17 @@ class OnDemand:
         async with self._records.lock(chosen):
             if name:
                 await self._check_unused(chosen)
-            await self._admission.check_spec(chosen, request.spec, actor)
-            terms = request.terms(*await self._images.resolve(request.spec.image))
+            spec, snapshot = await self._seeds.completed(chosen, request.spec)
+            request, snapshot = dataclasses.replace(request, spec=spec), lent or snapshot
+            await self._admission.check_spec(chosen, spec, actor)
+            terms = request.terms(*await self._seeds.images(spec, snapshot))
             record = await self._reserve(chosen, terms, wait, gone)
             try:
+                if (seeded := self._seeds.plant(record, snapshot, request.upload)).seed:
+                    record = self._records.save(seeded)
                 record = await self._build(record, request, actor)
-                notices = [*self._backend.layout(record).notices, *await self._exits.require_started(record)]
+                notices = [*seeding.notices(spec, snapshot), *self._backend.layout(record).notices]
+                notices += await self._exits.require_started(record)
                 return self._records.require(chosen), notices
             except Exception:
                 await self._claims.remove(self._records.require(chosen), actor.name)

@@ -23,6 +23,8 @@ def started(record: Record, actor: str) -> Note:
 
 
 def shown_state(record: Record) -> State:
+    if record.running and record.paused:
+        return State.PAUSED
     return State.STOPPED if record.state is State.RUNNING and not record.leased else record.state
 
 
@@ -39,6 +41,7 @@ def row(record: Record, backend: Backend) -> dict[str, Any]:
         "expires_at": iso(record.deadline) if record.started_at else None,
         "ports": [f"{port.host}:{port.agent}" for port in ports],
         "urls": [f"http://{profile.PUBLISH_ADDRESS}:{port.host}" for port in ports],
+        "workspace": spec.workspace if spec else None,
         "labels": dict(spec.labels) if spec else {},
         **backend.names(record),
     }

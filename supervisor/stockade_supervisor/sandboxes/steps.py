@@ -80,7 +80,7 @@ Step = Expire | Warn | Terminate | EndIdle | Restart | Exited | Mend | Halt | Qu
 
 def grace(spec: SandboxSpec) -> float:
     """How long before the deadline TERM is sent. Stockade's own image only waits, and has nothing to save."""
-    if not (spec.command or spec.entrypoint or spec.image or spec.build):
+    if not (spec.command or spec.entrypoint or spec.image or spec.build or spec.snapshot):
         return 0.0
     if spec.grace is not None:
         return min(spec.grace, spec.ttl / 2)

@@ -12,6 +12,7 @@ from stockade_supervisor.backends.base import Backend
 from stockade_supervisor.backends.ending import Ending, cancelled
 from stockade_supervisor.backends.process import Cancelled, Channel
 from stockade_supervisor.backends.progress import Progress
+from stockade_supervisor.backends.status import Layout
 from stockade_supervisor.commands.execs import Execs
 from stockade_supervisor.records.store import Records
 from stockade_supervisor.tasks import cancel
@@ -61,9 +62,9 @@ class ScriptRunner:
             if run.relay.began:
                 raise
             why = str(error)
-        record = self._records.require(sandbox)
-        reachable = self._backend.layout(record).kept
-        if user and record.spec.profile == "root":
+        record = self._records.get(sandbox) if not writes else self._records.require(sandbox)
+        reachable = (self._backend.layout(record) if record else Layout()).kept
+        if user and record and record.spec.profile == "root":
             raise Conflict(why)
         if not is_within(posixpath.normpath(absolute), reachable):
             raise Conflict(f"Only files under {' or '.join(reachable)} can be reached. {why}")

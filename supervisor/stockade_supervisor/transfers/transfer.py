@@ -9,6 +9,7 @@ from pydantic import Field
 
 from stockade.errors import Conflict, InvalidInput, StockadeError, Unavailable
 from stockade.outcomes import Outcome
+from stockade.plan import profile
 from stockade.plan.folders import is_within
 from stockade.spec.fields import Filled, Text, User
 from stockade.spec.model import Model
@@ -72,6 +73,11 @@ class Transfers:
 
     async def carry_out(self, sandbox: str, action: str, request: Request, caller: Channel) -> dict[str, Any]:
         """Return `errno` and `reason` if the file system refused, with `path` if that lies below the caller's."""
+        if action == "pack" and not self._records.get(sandbox) and await self._backend.has_data(sandbox):
+            path = posixpath.join(profile.DATA, request.path)
+            return await self._followed(
+                ScriptRun(Place(sandbox, path, path, None), SCRIPTS[action], caller), action, request
+            )
         record = self._records.require(sandbox)
         if not record.admitted:
             raise Conflict(f"{sandbox} has no containers yet. Finish its `up`.")
@@ -84,19 +90,23 @@ class Transfers:
             return {"errno": errno.ENAMETOOLONG, "reason": os.strerror(errno.ENAMETOOLONG)}
         absolute = (layout.home or "~") + path[1:] if from_home else path
         run = ScriptRun(Place(sandbox, path, absolute, request.user), SCRIPTS[action], caller)
-        await self._drafts.settle(sandbox)
+        result = await self._followed(run, action, request, root=record.spec.profile == "root")
+        mounted = is_within(posixpath.normpath(absolute), [mount.target for mount in record.spec.mounts])
+        if result.get("errno") == errno.EROFS and layout.read_only and not mounted:
+            result["reason"] += ". Use the working folder, the home or /tmp, or `profile: root` for a writable image"
+        return result
+
+    async def _followed(self, run: ScriptRun, action: str, request: Request, *, root: bool = False) -> dict[str, Any]:
+        await self._drafts.settle(run.place.sandbox)
         try:
-            ending = await self._run(run, action, request, root=record.spec.profile == "root")
+            ending = await self._run(run, action, request, root=root)
             result = _result(run.relay, ending)
-            if result and caller.cancelled.done():
-                raise Unavailable(caller.cancelled.result())
+            if result and run.caller.cancelled.done():
+                raise Unavailable(run.caller.cancelled.result())
         except StockadeError as error:
             self._record(run, action, str(error))
             raise
         self._record(run, action, ": ".join(result[key] for key in ("path", "reason") if key in result))
-        mounted = is_within(posixpath.normpath(absolute), [mount.target for mount in record.spec.mounts])
-        if result.get("errno") == errno.EROFS and layout.read_only and not mounted:
-            result["reason"] += ". Use the working folder, the home or /tmp, or `profile: root` for a writable image"
         return result
 
     async def _run(self, run: ScriptRun, action: str, request: Request, *, root: bool) -> Ending:

@@ -12,6 +12,7 @@ from mcp.types import ToolAnnotations
 
 from stockade import aio
 from stockade.errors import StockadeError
+from stockade.integrations.mcp.lasting import LastingTools
 from stockade.integrations.mcp.tools import Terms, Tools
 
 _INSTRUCTIONS = """\
@@ -27,6 +28,7 @@ class _Session:
         self._opener = opener
         self._lock = asyncio.Lock()
         self._box: aio.Sandbox | None = None
+        self.before_closing: Callable[[], Awaitable[None]] | None = None
 
     async def sandbox(self) -> aio.Sandbox:
         async with self._lock:
@@ -34,6 +36,8 @@ class _Session:
             return self._box
 
     async def close(self) -> None:
+        if self.before_closing:
+            await self.before_closing()
         if self._box:
             await self._box.close()
 
@@ -41,14 +45,17 @@ class _Session:
 async def serve(opener: Callable[[], Awaitable[aio.Sandbox]], terms: Terms) -> None:
     """Serve until the client closes stdin or a signal ends the process, and then close the sandbox from `opener`."""
     session = _Session(opener)
-    tools = Tools(session.sandbox, terms)
+    tools, lasting = Tools(session.sandbox, terms), LastingTools(session.sandbox, terms)
+    session.before_closing = lasting.close
     instructions = _INSTRUCTIONS.format(timeout=terms.timeout)
     server: MCPServer[None] = MCPServer(
         "stockade", instructions=instructions, version=version("stockade"), log_level="WARNING"
     )
-    for tool in (tools.run_command, tools.read_file, tools.write_file, tools.list_files):
-        hints = ToolAnnotations(read_only_hint=tool in (tools.read_file, tools.list_files))
-        server.add_tool(tool, annotations=hints, structured_output=False)
+    writing = (tools.run_command, tools.write_file, lasting.run_python)
+    of_processes = (lasting.start_process, lasting.write_process, lasting.kill_process)
+    reading = (tools.read_file, tools.list_files, lasting.read_process, lasting.list_processes)
+    for tool in (*writing, *of_processes, *reading):
+        server.add_tool(tool, annotations=ToolAnnotations(read_only_hint=tool in reading), structured_output=False)
     leaving = asyncio.create_task(_leave_on_signal(session), name="wait for a signal")
     try:
         await server.run_stdio_async()

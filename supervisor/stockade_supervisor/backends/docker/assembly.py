@@ -28,13 +28,19 @@ from stockade_supervisor.backends.docker.runs.runner import DockerRunner
 from stockade_supervisor.backends.docker.sandboxes.aligning import Aligner
 from stockade_supervisor.backends.docker.sandboxes.converge import Converger
 from stockade_supervisor.backends.docker.sandboxes.events import EngineEvents
+from stockade_supervisor.backends.docker.sandboxes.freezing import DockerFreezer
 from stockade_supervisor.backends.docker.sandboxes.leases import DockerLeases
 from stockade_supervisor.backends.docker.sandboxes.observation import Observer, is_alive
 from stockade_supervisor.backends.docker.sandboxes.placement import NAME
 from stockade_supervisor.backends.docker.sandboxes.recovery import Recovery
 from stockade_supervisor.backends.docker.sandboxes.strays import Strays
+from stockade_supervisor.backends.docker.snapshots.filling import Filler
+from stockade_supervisor.backends.docker.snapshots.jobs import FileJobs
+from stockade_supervisor.backends.docker.snapshots.store import DockerSnapshots
+from stockade_supervisor.backends.docker.stock import DockerStock
 from stockade_supervisor.backends.docker.storage import quota
 from stockade_supervisor.backends.docker.storage.backups import VolumeArchives
+from stockade_supervisor.backends.docker.storage.kept import KeptData
 from stockade_supervisor.backends.docker.storage.volumes import Storage
 from stockade_supervisor.backends.docker.usage.sampler import Sampler
 from stockade_supervisor.backends.docker.verify.verifier import Verifier
@@ -44,6 +50,7 @@ from stockade_supervisor.journal import Journal
 from stockade_supervisor.records.store import Records
 from stockade_supervisor.tasks import Tasks
 from stockade_supervisor.vault import Vault
+from stockade_supervisor.workspaces.baselines import Baselines
 from stockade_supervisor.workspaces.mount_rules import MountRules
 from stockade_supervisor.workspaces.survey import Workspaces
 
@@ -89,6 +96,15 @@ class Docker:
         strays = Strays(
             engine, records, tasks, helpers, allocator, recovery, home_id, report_only=config.drift == "report"
         )
+        kept, baselines = KeptData(engine, home, allocator, records, vault), Baselines(home)
+        file_jobs = FileJobs(engine, helpers, store)
+        filler = Filler(engine, file_jobs, baselines, records)
+        self.detacher = DockerExecs(engine, records, helpers, tasks, execs)
+        self.freezer = DockerFreezer(engine, self.detacher)
+        self.snapshots = DockerSnapshots(
+            engine, file_jobs, helpers, self.freezer, storage, unwanted, baselines, records, journal, home_id
+        )
+        self.stock = DockerStock(engine, home, kept, file_jobs, self.snapshots, unwanted, records)
         self.backend = DockerBackend(
             engine,
             records,
@@ -97,18 +113,18 @@ class Docker:
             allocator,
             storage,
             observer,
-            Converger(engine, records, vault, observer, aligner, storage, mount_rules, gate_of),
+            Converger(engine, records, vault, observer, aligner, storage, filler, mount_rules, gate_of),
             recovery,
             strays,
             EngineEvents(engine, records, helpers, strays, home_id, runs.discard),
-            DockerExecs(engine, records, helpers, tasks, execs),
-            DataExecs(engine, records, helpers, store, storage),
+            self.detacher,
+            DataExecs(engine, records, helpers, store, storage, kept),
             Verifier(engine, records, vault, observer, helpers, gate_of),
         )
         self.images = ImageCatalogue(engine, store, Builder(engine, store, home), unwanted, helpers)
         self.leases = DockerLeases(engine, home, records, tasks, observer, storage, unwanted)
         self.meter = Sampler(engine, home, records)
-        self.backups = VolumeArchives(engine, home, helpers, store, allocator, records, vault)
+        self.backups = VolumeArchives(engine, home, helpers, store, allocator, records, kept)
         self.run_gates = RunGates(engine, home, store, allocator, gate_of, vault, tasks)
         runner = functools.partial(
             DockerRunner,

@@ -19,7 +19,7 @@ from stockade_supervisor.backends.docker.execs.on_data import DataExecs, kept_vo
 from stockade_supervisor.backends.docker.images.store import own_reference
 from stockade_supervisor.backends.docker.network.allocator import Allocator
 from stockade_supervisor.backends.docker.network.gate import FolderGate, GateOf
-from stockade_supervisor.backends.docker.network.ports import check_ports
+from stockade_supervisor.backends.docker.network.ports import check_ports, choose_ports
 from stockade_supervisor.backends.docker.sandboxes.converge import Converger
 from stockade_supervisor.backends.docker.sandboxes.events import EngineEvents
 from stockade_supervisor.backends.docker.sandboxes.halting import halt
@@ -84,6 +84,9 @@ class DockerBackend:
         check_ports(self._records, name, spec)
         await self._storage.check_quota(name, spec.limits.disk)
 
+    def choose_ports(self, name: str, spec: SandboxSpec) -> SandboxSpec:
+        return choose_ports(self._records, name, spec)
+
     async def check_room(self) -> None:
         check_disk(Path((await self._engine.host()).root))
 
@@ -111,7 +114,10 @@ class DockerBackend:
         if seen:
             await self._strays.clear_beside(record)
         evidence = seen.evidence if seen and isinstance(seen.evidence, Observation) else None
-        return (await self._converger.converge(Placed.of(record), evidence, new_ttl=new_ttl)).record
+        box = await self._converger.converge(Placed.of(record), evidence, new_ttl=new_ttl)
+        if box.record.paused:
+            await self._engine.containers.pause(str(box.agent_id))
+        return box.record
 
     async def observe(self, record: Record) -> Status:
         seen = await self._observer.observe(box := Placed.of(record))
@@ -127,7 +133,10 @@ class DockerBackend:
         return bool(pid := self._agent_pids.get(record.name, 0)) and not psutil.pid_exists(pid)
 
     async def terminate(self, record: Record) -> None:
-        await self._engine.containers.signal(str(Placed.of(record).agent_id), "TERM")
+        agent = str(Placed.of(record).agent_id)
+        if record.paused:
+            await self._engine.containers.unpause(agent)
+        await self._engine.containers.signal(agent, "TERM")
 
     async def halt(self, record: Record, grace: float = 0) -> float | None:
         agent = await halt(self._engine, self.gate(record), Placed.of(record), grace)

@@ -2,16 +2,17 @@
 
 import asyncio
 import os
-from typing import Protocol
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
 from stockade.client.wire import Frame
 from stockade.errors import Unavailable
 from stockade_supervisor.backends.ending import Ending, exited, failure
 from stockade_supervisor.backends.process import Channel, Span
+from stockade_supervisor.backends.shim.trailers import TrailerFilter
 
 ANSWER_SECONDS = 0.25
 """A waiting shim that is slower than this may have been stopped, and is replaced."""
-_TRAILER_BYTES = 64
 
 
 class NoShell(Unavailable):
@@ -28,34 +29,26 @@ class Stdio(Protocol):
         """To stdin. False when that is closed."""
 
 
-class TrailerFilter:
-    """Passes one stream on, up to the trailer. It holds back only what could be the trailer's start."""
+class Report(NamedTuple):
+    """What a shim's trailer says."""
 
-    def __init__(self, token: bytes) -> None:
-        self._marker = b"\x01" + token + b" "
-        self._held = b""
-        self.fields: list[bytes] | None = None
+    ending: Ending
+    memory_kills: range = range(0)
+    """Those in the container while the command ran, numbered by the kernel's count."""
+    signalled: bool = False
 
-    def feed(self, data: bytes) -> bytes:
-        if self.fields is not None:
-            return b""
-        data, self._held = self._held + data, b""
-        start = data.find(self._marker)
-        if start >= 0:
-            line, end, _ = data[start + len(self._marker) :].partition(b"\n")
-            if end or len(line) > _TRAILER_BYTES:
-                self.fields = line.split()
-            else:
-                self._held = data[start:]
-            return data[:start]
-        start = data.rfind(b"\x01", -len(self._marker))
-        if start >= 0 and self._marker.startswith(data[start:]):
-            data, self._held = data[:start], data[start:]
-        return data
 
-    def rest(self) -> bytes:
-        """What was held back, when the stream has ended without a trailer."""
-        return self._held
+def read_trailer(fields: Sequence[bytes | str], *, began: bool) -> Report:
+    try:
+        code, before, after, signalled = map(int, fields)
+    except ValueError:
+        return Report(failure("The command garbled the report of its own exit."))
+    if code < 0:
+        return Report(failure("Cannot enter the working folder (cwd). Give one that exists in the sandbox."))
+    if not began:
+        return Report(failure("No process could be made for the command. Is its PID or memory limit reached?"))
+    ending = exited(code & 0xFF, memory_kills=after > before, signalled=signalled > 0)
+    return Report(ending, range(before, after), signalled > 0)
 
 
 class Shim:
@@ -63,13 +56,11 @@ class Shim:
 
     def __init__(self, stream: Stdio) -> None:
         self._stream = stream
-        self._token = os.urandom(12).hex()
+        self.token = os.urandom(12).hex()
         self.complaint = ""
         """What came instead of an answer."""
         self.span = Span()
-        self.memory_kills = range(0)
-        """Those in the container while the command ran, numbered by the kernel's count."""
-        self.signalled = False
+        self.report: Report | None = None
 
     async def answers(self, seconds: float, *, load_python: bool = False) -> bool:
         """Asked before the command is sent, so that replacing a silent shim never runs a command twice."""
@@ -84,11 +75,15 @@ class Shim:
         return piece == (Frame.STDOUT, b"\n")
 
     async def send(self, prepare: str, run: str, *, stdin: bool) -> None:
-        await self._stream.write(f"{self._token}\n{'1' if stdin else ''}\n{prepare}\n{run}\n".encode())
+        await self._stream.write(self.lines(prepare, run, stdin=stdin).encode())
+
+    def lines(self, prepare: str, run: str, *, stdin: bool) -> str:
+        """What `send` sends."""
+        return f"{self.token}\n{'1' if stdin else ''}\n{prepare}\n{run}\n"
 
     async def pump(self, channel: Channel) -> Ending | None:
         """None if the shim ended without a trailer."""
-        filters = {source: TrailerFilter(self._token.encode()) for source in (Frame.STDOUT, Frame.STDERR)}
+        filters = {source: TrailerFilter(self.token.encode()) for source in (Frame.STDOUT, Frame.STDERR)}
         while any(each.fields is None for each in filters.values()):
             piece = await self._stream.read()
             if piece is None:
@@ -101,13 +96,5 @@ class Shim:
                 self.span.began, data = asyncio.get_running_loop().time(), data.removeprefix(b"\n")
             await channel.output(source, data)
         self.span.over = True
-        try:
-            code, before, after, signalled = map(int, filters[Frame.STDOUT].fields or ())
-        except ValueError:
-            return failure("The command garbled the report of its own exit.")
-        if code < 0:
-            return failure("Cannot enter the working folder (cwd). Give one that exists in the sandbox.")
-        if self.span.began is None:
-            return failure("No process could be made for the command. Is its PID or memory limit reached?")
-        self.memory_kills, self.signalled = range(before, after), signalled > 0
-        return exited(code & 0xFF, memory_kills=after > before, signalled=self.signalled)
+        self.report = read_trailer(filters[Frame.STDOUT].fields or (), began=self.span.began is not None)
+        return self.report.ending

@@ -58,6 +58,14 @@ def _either(one: Variable, other: Variable) -> Variable:
     return Variable(union(one.values, other.values), one.exported and other.exported, other.process)
 
 
+class Saved(NamedTuple):
+    """A scope between two commands of a session."""
+
+    variables: dict[str, Variable]
+    sticky: frozenset[str] = frozenset()
+    aliased: bool = False
+
+
 class Scope:
     """All variables, with the arguments and the working folder among them. Every name has at least one value."""
 
@@ -84,6 +92,14 @@ class Scope:
         """Whether everything that `variable` may hold is already reckoned with."""
         values = self.get(name)
         return UNKNOWN in values or set(variable.values) <= set(values)
+
+    def saved(self) -> "Saved":
+        return Saved(dict(self._variables), frozenset(self.sticky), self.aliased)
+
+    def resume(self, saved: "Saved") -> None:
+        """Go on from there, but in this scope's folder."""
+        self._variables = saved.variables | {name: self._variables[name] for name in (CWD, "PWD")}
+        self.sticky, self.aliased = set(saved.sticky), saved.aliased
 
     def names(self) -> list[str]:
         return list(self._variables)

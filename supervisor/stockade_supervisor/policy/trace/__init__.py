@@ -7,10 +7,11 @@ from ..placeholders import STAR, UNKNOWN
 from ..shell.scope import HOME, Scope
 from . import feeders, launchers, programs, shells, simple
 from .findings import Command, Findings
+from .memory import ShellMemory
 from .streams import Origin, Stream
 from .walker import Walker
 
-__all__ = ["FOLLOWED", "Command", "Findings", "trace"]
+__all__ = ["FOLLOWED", "Command", "Findings", "ShellMemory", "trace"]
 
 # Programs that are followed to the commands that they start.
 FOLLOWED = shells.NAMES | feeders.NAMES | launchers.NAMES | {"git", "git-push", "python3"}
@@ -27,11 +28,16 @@ class _Tracer(Walker):
     execute = programs.execute
 
 
-def trace(argv: Sequence[str], env: Mapping[str, str], stdin: bool, cwd: str) -> Findings:
+def trace(
+    argv: Sequence[str], env: Mapping[str, str], stdin: bool, cwd: str, memory: ShellMemory | None = None
+) -> Findings:
     """`stdin` says whether the caller feeds it input. At a limit, the findings are partial and name that limit."""
     walker = _Tracer(Scope(env, cwd), Stream(Origin.OUTSIDE, UNKNOWN if stdin else ""))
     try:
-        walker.execute([_AS_MEANT.get(word, word) for word in argv])
+        if memory:
+            memory.follow(walker, list(argv))
+        else:
+            walker.execute([_AS_MEANT.get(word, word) for word in argv])
     except TooComplex as limit:
         walker.findings.limit = str(limit)
     return walker.findings

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from stockade_supervisor.backends.shim import script as shim_script
-from stockade_supervisor.backends.shim.shell import TrailerFilter
+from stockade_supervisor.backends.shim.trailers import TrailerFilter
 
 TOKEN = b"0123456789abcdef01234567"
 MARKER = b"\x01" + TOKEN + b" "

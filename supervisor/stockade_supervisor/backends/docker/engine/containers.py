@@ -59,6 +59,16 @@ class Containers:
         query = {"t": str(seconds)}
         await self._call("POST", f"/containers/{ref}/stop", query=query, tolerate=_GONE, seconds=seconds + CALL_SECONDS)
 
+    async def pause(self, ref: str) -> bool:
+        """Return whether it is now frozen. One that does not run cannot be."""
+        try:
+            await self._call("POST", f"/containers/{ref}/pause")
+        except EngineRefused:
+            if (seen := await self.inspect(ref)) and seen.status == "running":
+                raise
+            return bool(seen and seen.status == "paused")
+        return True
+
     async def unpause(self, ref: str) -> None:
         try:
             await self._call("POST", f"/containers/{ref}/unpause", tolerate=_GONE_OR_NOT_RUNNING)

@@ -1,15 +1,15 @@
-"""Images: looking up, pulling, importing, building and removing."""
+"""Images: looking up, pulling, importing, committing, building and removing."""
 
 import asyncio
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterable, Callable, Iterable, Mapping
 from typing import IO, Any
 from urllib.parse import quote
 
 from stockade.plan import Image
 from stockade_supervisor.backends.docker.engine import logins
 from stockade_supervisor.backends.docker.engine.build_log import BuildFailed, BuildLog
-from stockade_supervisor.backends.docker.engine.seen import parse_image
+from stockade_supervisor.backends.docker.engine.seen import SeenContainer, Stored, parse_image
 from stockade_supervisor.backends.docker.engine.transport import LOOK_SECONDS, EngineRefused, Transport
 
 _TRANSFER_SECONDS = 1800
@@ -30,6 +30,37 @@ class Images:
         """All the names of an image. None if there is no such image."""
         data = await self._look(reference)
         return list(data.get("RepoTags") or ()) if data else None
+
+    async def stored(self, reference: str) -> Stored | None:
+        data = await self._look(reference)
+        return Stored.parse(data) if data else None
+
+    async def named(self, prefix: str) -> list[str]:
+        """The tags that begin so."""
+        query = {"filters": json.dumps({"reference": [f"{prefix}*"]})}
+        rows = await self._transport.call("GET", "/images/json", query=query)
+        return sorted({tag for row in rows for tag in row["RepoTags"] or () if tag.startswith(prefix)})
+
+    async def commit(self, container: SeenContainer, reference: str, like: Image, labels: Iterable[str]) -> None:
+        """The container's files, with the settings of `like`. Docker adds any variable or label that is not named."""
+        config = {
+            "Env": [*like.env, *sorted(container.env.keys() - like.variables.keys())],
+            "Labels": dict.fromkeys(labels, ""),
+            "Entrypoint": list(like.entrypoint),
+            "Cmd": list(like.command),
+            "User": like.user,
+            "WorkingDir": like.workdir,
+            "Volumes": {path: {} for path in like.volumes},
+        }
+        repository, _, tag = reference.partition(":")
+        query = {"container": container.id, "repo": repository, "tag": tag, "pause": "0"}
+        await self._transport.call("POST", "/commit", config, query=query, seconds=_TRANSFER_SECONDS)
+
+    async def flatten(self, container_id: str, reference: str) -> None:
+        """The container's files as one layer, with nothing of its settings."""
+        path = f"/containers/{container_id}/export"
+        async with self._transport.open("GET", path, query=None, seconds=_TRANSFER_SECONDS) as files:
+            await self.import_root(files.content.iter_any(), reference)
 
     async def remove(self, reference: str) -> bool:
         """Remove a tag, and the image with its last one. False if it is in use, and stays."""
@@ -58,7 +89,7 @@ class Images:
         except EngineRefused as error:
             raise EngineRefused(error.status, f"{error.detail.strip()}; {remark}".encode()) from error
 
-    async def import_root(self, archive: IO[bytes], reference: str) -> None:
+    async def import_root(self, archive: IO[bytes] | AsyncIterable[bytes], reference: str) -> None:
         await self._transfer("/images/create", {"fromSrc": "-", "repo": reference}, data=archive, headers=_TAR)
 
     async def build(self, context: bytes, reference: str, args: Mapping[str, str], *, network: bool) -> None:

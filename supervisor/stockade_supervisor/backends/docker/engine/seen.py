@@ -18,6 +18,9 @@ UPDATABLE_FIELDS = LIMIT_FIELDS | {"restart_policy"}
 _SPELLINGS = {"no-new-privileges:true": "no-new-privileges=true"}
 
 
+_NEVER = "0001"
+
+
 class Difference(NamedTuple):
     """One setting that is not as planned."""
 
@@ -63,7 +66,7 @@ class SeenContainer:
             started_at=_seconds(state["StartedAt"]),
             finished_at=_seconds(state["FinishedAt"]),
             labels=config.get("Labels") or {},
-            env=dict(entry.partition("=")[::2] for entry in config.get("Env") or ()),
+            env=dict(entry.partition("=")[::2] for entry in config.get("Env") or () if "=" in entry),
             networks={name: _address(link) for name, link in attached if name != "none"},
             settings=_settings(config | {"Image": data["Image"]}, data["HostConfig"]),
             volumes={m["Destination"]: m["Name"] for m in data.get("Mounts") or () if m["Type"] == "volume"},
@@ -135,7 +138,7 @@ def _address(link: Json) -> str:
 
 
 def _seconds(stamp: str) -> float:
-    return 0.0 if stamp.startswith("0001") else datetime.fromisoformat(stamp).timestamp()
+    return 0.0 if stamp.startswith(_NEVER) else datetime.fromisoformat(stamp).timestamp()
 
 
 @dataclass(frozen=True)
@@ -184,14 +187,31 @@ class SeenVolume:
     options: Mapping[str, str]
     labels: Mapping[str, str]
     path: str
+    created_at: float = 0.0
 
     @classmethod
     def parse(cls, data: Json) -> Self:
-        return cls(data["Name"], data.get("Options") or {}, data.get("Labels") or {}, data["Mountpoint"])
+        created_at = _seconds(data.get("CreatedAt") or _NEVER)
+        return cls(data["Name"], data.get("Options") or {}, data.get("Labels") or {}, data["Mountpoint"], created_at)
 
     def differences(self, planned: Volume) -> list[Difference]:
         # Docker quietly makes an empty volume for any name that is mounted; only the labels give that away.
         return _differences({"options": planned.options, **planned.labels}, {**self.labels, "options": self.options})
+
+
+class Stored(NamedTuple):
+    """What an image takes on the engine."""
+
+    size: int
+    layers: int
+    tagged_at: float
+
+    @classmethod
+    def parse(cls, data: Json) -> Self:
+        stamps = (data.get("Created"), (data.get("Metadata") or {}).get("LastTagTime"))
+        return cls(
+            data["Size"], len(data["RootFS"].get("Layers") or ()), max(_seconds(each or _NEVER) for each in stamps)
+        )
 
 
 class Listed(NamedTuple):
@@ -279,7 +299,8 @@ def parse_image(reference: str, data: Json) -> Image:
         reference=reference,
         workdir=_clean(config["WorkingDir"]) if config.get("WorkingDir") else "",
         volumes=tuple(sorted(set(map(_clean, config.get("Volumes") or ())))),
-        env=tuple(config.get("Env") or ()),
+        # A name without a value is not set.
+        env=tuple(entry for entry in config.get("Env") or () if "=" in entry),
         command=tuple(config.get("Cmd") or ()),
         entrypoint=() if entrypoint == ("",) else entrypoint,
         user=config.get("User") or "",

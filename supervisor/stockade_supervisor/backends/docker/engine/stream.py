@@ -61,6 +61,9 @@ class Stream:
         with contextlib.suppress(OSError):
             self._link.shutdown(socket.SHUT_WR)
 
+    def fileno(self) -> int:
+        return self._link.fileno()
+
     def close(self) -> None:
         """No read or write may be under way."""
         self._link.close()

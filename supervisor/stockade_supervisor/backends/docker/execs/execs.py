@@ -1,21 +1,26 @@
 """Runs one command in a sandbox, beside its agent."""
 
+import asyncio
 import contextlib
 import functools
 import time
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from stockade.errors import Conflict
+from stockade.errors import Conflict, Refused
 from stockade.outcomes import Outcome
 from stockade.spec.run import ExecSpec
 from stockade_supervisor.backends.docker.engine.adapter import Engine
 from stockade_supervisor.backends.docker.engine.transport import EngineRefused
+from stockade_supervisor.backends.docker.execs.detached import KeptProcess
 from stockade_supervisor.backends.docker.execs.memory_kills import MemoryKills
 from stockade_supervisor.backends.docker.execs.process import END_OF_FILE_KEY, ExecProcess, kill_tree
 from stockade_supervisor.backends.docker.helpers.launcher import Helpers
 from stockade_supervisor.backends.docker.sandboxes.placement import Placed
 from stockade_supervisor.backends.ending import Ending, failure
+from stockade_supervisor.backends.optional import Detached
 from stockade_supervisor.backends.process import START_SECONDS, Channel, supervise, unless_cancelled
 from stockade_supervisor.backends.progress import Progress, mark
 from stockade_supervisor.backends.shim import script
@@ -37,6 +42,8 @@ class DockerExecs:
         self._engine, self._records, self._helpers, self._tasks, self._pool = engine, records, helpers, tasks, pool
         self._without_shell: set[str] = set()
         self._memory_kills = MemoryKills(engine)
+        self._starting: Counter[str] = Counter()
+        self._held: set[str] = set()
         records.on_change.append(self._changed)
 
     async def exec(self, record: Record, spec: ExecSpec, channel: Channel, progress: Progress) -> Ending:
@@ -48,22 +55,55 @@ class DockerExecs:
             self._without_shell.add(box.terms.agent_image.id)
             return await self._run(box, spec, channel, progress)
 
-    async def reap(self, record: Record, command_id: str) -> None:
-        await kill_tree(self._helpers, Placed.of(record), command_id)
+    async def reap(self, record: Record, command_id: str, spared: int = 0) -> None:
+        await kill_tree(self._helpers, Placed.of(record), command_id, spared=spared)
+
+    async def detach(self, record: Record, spec: ExecSpec, command_id: str, notes: Mapping[str, Any]) -> Detached:
+        """As `Detacher.detach`."""
+        box = Placed.of(record)
+        try:
+            process, line, _ = await self._shim_for(box, spec)
+        except NoShell as error:
+            raise Refused(f"A background process needs /bin/sh, which the image of {box.name} lacks.") from error
+        facts = {"notes": notes, "container": box.agent_id, "born": time.time(), "most": spec.max_output}
+        kept = KeptProcess(_processes(box) / command_id, facts, self._memory_kills)
+        try:
+            with contextlib.closing(process):
+                lines = process.shim.lines(script.enter_line(mark(command_id), spec.cwd), line, stdin=spec.stdin)
+                pid, _ = await self._engine.containers.exec_state(process.id)
+                if await kept.launch(process.fileno(), token=process.shim.token, lines=lines, pid=pid):
+                    return kept
+            self._tasks.spawn(self.reap(record, command_id), "end a process that never began")
+            ending, _ = await kept.ended()
+            raise Conflict((ending and ending.reason) or f"The process never began. See `stockade inspect {box.name}`.")
+        except Exception:
+            kept.discard()
+            raise
+
+    def find(self, record: Record) -> list[Detached]:
+        return list(KeptProcess.all_in(_processes(Placed.of(record)), self._memory_kills))
+
+    @contextlib.asynccontextmanager
+    async def held_back(self, name: str) -> AsyncIterator[None]:
+        """No process is being started in the sandbox within this, for whoever holds its lock.
+
+        Docker 20.10 hangs if a container is paused while it starts one.
+        """
+        self._held.add(name)
+        try:
+            self._pool.drop(name)
+            while self._starting[name]:
+                await asyncio.sleep(0.01)
+            yield
+        finally:
+            self._held.discard(name)
 
     async def _run(self, box: Placed, spec: ExecSpec, channel: Channel, progress: Progress) -> Ending:
         progress.pool = "miss"
         if box.terms.agent_image.id in self._without_shell:
             return await self._run_directly(box, spec, channel, progress, shell=False)
-        if spec.tty or script.fits_line(spec.argv, spec.env):
-            make = functools.partial(self._waiting, box, spec.user)
-            process, hit = (await make(), False) if spec.user else await self._pool.take(box.name, box.agent_id, make)
-            progress.pool = "hit" if hit else "miss"
-            # A shim has no terminal to give. It only shows that there is a shell, and that the folder exists.
-            line = ":" if spec.tty else script.run_line(spec.argv, spec.env, stdin=spec.stdin)
-        else:
-            process = await self._waiting(box, spec.user, spec)
-            line = script.run_line(None, {}, stdin=spec.stdin)
+        process, line, hit = await self._shim_for(box, spec)
+        progress.pool = "hit" if hit else "miss"
         process.command_id, process.memory_kills = progress.id, self._memory_kills
         stdin = spec.stdin and not spec.tty
         with contextlib.closing(process):
@@ -78,6 +118,25 @@ class DockerExecs:
             return failure(f"{box.name} could not prepare a terminal. See `stockade inspect {box.name}`.")
         return await self._run_directly(box, spec, channel, progress, shell=True)
 
+    async def _shim_for(self, box: Placed, spec: ExecSpec) -> tuple[ExecProcess, str, bool]:
+        """A shim, the line that makes it run the command, and whether it was waiting."""
+        if not (spec.tty or script.fits_line(spec.argv, spec.env)):
+            return await self._waiting(box, spec.user, spec), script.run_line(None, {}, stdin=spec.stdin), False
+        make = functools.partial(self._waiting, box, spec.user)
+        process, hit = (await make(), False) if spec.user else await self._pool.take(box.name, box.agent_id, make)
+        # A shim has no terminal to give. It only shows that there is a shell, and that the folder exists.
+        return process, ":" if spec.tty else script.run_line(spec.argv, spec.env, stdin=spec.stdin), hit
+
+    @contextlib.asynccontextmanager
+    async def _one_start(self, name: str) -> AsyncIterator[None]:
+        while name in self._held:
+            await asyncio.sleep(0.02)
+        self._starting[name] += 1
+        try:
+            yield
+        finally:
+            self._starting -= Counter([name])
+
     async def _run_directly(
         self, box: Placed, spec: ExecSpec, channel: Channel, progress: Progress, *, shell: bool
     ) -> Ending:
@@ -85,17 +144,17 @@ class DockerExecs:
         argv = script.marked(mark(progress.id), spec.argv, held=True) if shell else spec.argv
         cwd = spec.cwd and str(Path(box.record.workdir, spec.cwd))
         unless_cancelled(channel)
-        process = await self._running(box, argv, spec.env, cwd=cwd, user=spec.user, tty=spec.tty)
-        process.command_id = progress.id
-
-        resize = functools.partial(self._engine.containers.resize, process.id)
 
         def resized(rows: int, columns: int) -> None:
             self._tasks.spawn(resize(rows, columns), "resize")
 
-        with contextlib.closing(process):
-            if never_began := await process.failure_to_start():
-                return never_began
+        with contextlib.ExitStack() as stack:
+            async with self._one_start(box.name):
+                process = await self._running(box, argv, spec.env, cwd=cwd, user=spec.user, tty=spec.tty)
+                stack.callback(process.close)
+                if never_began := await process.failure_to_start():
+                    return never_began
+            process.command_id, resize = progress.id, functools.partial(self._engine.containers.resize, process.id)
             progress.began = time.monotonic()
             if spec.tty:
                 channel.on_resize = resized
@@ -109,8 +168,9 @@ class DockerExecs:
     async def _waiting(self, box: Placed, user: str | None, long: ExecSpec | None = None) -> ExecProcess:
         """A shim that has answered. `long` is a command too long to be sent to it later."""
         argv, env = (long.argv, long.env) if long else ((), {})
-        process = await self._running(box, (*script.ARGV, *argv), env | script.ENV, user=user)
-        await process.await_shim(user)
+        async with self._one_start(box.name):
+            process = await self._running(box, (*script.ARGV, *argv), env | script.ENV, user=user)
+            await process.await_shim(user)
         return process
 
     async def _running(
@@ -147,5 +207,10 @@ class DockerExecs:
         )
 
     def _changed(self, name: str) -> None:
-        if not ((record := self._records.get(name)) and record.running):
+        if not ((record := self._records.get(name)) and record.running and not record.paused):
             self._pool.drop(name)
+
+
+def _processes(box: Placed) -> Path:
+    """No container mounts this."""
+    return Path(box.claim.folder, "processes")

@@ -17,7 +17,7 @@ from stockade_supervisor.backends.docker.engine.unshimmed import pass_on
 from stockade_supervisor.backends.docker.execs.memory_kills import MemoryKills
 from stockade_supervisor.backends.docker.helpers.launcher import PYTHON, Helpers
 from stockade_supervisor.backends.docker.sandboxes.placement import Placed
-from stockade_supervisor.backends.ending import KILLED, MEMORY_WARNING, Ending, exited, failure
+from stockade_supervisor.backends.ending import KILLED, Ending, exited, failure
 from stockade_supervisor.backends.process import START_SECONDS, Channel, Span
 from stockade_supervisor.backends.progress import mark
 from stockade_supervisor.backends.shim import script, tree_killer
@@ -36,9 +36,9 @@ _SETTLE_SECONDS = 0.3
 _WATCH_SECONDS = 2
 
 
-async def kill_tree(helpers: Helpers, box: Placed, command_id: str, session: int = 0) -> None:
+async def kill_tree(helpers: Helpers, box: Placed, command_id: str, session: int = 0, spared: int = 0) -> None:
     """Docker cannot kill an exec."""
-    argv = (*PYTHON, _KILLER, str(mark(command_id) << 10), str(session))
+    argv = (*PYTHON, _KILLER, str(mark(command_id) << 10), str(session), str(spared))
     planned = helpers.plan(box.terms.gate_image.id, argv, pid_namespace_of=box.container_id(box.keeper))
     if has_timer(box.spec):
         # The command may have become any user.
@@ -72,7 +72,7 @@ class ExecProcess:
         self.memory_kills: MemoryKills | None = None
         self.shim = Shim(stream)
         self.write = stream.write
-        self.close = stream.close
+        self.close, self.fileno = stream.close, stream.fileno
 
     async def await_shim(self, user: str | None) -> None:
         """For one that was started as a shim. Raises, and closes it, unless it answers."""
@@ -142,18 +142,9 @@ class ExecProcess:
         return ending if lives else self._lost()
 
     async def _killed_by_what(self, ending: Ending) -> Ending:
-        """Out of memory only if SIGKILL ended it, at the time of a kill that no other command's death accounts for."""
-        shim, kills, ended = self.shim, self.memory_kills, time.time()
-        if not (shim.memory_kills and kills):
+        if not (self.shim.report and self.memory_kills):
             return ending
-        # A shell passes on the 137 of its killed child. Any other command that was itself killed claims first.
-        await asyncio.sleep(0 if shim.signalled else _SETTLE_SECONDS)
-        container = str(self._box.agent_id)
-        agent = await self._engine.containers.inspect(container)
-        claimed = agent and kills.claim(container, agent.started_at, shim.memory_kills)
-        if claimed and shim.signalled and not await kills.long_before(container, self._born, ended):
-            return ending
-        return exited(KILLED, signalled=shim.signalled).warned(MEMORY_WARNING)
+        return await self.memory_kills.ending(str(self._box.agent_id), self.shim.report, self._born, time.time())
 
     async def _docker_ending(self, channel: Channel) -> Ending:
         warning = await pass_on(self._stream, channel)

@@ -1,11 +1,37 @@
-"""Checks that the ports which a sandbox publishes on this host are free."""
+"""Finds free ports on this host, and checks that those which a sandbox publishes are so."""
 
+import itertools
+import random
 import socket
 
-from stockade.errors import Conflict
+from stockade.errors import Conflict, NoCapacity
 from stockade.plan import profile
 from stockade.spec.sandbox import SandboxSpec
 from stockade_supervisor.records.store import Records
+
+# Below those that the kernel gives to outgoing connections, one of which could take the port before Docker does.
+_CHOICE = range(20000, 32768)
+# In turn, so that sandboxes which are being made together get different ones.
+_turns = itertools.count(random.randrange(len(_CHOICE)))
+
+
+def choose_ports(records: Records, name: str, spec: SandboxSpec) -> SandboxSpec:
+    if all(port.host for port in spec.ports):
+        return spec
+    taken = {port.host for each in (spec, *(r.spec for r in records.all() if r.admitted)) for port in each.ports}
+    old, named = records.get(name), {port.host for port in spec.ports}
+    had = [port for port in old.spec.ports if port.host not in named] if old and old.admitted else []
+    free = (
+        each for each in (_CHOICE[next(_turns) % len(_CHOICE)] for _ in _CHOICE) if each not in taken and _is_free(each)
+    )
+    ports = []
+    for port in spec.ports:
+        if not port.host and (same := next((each for each in had if each.agent == port.agent), None)):
+            had.remove(port := same)
+        if not (host := port.host or next(free, 0)):
+            raise NoCapacity(f"No port from {_CHOICE[0]} to {_CHOICE[-1]} is free on this host. Name one yourself.")
+        ports.append(port.model_copy(update={"host": host}))
+    return spec.model_copy(update={"ports": tuple(ports)})
 
 
 def check_ports(records: Records, name: str, spec: SandboxSpec) -> None:

@@ -47,7 +47,7 @@ class Aligner:
         """Mend in place what can be. Otherwise make a new container, and return None for what was seen."""
         containers = self._engine.containers
         ref = box.container_id(role)
-        if seen and seen.status == "paused":
+        if seen and seen.status == "paused" and not box.stays_frozen(role):
             await containers.unpause(seen.id)
         if seen and not fixed_differences(planned, seen):
             await self._mend_in_place(box, planned, seen)

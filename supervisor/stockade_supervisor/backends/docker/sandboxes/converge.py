@@ -4,6 +4,7 @@ import time
 from pathlib import Path
 
 from stockade.plan import Container
+from stockade.plan.sandbox import what_stays
 from stockade_supervisor.backends.base import Lost
 from stockade_supervisor.backends.docker.engine.adapter import Engine
 from stockade_supervisor.backends.docker.engine.seen import SeenContainer
@@ -16,6 +17,8 @@ from stockade_supervisor.backends.docker.sandboxes.halting import end_agent
 from stockade_supervisor.backends.docker.sandboxes.observation import Observation, Observer
 from stockade_supervisor.backends.docker.sandboxes.obstacles import Wedged, explained
 from stockade_supervisor.backends.docker.sandboxes.placement import Placed
+from stockade_supervisor.backends.docker.snapshots import jobs
+from stockade_supervisor.backends.docker.snapshots.filling import Filler
 from stockade_supervisor.backends.docker.storage import mount_paths
 from stockade_supervisor.backends.docker.storage.volumes import Storage
 from stockade_supervisor.files import ensure_file
@@ -38,10 +41,12 @@ class Converger:
         observer: Observer,
         aligner: Aligner,
         storage: Storage,
+        filler: Filler,
         mount_rules: MountRules,
         gate_of: GateOf,
     ) -> None:
         self._engine, self._records, self._vault, self._observer = engine, records, vault, observer
+        self._filler = filler
         self._align, self._storage, self._mount_rules, self._gate_of = aligner, storage, mount_rules, gate_of
 
     async def converge(self, box: Placed, seen: Observation | None, *, new_ttl: bool) -> Placed:
@@ -78,7 +83,8 @@ class Converger:
         for role, planned in sidecars.items():
             box, found = await self._align.container(box, role, planned, seen.container(role))
             idle += [] if found and found.alive else [role]
-        await gate.set_deadline(time.time() + _START_SECONDS if new_ttl else box.record.deadline)
+        patience = _START_SECONDS + (jobs.SECONDS if box.record.seed else 0)
+        await gate.set_deadline(time.time() + patience if new_ttl else box.record.deadline)
         revision = gate.write_settings(box.spec, box.terms.extra_ca)
         if "gate" in idle:
             self._require_secrets(box)
@@ -103,9 +109,10 @@ class Converger:
             had, was_leased = box.agent_id, box.record.leased
             box, agent = await self._align.container(box, "agent", planned, agent)
             if was_leased and had != box.agent_id and not planned.read_only:
-                reason = "A repair had to make the agent's container anew. Only /data is as it was."
+                reason = f"A repair had to make the agent's container anew. {what_stays(box.spec)}"
                 self._records.report(box.name, Note("volume.dropped", {"reason": reason}))
-            async with await self._storage.readied(box, plan, fresh=not (agent and agent.started_at)):
+            readied = await self._storage.readied(box, plan, fresh=not (agent and agent.started_at))
+            async with readied, self._filler.filled(box, plan) as box:
                 await gate.until_ready(revision)
                 self._mount_rules.check_mounts(box.spec)
                 await mount_paths.check(self._engine, box, plan)

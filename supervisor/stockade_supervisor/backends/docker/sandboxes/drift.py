@@ -21,7 +21,11 @@ def compare(box: Placed, seen: Observation) -> list[Drift]:
     return [
         *lost_volume(plan, seen),
         *_of_networks(box, plan, seen),
-        *(each for role, made in plan.containers.items() for each in _of_container(role, made, seen.container(role))),
+        *(
+            each
+            for role, made in plan.containers.items()
+            for each in _of_container(box, role, made, seen.container(role))
+        ),
         *(each for role, made in plan.containers.items() for each in unenforced_limits(role, made, seen)),
         *([Drift(Kind.LOST_KEYS, "gate.keys", sorted(box.spec.secret_names), "deleted")] if seen.keys_lost else []),
     ]
@@ -70,12 +74,13 @@ def _of_networks(box: Placed, plan: Plan, seen: Observation) -> Iterator[Drift]:
                 yield Drift(Kind.INTRUDER, f"{role} network.members", "the gate and the agent", name)
 
 
-def _of_container(role: str, planned: Container, seen: SeenContainer | None) -> Iterator[Drift]:
+def _of_container(box: Placed, role: str, planned: Container, seen: SeenContainer | None) -> Iterator[Drift]:
     if seen is None:
         yield Drift(Kind(f"removed_{role}"), role, "running", "missing")
         return
-    if seen.status != "running":
-        yield Drift(Kind.PAUSED if seen.status == "paused" else Kind.STOPPED, f"{role}.state", "running", seen.status)
+    if seen.status != (status := "paused" if box.stays_frozen(role) else "running"):
+        kind = Kind.PAUSED if seen.status in ("paused", "running") else Kind.STOPPED
+        yield Drift(kind, f"{role}.state", status, seen.status)
     if seen.name != planned.name:
         yield Drift(Kind.RENAMED, f"{role}.name", planned.name, seen.name)
     for field, expected, found in seen.differences(planned):

@@ -16,7 +16,7 @@ from stockade_supervisor.backends.docker.sandboxes.strays import Strays
 from stockade_supervisor.records.store import Records
 
 log = structlog.get_logger()
-_ACTIONS = ("create", "start", "die", "destroy", "update", "pause", "rename", "connect", "disconnect")
+_ACTIONS = ("create", "start", "die", "destroy", "update", "pause", "unpause", "rename", "connect", "disconnect")
 _SPAN_SECONDS = 15.0
 _RECONNECT_SECONDS = 1.0
 

@@ -76,6 +76,10 @@ class Placed:
             return contents.owner
         return f"{profile.AGENT_UID}:{profile.AGENT_UID}"
 
+    def stays_frozen(self, role: str) -> bool:
+        """The gate of a paused sandbox runs on, and keeps the deadline."""
+        return role == "agent" and self.record.paused
+
     def container_id(self, role: str) -> str | None:
         return {"gate": self.gate_id, "timer": self.timer_id, "agent": self.agent_id}[role]
 

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 
 from stockade.errors import NotFound
 from stockade.host.home import Home
-from stockade.plan import ROLE_LABEL, SANDBOX_LABEL, Mount, Volume, docker_name
+from stockade.plan import Mount, Volume
 from stockade.plan import sandbox as planning
 from stockade.plan.sandbox import FOLDER_ROLE
 from stockade.spec.sandbox import SandboxSpec
@@ -14,9 +14,9 @@ from stockade_supervisor.backends.docker.helpers.launcher import Helpers
 from stockade_supervisor.backends.docker.images.store import ImageStore
 from stockade_supervisor.backends.docker.network.allocator import Allocator
 from stockade_supervisor.backends.docker.storage import quota
+from stockade_supervisor.backends.docker.storage.kept import KeptData
 from stockade_supervisor.backends.status import SavedVolume
 from stockade_supervisor.records.store import Records
-from stockade_supervisor.vault import Vault
 
 _PLACE = "/volume"
 
@@ -32,22 +32,13 @@ class VolumeArchives:
         images: ImageStore,
         allocator: Allocator,
         records: Records,
-        vault: Vault,
+        kept: KeptData,
     ) -> None:
-        self._engine, self._home, self._home_id, self._helpers = engine, home, home.id, helpers
-        self._images, self._allocator, self._records, self._vault = images, allocator, records, vault
+        self._engine, self._home, self._helpers = engine, home, helpers
+        self._images, self._allocator, self._records, self._kept = images, allocator, records, kept
 
     async def listing(self) -> list[SavedVolume]:
-        """The data volumes, also of sandboxes that are down, and the folders of images that are not held in memory."""
-        found = []
-        for seen in await self._engine.volumes.named(docker_name(self._home_id, "", "").removesuffix("-")):
-            sandbox, role = seen.labels.get(SANDBOX_LABEL), seen.labels.get(ROLE_LABEL)
-            if sandbox and role in ("data", FOLDER_ROLE) and seen.options.get("type") != "tmpfs":
-                file = quota.backing_file(self._home, sandbox)
-                if not seen.options or file.exists():
-                    size = file.stat().st_size if seen.options else None
-                    found.append(SavedVolume(name=seen.name, sandbox=sandbox, role=role, quota=size))
-        return sorted(found, key=lambda volume: volume.name)
+        return [volume for volume, _ in await self._kept.volumes()]
 
     @contextlib.asynccontextmanager
     async def reading(self, volume: SavedVolume) -> AsyncIterator[AsyncIterator[bytes]]:
@@ -88,12 +79,8 @@ class VolumeArchives:
         """The container's id. Its root is writable, since Docker unpacks links that lead upwards only at the root."""
         mounts = (Mount(volume.name, _PLACE, read_only, "volume"),)
         image = (await self._images.gate()).id
-        if volume.quota:
-            self._vault.prepare(volume.sandbox)
         async with (
-            quota.mountable(self._home, self._allocator.bare(volume.sandbox, ""), volume.quota),
+            self._kept.mountable(volume),
             self._helpers.unstarted(image, mounts=mounts, read_only=False) as holder,
         ):
             yield holder
-        if volume.quota and not self._records.get(volume.sandbox):
-            self._vault.forget(volume.sandbox)

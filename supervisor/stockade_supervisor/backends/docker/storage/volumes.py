@@ -88,4 +88,6 @@ class Storage:
                 mounts[profile.DATA],
                 *(mounts[path] for path, volume in plan.folders.items() if not volume.options),
             ]
+        # A snapshot brings its own owners, and a change of owner would take its setuid bits.
+        kept = [mount for mount in kept if not (box.record.seed and mount.target in box.record.seed["folders"])]
         return handed_over(self._helpers, box.terms.gate_image, image.id, owner, kept, in_memory)

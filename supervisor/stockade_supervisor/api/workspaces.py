@@ -1,0 +1,104 @@
+"""Routes for a sandbox's workspace. The caller reads and writes the host's folder; the supervisor never does."""
+
+from collections.abc import AsyncIterator
+from typing import Any
+
+from aiohttp import web
+
+from stockade.client.wire import Frame
+from stockade.errors import Conflict, InvalidInput, Unavailable
+from stockade.review.bundle import END
+from stockade.spec.fields import Size
+from stockade.spec.units import GIB
+from stockade_supervisor.api.channel import HttpChannel
+from stockade_supervisor.api.requests import Body, actor_of, name_of
+from stockade_supervisor.api.validation import Asked, String, Whole, read_body
+from stockade_supervisor.backends.optional import Snapshots
+from stockade_supervisor.backends.process import while_wanted
+from stockade_supervisor.records.record import Record
+from stockade_supervisor.records.store import Note, Records
+from stockade_supervisor.workspaces.baselines import Baselines
+
+_CUT_SHORT = "The workspace's transfer was cut short. Try again."
+
+
+class _Comparison(Asked):
+    max_bytes: Size = GIB
+    ignored: bool = False
+
+
+class _Applied(Asked):
+    upload: String
+    files: Whole = 0
+
+
+class WorkspaceRoutes:
+    """Files travel as the bundles of `stockade.review.bundle`, framed like a command's input and output."""
+
+    def __init__(self, snapshots: Snapshots, baselines: Baselines, records: Records) -> None:
+        self._snapshots, self._baselines, self._records = snapshots, baselines, records
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.post("/v1/uploads", self.upload),
+            web.post("/v1/sandboxes/{name}/changes", self.changes),
+            web.post("/v1/sandboxes/{name}/applied", self.applied),
+        ]
+
+    async def upload(self, request: web.Request) -> web.StreamResponse:
+        channel = HttpChannel(request)
+
+        async def whole() -> AsyncIterator[bytes]:
+            last = b""
+            async for piece in channel.stdin():
+                last = (last + piece[-len(END) :])[-len(END) :]
+                yield piece
+            if channel.cancelled.done() or last != END:
+                raise Unavailable(_CUT_SHORT)
+
+        async def work(_: Body) -> dict[str, Any]:
+            return {"upload": await while_wanted(self._baselines.receive(whole()), channel, _CUT_SHORT)}
+
+        return await channel.serve(work)
+
+    async def changes(self, request: web.Request) -> web.StreamResponse:
+        channel = HttpChannel(request)
+
+        async def work(body: _Comparison) -> dict[str, Any]:
+            record = self._with_workspace(name_of(request))
+            self._records.note(record.name, Note("workspace.compared", {}, channel.actor.name))
+            async with self._snapshots.compare(record, {"most": body.max_bytes, "ignored": body.ignored}) as pieces:
+                await while_wanted(_pass_on(pieces, channel), channel, _CUT_SHORT)
+            return {"workspace": record.spec.workspace}
+
+        return await channel.serve(lambda body: work(_Comparison.parse(body)))
+
+    async def applied(self, request: web.Request) -> web.Response:
+        """The upload holds the changes that the host now has too."""
+        body = await read_body(request, _Applied)
+        try:
+            record = self._with_workspace(name_of(request))
+            self._baselines.add(record.name, body.upload, first=False)
+        finally:
+            self._baselines.drop(body.upload)
+        details = {"workspace": record.spec.workspace, "files": body.files}
+        self._records.report(record.name, Note("workspace.applied", details, actor_of(request).name))
+        return web.json_response({})
+
+    def _with_workspace(self, name: str) -> Record:
+        record = self._records.require(name)
+        if not record.spec.workspace:
+            raise InvalidInput(f"{name} has no workspace. Give one with `workspace`, or `stockade up {name} -w DIR`.")
+        if record.seed:
+            raise Conflict(f"{name} has not got its workspace yet. Finish its `up`, or start it.")
+        if not self._baselines.of_sandbox(name).exists():
+            raise Conflict(
+                f"What the workspace of {name} was copied from is gone from the home, as after a restore. "
+                f"`stockade cp {name}:/workspace DIR` gets the agent's files."
+            )
+        return record
+
+
+async def _pass_on(pieces: AsyncIterator[bytes], channel: HttpChannel) -> None:
+    async for piece in pieces:
+        await channel.output(Frame.STDOUT, piece)

@@ -1,0 +1,1 @@
+"""Snapshots, forks and workspaces: whatever copies or compares a sandbox's files in a helper container."""
