@@ -70,8 +70,7 @@ $(BIN)/pip:
 	$(BIN)/pip download -q --no-deps -r $< -d $@.part
 	@mv $@.part $@
 
-# A test mounts these in the agent's image, whose Python need not be the host's.
-.venv/agent-packages: | $(BIN)/pip
-	@rm -rf $@.part
-	$(BIN)/pip install -q --python-version 3.11 --only-binary :all: --target $@.part openai
+.venv/agent-packages: tests/agent-packages.txt | $(BIN)/pip
+	@rm -rf $@ $@.part
+	$(BIN)/pip install -q --python-version 3.11 --only-binary :all: --target $@.part -r $<
 	@mv $@.part $@

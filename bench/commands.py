@@ -7,7 +7,7 @@ import time
 from contextlib import ExitStack
 
 import stockade
-from bench.report import compared, timed
+from bench.report import CALLS, PAUSE, compared, paced, timed
 from stockade.plan import Image, profile
 from stockade.plan.run import Workplace, plan_run
 from stockade.spec.run import RunSpec
@@ -15,10 +15,6 @@ from stockade_supervisor.backends.docker.images.store import own_reference
 from tests.support.site import STOCKADE, Site, docker
 
 DOCKER_RUN = "docker run --rm"
-PAUSE = 0.5
-TURNS = 4
-CALLS = 10
-"""In each turn. Each side keeps its own rhythm within a turn, so that the pause is between its own calls."""
 
 
 def measure():
@@ -30,9 +26,9 @@ def measure():
         plain, mounted = _docker_run(), _docker_run(f"--volume={workspace}:{profile.WORKSPACE}")
         cli = [STOCKADE, "run", "--", "true"]
         rows = [
-            _paced("`stockade.run`", DOCKER_RUN, 30, _run, plain),
-            _paced("`stockade.run` with a workspace", DOCKER_RUN, 30, lambda: _run(workspace=workspace), mounted),
-            _paced("`stockade run`", DOCKER_RUN, 3, lambda: subprocess.run(cli, check=True), plain),
+            paced("`stockade.run`", DOCKER_RUN, 30, _run, plain),
+            paced("`stockade.run` with a workspace", DOCKER_RUN, 30, lambda: _run(workspace=workspace), mounted),
+            paced("`stockade run`", DOCKER_RUN, 3, lambda: subprocess.run(cli, check=True), plain),
             _back_to_back(plain),
             _exec(),
             _python_line(),
@@ -40,7 +36,7 @@ def measure():
         ]
         # A kind of run that the pool has not seen: the real miss, with the refill that follows it.
         pids = itertools.count(300)
-        rows.append(_paced("A pool miss", DOCKER_RUN, 1, lambda: _run(pids=next(pids)), plain, pause=1))
+        rows.append(paced("A pool miss", DOCKER_RUN, 1, lambda: _run(pids=next(pids)), plain, pause=1))
         assert {event["pool"] for event in site.events("run.finished")[-CALLS:]} == {"miss"}
         return rows
 
@@ -72,18 +68,6 @@ def _docker_run(*more):
     return lambda: docker("run", "--rm", *flags, *more, image, "true")
 
 
-def _paced(work, peer, target, ours, theirs, pause=PAUSE, calls=CALLS):
-    samples = ([], [])
-    for side in (ours, theirs):
-        side()
-    for _ in range(TURNS):
-        for side, taken in zip((ours, theirs), samples, strict=True):
-            for _ in range(calls):
-                time.sleep(pause)
-                taken.append(timed(side))
-    return compared(work, peer, target, *samples)
-
-
 def _back_to_back(peer):
     def hundred(side):
         time.sleep(3)
@@ -96,7 +80,7 @@ def _back_to_back(peer):
 def _exec():
     with stockade.Sandbox.create() as box:
         (agent,) = docker("ps", "-q", f"--filter=name={box.name}-agent").split()
-        return _paced(
+        return paced(
             "`box.exec`", "docker exec", 8, lambda: _ok(box.exec(["true"])), lambda: docker("exec", agent, "true")
         )
 
@@ -124,7 +108,7 @@ def _python_line():
             _ok(session.run(code), "42\n")
 
     try:
-        return _paced(
+        return paced(
             "Python printing one line",
             "llm-sandbox, pooled",
             5,

@@ -4,6 +4,11 @@ import math
 import time
 from statistics import median
 
+PAUSE = 0.5
+TURNS = 4
+CALLS = 10
+"""In each turn. Each side keeps its own rhythm within a turn, so that the pause is between its own calls."""
+
 
 def timed(work):
     """In milliseconds."""
@@ -15,6 +20,18 @@ def timed(work):
 def compared(work, peer, target, ours, theirs, unit="ms"):
     facts = {"work": work, "peer": peer, "unit": unit, "target": target, "higher_is_better": False}
     return facts | {"ours": ours, "theirs": theirs}
+
+
+def paced(work, peer, target, ours, theirs, pause=PAUSE, calls=CALLS):
+    samples = ([], [])
+    for side in (ours, theirs):
+        side()
+    for _ in range(TURNS):
+        for side, taken in zip((ours, theirs), samples, strict=True):
+            for _ in range(calls):
+                time.sleep(pause)
+                taken.append(timed(side))
+    return compared(work, peer, target, *samples)
 
 
 def limited(work, unit, limit, ours):

@@ -37,6 +37,12 @@ def python_index(folder=DOWNLOADS):
     return pages
 
 
+def agent_packages():
+    """A folder to mount, and to put on an agent's PYTHONPATH."""
+    need((folder := DOWNLOADS.with_name("agent-packages")).is_dir(), "the files from `make .venv/agent-packages`")
+    return folder
+
+
 def mirror(address, target, pages, authority=None):
     """An origin that serves the pages as `target`, which is APT or PYPI. With an authority it speaks TLS."""
     name, port = target

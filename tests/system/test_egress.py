@@ -6,7 +6,6 @@ import socket
 import subprocess
 import threading
 import zipfile
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -15,7 +14,7 @@ from stockade_egress.contract import PLACEHOLDER
 from tests.support.certificates import Authority
 from tests.support.gate import read_head
 from tests.support.lab import lab as make_lab
-from tests.support.needs import need
+from tests.support.mirrors import agent_packages
 from tests.support.origin import Origin, Reply
 from tests.support.ports import unused_port
 from tests.support.site import docker, eventually, inspect
@@ -24,7 +23,6 @@ pytestmark = [pytest.mark.docker, pytest.mark.host_engine]
 
 KEY = f"sk-{os.urandom(16).hex()}"
 CA = "/opt/trust/ca.pem"
-PACKAGES = Path(__file__).parents[2] / ".venv/agent-packages"
 CLIENTS = {
     "curl": ("curl -fsS https://HOST/hello", "hello"),
     "urllib": ("python -c 'import urllib.request as u; print(u.urlopen(\"https://HOST/hello\").read())'", "hello"),
@@ -96,7 +94,6 @@ class Sites:
 
 @pytest.fixture(scope="module")
 def world(shared, tmp_path_factory):
-    need(PACKAGES.is_dir(), "the files from `make .venv/agent-packages`")
     files, trust = tmp_path_factory.mktemp("files"), tmp_path_factory.mktemp("trust")
     _publish(files)
     authority = Authority(trust)
@@ -115,7 +112,7 @@ def world(shared, tmp_path_factory):
         row = shared.create(
             command=["python3", "-c", WEB_AGENT],
             env=trusting | {"PIP_DISABLE_PIP_VERSION_CHECK": "1"},
-            mounts=[f"{authority.path}:{CA}", f"{PACKAGES}:/opt/packages"],
+            mounts=[f"{authority.path}:{CA}", f"{agent_packages()}:/opt/packages"],
             ports=[f"{port}:5173"],
             egress=egress | {"extra_ca": str(authority.path)},
             credentials=[{"upstream": "https://api.test/v1", **route}],

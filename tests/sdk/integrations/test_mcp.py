@@ -1,5 +1,6 @@
 """`stockade mcp`, driven over stdio by the official client."""
 
+import base64
 import json
 import os
 import re
@@ -11,6 +12,7 @@ from mcp import Client, StdioServerParameters
 
 from stockade import Sandbox
 from stockade.integrations.mcp.excerpt import Excerpt
+from tests.support.mirrors import agent_packages
 from tests.support.site import STOCKADE, eventually
 
 
@@ -45,6 +47,12 @@ async def test_a_model_writes_runs_reads_and_is_refused(shared, tmp_path):
             "read_file": {"path", "offset"},
             "write_file": {"path", "content"},
             "list_files": {"path"},
+            "run_python": {"code", "timeout"},
+            "start_process": {"command", "cwd"},
+            "read_process": {"id", "wait"},
+            "write_process": {"id", "text", "close"},
+            "kill_process": {"id"},
+            "list_processes": set(),
         }
         job = "import os; open('out', 'w').write(os.environ['FIXED'])"
         await call(session, "write_file", path="job.py", content=job)
@@ -68,6 +76,36 @@ async def test_a_model_writes_runs_reads_and_is_refused(shared, tmp_path):
             first + await call(session, "read_file", path="long", offset=int(re.findall(r"\d+", note)[0])) == "é" * 800
         )
     eventually(lambda: not shared.objects("volume"))
+
+
+@pytest.mark.docker
+async def test_a_model_plots_and_runs_a_background_process(shared, tmp_path):
+    async def data(tool, **arguments):
+        return json.loads(await call(session, tool, **arguments))
+
+    spec = {"mounts": [f"{agent_packages()}:/opt/packages"], "env": {"PYTHONPATH": "/opt/packages"}}
+    (tmp_path / "spec.yaml").write_text(json.dumps(spec))
+    async with client("-f", tmp_path / "spec.yaml") as session:
+        assert (await data("run_python", code="ys = [1, 4, 9]; len(ys)"))["value"] == "3"
+        code = "import matplotlib.pyplot as plt\nplt.plot(ys); plt.show()\nplt.figure(figsize=(2, 2)); plt.plot(ys)"
+        text, *images = (await session.call_tool("run_python", {"code": code})).content
+        assert [(each.type, each.mime_type) for each in images] == [("image", "image/png")] * 2, text
+        files = [base64.b64decode(each.data) for each in images]
+        assert all(file.startswith(b"\x89PNG\r\n\x1a\n") for file in files)
+        assert int.from_bytes(files[0][16:20]) > 400 > int.from_bytes(files[1][16:20]) > 100
+        assert "NameError" in (await data("run_python", code="absent", fails=True))["error"]
+        await data("run_python", code="import os; os._exit(0)")
+        assert "new one" in (await data("run_python", code="1"))["warning"]
+
+        process = await data("start_process", command='echo ready; read -r line; echo "got $line"')
+        assert (await data("read_process", **process, wait=0.5)) == {"running": True, "stdout": "ready\n", "stderr": ""}
+        await call(session, "write_process", **process, text="it\n")
+        ended = await data("read_process", **process, wait=60)
+        assert (ended["stdout"], ended["exit_code"]) == ("got it\n", 0)
+        await call(session, "kill_process", **await data("start_process", command=["sleep", "200"]))
+        assert [each["running"] for each in (await data("list_processes"))["processes"]] == [False, False]
+        assert "no process" in await call(session, "read_process", id="absent", fails=True)
+        assert "You cannot approve" in await call(session, "start_process", command="git push", fails=True)
 
 
 @pytest.mark.docker

@@ -32,6 +32,11 @@ BODIES = {
     "PUT /v1/leases/{name}": LEASE,
     "DELETE /v1/leases/{name}": {"owner": "me"},
     "POST /v1/check": COMMAND,
+    "POST /v1/sandboxes/{name}/sessions": {"kind": "shell", "name": "a", "env": {"A": "b"}, "cwd": "/", "user": "a"},
+    "POST /v1/sandboxes/{name}/snapshots": {"snapshot": "a"},
+    "POST /v1/sandboxes/{name}/forks": {"count": 2, "ttl": 5},
+    "POST /v1/sandboxes/{name}/applied": {"upload": "a", "files": 1},
+    "DELETE /v1/images": {"reference": "a"},
 }
 FRAMED = {
     "POST /v1/backups/volumes": {"name": "a"},
@@ -39,6 +44,12 @@ FRAMED = {
     "POST /v1/sandboxes/{name}/exec": {**COMMAND, "cwd": "/", "size": [24, 80]},
     "POST /v1/sandboxes/{name}/logs": {"follow": False, "gate": False, "tail": 5},
     "POST /v1/sandboxes/{name}/files/{action}": TRANSFER,
+    "POST /v1/sandboxes/{name}/processes": {**COMMAND, "cwd": "/"},
+    "POST /v1/sandboxes/{name}/processes/{id}/output": {"mode": "wait", "timeout": 5, "stdout": 0},
+    "POST /v1/sandboxes/{name}/processes/{id}/input": {"close": False},
+    "POST /v1/sandboxes/{name}/sessions/{id}/run": {"text": "true", "timeout": 5},
+    "POST /v1/sandboxes/{name}/changes": {"max_bytes": 5, "ignored": False},
+    "POST /v1/uploads": {},
     "POST /v1/builds": {"dockerfile": "FROM a", "path": "D", "title": "D", "context": "", "args": {"A": "b"}},
 }
 EXAMPLES = BODIES | FRAMED

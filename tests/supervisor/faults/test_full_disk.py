@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from stockade.errors import Unavailable
-from stockade_supervisor.capacity import SPARE_DISK
+from stockade_supervisor.files import SPARE_DISK
 from tests.support.boxes import GATED, PATIENCE, is_running, on_demand, seconds
 from tests.support.drifts import weaknesses
 from tests.support.needs import need

@@ -5,6 +5,7 @@ import itertools
 from collections import Counter
 from pathlib import Path
 
+from stockade import Sandbox
 from tests.support.boxes import PATIENCE, Declared, is_running, seconds
 from tests.support.drifts import weaknesses
 from tests.support.site import eventually
@@ -18,11 +19,15 @@ def check(host, users):
     held, removed = ([each for user in users for each in getattr(user, key)] for key in ("held", "removed"))
     for each in held:
         _check_life(host, each)
+    for user in users:
+        for each in user.held:
+            user.check_processes(each)
     acknowledged = [each for user in users for each in user.acknowledged]
     expiries = _check_journals(host.journals(), acknowledged)
     for each in removed:
         assert not any(map(is_running, host.site.objects(sandbox=each.box.name))), f"{each.box.name} came back"
     files = sum(_check_data(each, live=True) for each in held) + sum(_check_data(each, live=False) for each in removed)
+    files += _check_snapshots({name: files for user in users for name, files in user.snapshots.items()})
     _check_nothing_is_left(host)
     return {"acknowledged events": len(acknowledged), "expiries": expiries, "files read back": files}
 
@@ -90,6 +95,18 @@ def _check_data(held, *, live):
     return len(held.files)
 
 
+def _check_snapshots(acknowledged):
+    """One that was cut off is either not listed, or starts like the others."""
+    listed = Sandbox.snapshots()
+    assert acknowledged.keys() <= {each.name for each in listed}, "a snapshot was lost"
+    for snapshot in listed:
+        with Sandbox.create(snapshot=snapshot.name, profile=snapshot.profile) as box:
+            found = {entry.name for entry in box.list_files("/data")}
+            assert set(acknowledged.get(snapshot.name, ())) <= found, f"{snapshot.name} lacks files"
+        Sandbox.remove_snapshot(snapshot.name)
+    return sum(map(len, acknowledged.values()))
+
+
 def _check_nothing_is_left(host):
     site = host.site
     for row in site.call("GET", "sandboxes"):
@@ -101,7 +118,7 @@ def _check_nothing_is_left(host):
     def leaks():
         folders = (site.home.path / "gates", Path(f"/dev/shm/stockade-{site.home.id}"))
         objects = [name for kind in ("container", "network", "volume") for name in site.objects(kind)]
-        return objects + [path for folder in folders for path in folder.glob("*")]
+        return objects + site.snapshot_images() + [path for folder in folders for path in folder.glob("*")]
 
     with contextlib.suppress(AssertionError):
         eventually(lambda: not leaks(), 30)

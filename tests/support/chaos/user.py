@@ -7,15 +7,19 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 
+from stockade import Sandbox
+from stockade.client import routes
 from stockade.errors import Conflict, NotFound, Unavailable
-from tests.support.boxes import GATED, Box, Declared, on_demand, seconds
+from tests.support.boxes import GATED, PATIENCE, Box, Declared, on_demand, seconds
 from tests.support.drifts import DAMAGE
-from tests.support.site import docker
+from tests.support.site import docker, inspect
 
 MOST_SANDBOXES = 2
 FAULTS = ("drifts", "kills", "restores", "copies", "upgrades")
 WORK = {"up": 3, "down": 1, "extend": 2, "write": 3, "run": 1, "back_up": 1}
-STEPS = WORK | {"drift": 10, "kill": 2, "restore": 1, "copy": 1}
+LASTING = {"spawn": 3, "snapshot": 1, "fork": 1}
+"""The release has none of these."""
+STEPS = WORK | LASTING | {"drift": 10, "kill": 2, "restore": 1, "copy": 1}
 _CAUSES = [damage.cause for damage in DAMAGE.values()]
 _OF_TIMERS = [lambda _, row, verb=verb: docker(*verb, row["timer"]) for verb in (("kill",), ("pause",), ("rm", "-f"))]
 
@@ -28,12 +32,16 @@ class Held:
     brief: bool
     deadline: float
     files: list = field(default_factory=list)
+    processes: list = field(default_factory=list)
+    """Each is an id, the token that it prints, and the life of the agent beside which it began."""
 
 
 class User:
     def __init__(self, host, seed):
         self.host, self.site, self.seed, self.random = host, host.site, seed, random.Random(seed)
         self.held, self.removed = [], []
+        self.snapshots = {}
+        """By name, the files that each must have."""
         self.acknowledged = []
         """Each is an event's type, and a text that it must hold."""
         self.counts = Counter()
@@ -42,7 +50,7 @@ class User:
         first = ["up", "write", "back_up"]
         if self.host.is_old:
             first += [*self.random.choices(list(WORK), list(WORK.values()), k=self.random.randint(2, 8)), "upgrade"]
-        for step in (*first, "drift", "kill", "restore", "copy"):
+        for step in (*first, *LASTING, "drift", "kill", "restore", "copy"):
             self._take(step)
         while sum(self.counts[kind] for kind in FAULTS) < faults:
             self._take(self.random.choices(list(STEPS), list(STEPS.values()))[0])
@@ -75,6 +83,7 @@ class User:
         self.counts["root sandboxes" if root else "strict sandboxes"] += 1
 
     def _down(self, held, _):
+        self.check_processes(held)
         self.held.remove(held)
         with contextlib.suppress(NotFound):
             retried(held.box.remove)
@@ -93,6 +102,43 @@ class User:
     def _run(self, _, token):
         self.site.run("echo", token, fallback="none")
         self.acknowledged.append(("run.finished", token))
+
+    def _spawn(self, held, token):
+        life = _life(held.box)
+        argv = ["sh", "-c", f"echo {token}; sleep {self.random.randint(0, 4)}; echo done >&2; exit 7"]
+        exchange = routes.spawn(held.box.name, {"argv": argv})
+        if list(exchange) == [] and "id" in exchange.result:
+            held.processes.append((exchange.result["id"], token, life))
+            self.acknowledged.append(("process.started", token))
+
+    def check_processes(self, held):
+        """Only the end of its agent may cost a process its exit code or its output."""
+        while held.processes:
+            process_id, token, life = held.processes.pop()
+            try:
+                result = retried(lambda id=process_id: Sandbox.connect(held.box.name).process(id).wait(PATIENCE))
+                undisturbed = life and life == retried(lambda: _life(held.box))
+            except NotFound:
+                assert held.brief and not retried(lambda: held.box.exists), f"{held.box.name} lost the process {token}"
+                continue
+            if undisturbed or result.exit_code == 7:
+                assert (result.exit_code, result.stdout, result.stderr) == (7, f"{token}\n", "done\n"), result
+            self.acknowledged.append(("run.finished", token))
+            self.counts["processes read back" if result.exit_code == 7 else "processes ended with their agent"] += 1
+
+    def _snapshot(self, held, _):
+        name = held.box.do("snapshots")["name"]
+        self.snapshots[name] = list(held.files)
+        self.acknowledged.append(("snapshot.created", name))
+        self.counts["snapshots"] += 1
+
+    def _fork(self, held, token):
+        (row,) = held.box.do("forks", ttl="1h")
+        self.held.append(Held(Box(self.site, row["name"]), False, seconds(row["expires_at"]), list(held.files)))
+        self.acknowledged.append(("sandbox.forked", row["name"]))
+        self.counts["forks"] += 1
+        if len(self.held) > MOST_SANDBOXES:
+            self._down(held, token)
 
     def _drift(self, held, _):
         chance, pause = self.random.random(), self.random.uniform(0, 1.5)
@@ -124,6 +170,12 @@ class User:
     def _copy(self, held, _):
         self.host.copy(random.Random(self.random.random()), held.box.name)
         self.counts["copies"] += 1
+
+
+def _life(box):
+    """None unless the agent runs."""
+    state = (inspect(box.container) or {}).get("State", {})
+    return (state["Pid"], state["StartedAt"]) if state.get("Running") else None
 
 
 def retried(request):

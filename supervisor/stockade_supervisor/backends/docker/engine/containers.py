@@ -14,6 +14,7 @@ from stockade_supervisor.backends.docker.engine.transport import CALL_SECONDS, L
 _GONE = (404,)
 _GONE_OR_NOT_RUNNING = (404, 409)
 _REMOVAL_SECONDS = 30
+_FREEZE_SECONDS = 30
 
 
 def label_filter(labels: Mapping[str, str]) -> dict[str, str]:
@@ -61,13 +62,18 @@ class Containers:
 
     async def pause(self, ref: str) -> bool:
         """Return whether it is now frozen. One that does not run cannot be."""
-        try:
-            await self._call("POST", f"/containers/{ref}/pause")
-        except EngineRefused:
-            if (seen := await self.inspect(ref)) and seen.status == "running":
-                raise
-            return bool(seen and seen.status == "paused")
-        return True
+        give_up = asyncio.get_running_loop().time() + _FREEZE_SECONDS
+        while True:
+            try:
+                await self._call("POST", f"/containers/{ref}/pause")
+                return True
+            except EngineRefused:
+                if not (seen := await self.inspect(ref)) or seen.status != "running":
+                    return bool(seen and seen.status == "paused")
+                # runc soon gives up on a process that waits for a disk or a core.
+                if asyncio.get_running_loop().time() > give_up:
+                    raise
+            await asyncio.sleep(0.1)
 
     async def unpause(self, ref: str) -> None:
         try:

@@ -1,0 +1,121 @@
+"""Sessions beside `docker exec`, and forks beside `cp -a` and a plain create."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import tempfile
+import threading
+import time
+from pathlib import Path
+from statistics import median
+
+import psutil
+
+from bench.report import compared, limited, paced, table, timed
+from stockade import Sandbox
+from tests.support.site import Site, docker
+
+FILES, FILE_BYTES = 10_000, 20_000
+SIZES = {1: 7, 10: 3}
+"""Samples, by how many times the files."""
+_FILL = """
+import os, sys
+for number in range(int(sys.argv[1])):
+    os.makedirs(folder := f"tree/{number // 100}", exist_ok=True)
+    with open(f"{folder}/{number}", "wb") as file:
+        file.write(os.urandom(int(sys.argv[2])))
+"""
+
+
+def measure():
+    with tempfile.TemporaryDirectory() as home, Site(home) as site:
+        rows = _sessions()
+        small, large = (_copies(site, times, samples) for times, samples in SIZES.items())
+    for size, taken in (("200 MB", small), ("2 GB", large)):
+        allowed = [2 * copy + create for copy, create in zip(taken["cp -a"], taken["create"], strict=True)]
+        rows.append(compared(f"`box.fork()` of {size}", "twice `cp -a`, plus a create", 1, taken["fork"], allowed))
+        rows += [
+            limited(f"{size}: {name}", "ms", None, taken[name]) for name in ("cp -a", "create", "snapshot", "restore")
+        ]
+    rows.append(limited("Fork of 2 GB against 200 MB", "times", 10, [median(large["fork"]) / median(small["fork"])]))
+    for who in ("supervisor", "copier"):
+        rows.append(limited(f"Peak memory of the {who}, 200 MB", "MB", None, small[who]))
+        rows.append(limited(f"Peak memory of the {who}, 2 GB", "MB", 1.2 * max(small[who]), large[who]))
+    return rows
+
+
+def _sessions():
+    def ok(result):
+        assert result.ok, result
+
+    with Sandbox.create() as box, box.shell() as shell, box.python() as python:
+        agent = box.info().container
+        return [
+            paced(work, "docker exec", 10, ours, lambda: docker("exec", agent, "true"))
+            for work, ours in (
+                ("`shell.run`", lambda: ok(shell.run("true"))),
+                ("`python.run`", lambda: ok(python.run("1"))),
+            )
+        ]
+
+
+def _copies(site, times, samples):
+    """In turns, each from a quiet disk. `cp -a` runs on the host, on the disk that has the engine's volumes."""
+    fill, taken = ["python3", "-c", _FILL, str(FILES * times), str(FILE_BYTES)], {}
+
+    def take(name, work):
+        made = []
+        os.sync()
+        time.sleep(0.5)
+        taken.setdefault(name, []).append(timed(lambda: made.append(work())))
+        return made[0]
+
+    with Sandbox.create() as box, tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
+        assert os.stat(scratch).st_dev == os.stat(docker("info", "--format={{.DockerRootDir}}")).st_dev, "another disk"
+        assert box.exec(fill).ok
+        subprocess.run(fill, cwd=scratch, check=True)
+        for _ in range(samples):
+            take("cp -a", lambda: subprocess.run(["cp", "-a", "tree", "copy"], cwd=scratch, check=True))
+            shutil.rmtree(Path(scratch, "copy"))
+            take("create", Sandbox.create).close()
+            _check(take("fork", box.fork)[0], times)
+            name = take("snapshot", box.snapshot).name
+            _check(take("restore", lambda name=name: Sandbox.create(snapshot=name)), times)
+            Sandbox.remove_snapshot(name)
+        # Apart, since looking takes time from the copy.
+        with _peaks(site.supervisor()) as peaks:
+            box.fork()[0].close()
+    return taken | {who: [peak / 1e6] for who, peak in peaks.items()}
+
+
+def _check(box, times):
+    with box:
+        assert box.exec(["sh", "-c", "find tree -type f | wc -l"]).stdout == f"{FILES * times}\n"
+
+
+@contextlib.contextmanager
+def _peaks(supervisor):
+    """Resident memory. The copier's is that of its `cp` and of the Python that has started it."""
+    peaks, done = {"supervisor": 0, "copier": 0}, threading.Event()
+
+    def watch():
+        while not done.wait(0.02):
+            peaks["supervisor"] = max(peaks["supervisor"], supervisor.memory_info().rss)
+            for process in psutil.process_iter():
+                with contextlib.suppress(psutil.Error):
+                    if process.name() == "cp" and "--reflink=auto" in process.cmdline():
+                        used = process.memory_info().rss + process.parent().memory_info().rss
+                        peaks["copier"] = max(peaks["copier"], used)
+
+    (watcher := threading.Thread(target=watch)).start()
+    try:
+        yield peaks
+    finally:
+        done.set()
+        watcher.join()
+    assert peaks["copier"], "the copier was never seen"
+
+
+if __name__ == "__main__":
+    print(table(measure()))

@@ -1,0 +1,3 @@
+ttl: 20m
+egress:
+  allow: [pypi.org, files.pythonhosted.org]
