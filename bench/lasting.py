@@ -1,13 +1,12 @@
 """Sessions beside `docker exec`, and forks beside `cp -a` and a plain create."""
 
 import contextlib
+import functools
 import os
-import shutil
 import subprocess
 import tempfile
 import threading
 import time
-from pathlib import Path
 from statistics import median
 
 import psutil
@@ -36,9 +35,13 @@ def measure():
         allowed = [2 * copy + create for copy, create in zip(taken["cp -a"], taken["create"], strict=True)]
         rows.append(compared(f"`box.fork()` of {size}", "twice `cp -a`, plus a create", 1, taken["fork"], allowed))
         rows += [
-            limited(f"{size}: {name}", "ms", None, taken[name]) for name in ("cp -a", "create", "snapshot", "restore")
+            limited(f"{size}: {name}", "ms", None, taken[name])
+            for name in ("cp -a", "create", "snapshot", "create from it")
         ]
-    rows.append(limited("Fork of 2 GB against 200 MB", "times", 10, [median(large["fork"]) / median(small["fork"])]))
+    for name, limit in (("fork", 10), ("cp -a", None)):
+        rows.append(
+            limited(f"{name}: 2 GB against 200 MB", "times", limit, [median(large[name]) / median(small[name])])
+        )
     for who in ("supervisor", "copier"):
         rows.append(limited(f"Peak memory of the {who}, 200 MB", "MB", None, small[who]))
         rows.append(limited(f"Peak memory of the {who}, 2 GB", "MB", 1.2 * max(small[who]), large[who]))
@@ -75,23 +78,22 @@ def _copies(site, times, samples):
         assert os.stat(scratch).st_dev == os.stat(docker("info", "--format={{.DockerRootDir}}")).st_dev, "another disk"
         assert box.exec(fill).ok
         subprocess.run(fill, cwd=scratch, check=True)
-        for _ in range(samples):
-            take("cp -a", lambda: subprocess.run(["cp", "-a", "tree", "copy"], cwd=scratch, check=True))
-            shutil.rmtree(Path(scratch, "copy"))
+        copies = []
+        for number in range(samples):
+            take("cp -a", functools.partial(subprocess.run, ["cp", "-a", "tree", str(number)], cwd=scratch, check=True))
             take("create", Sandbox.create).close()
-            _check(take("fork", box.fork)[0], times)
-            name = take("snapshot", box.snapshot).name
-            _check(take("restore", lambda name=name: Sandbox.create(snapshot=name)), times)
-            Sandbox.remove_snapshot(name)
+            copies += take("fork", box.fork)
+        name = take("snapshot", box.snapshot).name
+        copies.append(take("create from it", lambda: Sandbox.create(snapshot=name)))
         # Apart, since looking takes time from the copy.
         with _peaks(site.supervisor()) as peaks:
-            box.fork()[0].close()
+            copies += box.fork()
+        # Only now, since ext4 is slow to make files where others have just been deleted.
+        for copy in copies:
+            with copy:
+                assert copy.exec(["sh", "-c", "find tree -type f | wc -l"]).stdout == f"{FILES * times}\n"
+        Sandbox.remove_snapshot(name)
     return taken | {who: [peak / 1e6] for who, peak in peaks.items()}
-
-
-def _check(box, times):
-    with box:
-        assert box.exec(["sh", "-c", "find tree -type f | wc -l"]).stdout == f"{FILES * times}\n"
 
 
 @contextlib.contextmanager

@@ -67,7 +67,6 @@ def taking_room(records: Records) -> dict[str, SandboxSpec]:
 def check_room(config: Config, spec: SandboxSpec, running: Iterable[SandboxSpec], runs_memory: int = 0) -> None:
     """Whether one more sandbox fits now, beside the others and the runs under way."""
     limits = [other.limits.memory for other in running]
-    memory = psutil.virtual_memory()
     remedy = "Remove a sandbox with `stockade down`"
     if len(limits) >= config.ceilings.sandboxes:
         raise NoCapacity(
@@ -79,8 +78,12 @@ def check_room(config: Config, spec: SandboxSpec, running: Iterable[SandboxSpec]
             f"No capacity: memory limits would add up to more than {config.memory_overcommit:g} times the host's "
             f"memory.{of_runs} {remedy}, lower limits.memory, or raise memory_overcommit in config.yaml."
         )
-    if memory.available < SPARE_MEMORY:
-        raise NoCapacity(f"No capacity: only {memory.available >> 20}m of memory is free. {remedy}.")
+    check_memory(remedy)
+
+
+def check_memory(remedy: str) -> None:
+    if (free := psutil.virtual_memory().available) < SPARE_MEMORY:
+        raise NoCapacity(f"No capacity: only {free >> 20}m of memory is free. {remedy}.")
 
 
 def check_disk(folder: Path) -> None:

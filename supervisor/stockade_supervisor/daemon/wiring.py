@@ -190,7 +190,7 @@ async def wire(
                 "decisions": decisions.poll_for_ever,
                 "sweep": sweeper.sweep,
                 "recovery": pipeline.recover,
-                "drafts of snapshots": docker.snapshots.clear_drafts,
+                "drafts of snapshots": snapshots.clear_drafts,
                 "retention": chores.prune,
             }
         log.info("started", home=str(home.path), engine=backend.address, metrics=serving.metrics_url)

@@ -100,6 +100,7 @@ class Processes:
         """Return its row, or else the result of a command that was not let run."""
         await self._execs.running(self._records.require(sandbox).name)
         capacity.check_disk(self._home.path)
+        capacity.check_memory("End a process or a sandbox")
         self._room.take(sandbox)
         answer: dict[str, Any] = {}
         try:

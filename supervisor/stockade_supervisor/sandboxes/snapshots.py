@@ -1,12 +1,13 @@
 """Takes and removes snapshots, and makes forks."""
 
 import asyncio
+import contextlib
 import os
 import shutil
 from collections.abc import Callable
 
 from stockade.config import Config
-from stockade.errors import Conflict, NoCapacity, Refused, Unavailable
+from stockade.errors import Conflict, NoCapacity, Refused, StockadeError, Unavailable
 from stockade.spec.sandbox import SandboxSpec
 from stockade_supervisor import capacity
 from stockade_supervisor.actors import Actor
@@ -81,6 +82,15 @@ class Snapshotting:
             self._records.report(snapshot.sandbox, Note("snapshot.removed", {"snapshot": name}, actor))
             await self._snapshots.remove(snapshot)
             shutil.rmtree(self._baselines.of_snapshot(name), ignore_errors=True)
+
+    async def clear_drafts(self) -> None:
+        """Delete what a killed supervisor has left of snapshots that were cut off."""
+        await self._snapshots.clear_drafts()
+        with contextlib.suppress(StockadeError):
+            for name in self._baselines.snapshots():
+                async with self._records.lock(f"snapshot/{name}"):
+                    if name not in (each.name for each in await self._snapshots.listing()):
+                        shutil.rmtree(self._baselines.of_snapshot(name), ignore_errors=True)
 
     async def fork(
         self, sandbox: str, count: int, ttl: float | None, actor: Actor, gone: Callable[[], bool]

@@ -31,6 +31,10 @@ class Baselines:
     def of_snapshot(self, name: str) -> Path:
         return self._home.path / "snapshots" / name
 
+    def snapshots(self) -> list[str]:
+        """The names of those that have one."""
+        return [folder.name for folder in self.of_snapshot("").glob("*")]
+
     async def receive(self, pieces: AsyncIterator[bytes]) -> str:
         """Return the upload's id. Raises NoCapacity before the disk is full."""
         make_folder(self._uploads, 0o700)

@@ -61,8 +61,8 @@ def test_what_never_comes_back_is_named(bench):
 
 
 RULES = """# remark\n*.log\n!keep.log\nbuild/\n/top\ndeep/**\n!deep/kept\na/**/z\n[0-9]*.tmp  \n\\#hash\nsp\\ \nx?y\n"""
-PATHS = """x.log keep.log sub/y.log build/o sub/build/o other/build top sub/top deep/lost deep/kept a/z a/b/c/z 1a.tmp
-a.tmp #hash xay x/y sub/mine sub/more/mine mine sub/z.log only/a.py
+PATHS = """x.log keep.log sub/y.log build/o sub/build/o other/build top sub/top deep/lost deep/kept a/z a/b/c/z
+1a.tmp a.tmp #hash xay x/y sub/mine sub/more/mine mine sub/z.log only/a.py
 only/d/b.py only/d/c.txt .hidden.log""".split()  # noqa: SIM905
 
 

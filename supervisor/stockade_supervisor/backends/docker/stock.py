@@ -48,9 +48,10 @@ class DockerStock:
         needed = set(snapshots.in_the_making)
         needed |= {each.reference for each in await snapshots.listing()}
         needed |= {self._unwanted.prefix + record.name for record in self._records.all()}
-        needed |= {record.terms.agent_image.reference for record in self._records.all() if record.admitted}
         for tag in tags:
-            if tag not in needed and (stored := await self._images.stored(tag)):
+            if not (tag in needed or await self._unwanted.is_needed(tag)) and (
+                stored := await self._images.stored(tag)
+            ):
                 found.append(KeptImage(tag, stored.size, stored.tagged_at))
         return found
 

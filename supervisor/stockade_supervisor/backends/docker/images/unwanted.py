@@ -28,6 +28,12 @@ class UnwantedImages:
                 if await self._settle(reference):
                     journal.delete(_KIND, reference)
 
+    async def is_needed(self, reference: str) -> bool:
+        """Docker protects an image only while a container has it, and a repair may be about to make one."""
+        image, is_last = await self._images.inspect(reference), len(await self._images.tags(reference) or ()) < 2
+        needed = [record.admitted.agent_image for record in self._records.all() if record.admitted]
+        return any(image and (each.reference == reference or (each.id == image.id and is_last)) for each in needed)
+
     async def _settle(self, reference: str) -> bool:
         """Return whether nothing more is to be done about it."""
         images, records = self._images, self._records
@@ -35,10 +41,7 @@ class UnwantedImages:
         # Its name has a sandbox again; or it is named by id, and a tag says that somebody wants it.
         if tags is None or records.get(reference.removeprefix(self.prefix)) or (tags and reference not in tags):
             return True
-        # Docker protects an image only while a container has it, and a repair may be about to make one.
-        needed = [record.admitted.agent_image for record in records.all() if record.admitted]
-        image = await images.inspect(reference)
-        if image and any(each.reference == reference or (each.id == image.id and len(tags) < 2) for each in needed):
+        if await self.is_needed(reference):
             return False
         if removed := await images.remove(reference):
             records.report(None, Note("image.removed", {"image": reference}))

@@ -100,7 +100,7 @@ class Scanner:
                 size = min(PIECE_BYTES, new.size - start)
                 yield os.pread(file.fileno(), size, start).ljust(size, b"\0")
             if os.fstat(file.fileno()).st_ctime_ns != found.st_ctime_ns:
-                raise BlockingIOError(0, "", path)
+                raise OSError(0, "", path)
 
     def _deleted(self, path: str, old: Stored) -> Iterator[bytes]:
         parts = path.split("/")

@@ -26,6 +26,7 @@ from stockade_supervisor.backends.docker.snapshots.filling import FREE_SPACE, ag
 from stockade_supervisor.backends.docker.storage.volumes import Storage
 from stockade_supervisor.backends.status import Snapshot
 from stockade_supervisor.journal import Journal
+from stockade_supervisor.journal.masking import secret_values
 from stockade_supervisor.records.record import Record
 from stockade_supervisor.records.store import Records
 from stockade_supervisor.workspaces.baselines import Baselines
@@ -149,7 +150,7 @@ class DockerSnapshots:
         labels, before = box.plan().agent.labels, await images.stored(base.id)
         with _full_disk():
             # Docker stores a container's variables with every image that is committed from it.
-            if box.spec.pass_env or before is None or before.layers >= _MOST_LAYERS:
+            if box.spec.pass_env or secret_values(box.spec.env) or before is None or before.layers >= _MOST_LAYERS:
                 await images.flatten(agent.id, tag)
                 async with self._helpers.unstarted(tag) as ref:
                     if clean := await self._engine.containers.inspect(ref):
