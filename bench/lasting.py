@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 import threading
 import time
+from pathlib import Path
 from statistics import median
 
 import psutil
@@ -16,8 +17,9 @@ from stockade import Sandbox
 from tests.support.site import Site, docker
 
 FILES, FILE_BYTES = 10_000, 20_000
-SIZES = {1: 7, 10: 3}
-"""Samples, by how many times the files."""
+SERIES = {"200 MB, cached": (1, 7, True), "200 MB": (1, 5, False), "2 GB": (10, 3, False)}
+"""How many times the files, the samples, and whether the source stays in the page cache. A host may keep the small
+source cached and not the large one, so growth is measured with both read from the disk."""
 _FILL = """
 import os, sys
 for number in range(int(sys.argv[1])):
@@ -30,8 +32,9 @@ for number in range(int(sys.argv[1])):
 def measure():
     with tempfile.TemporaryDirectory() as home, Site(home) as site:
         rows = _sessions()
-        small, large = (_copies(site, times, samples) for times, samples in SIZES.items())
-    for size, taken in (("200 MB", small), ("2 GB", large)):
+        series = {size: _copies(site, *how) for size, how in SERIES.items()}
+    small, large = series["200 MB"], series["2 GB"]
+    for size, taken in series.items():
         allowed = [2 * copy + create for copy, create in zip(taken["cp -a"], taken["create"], strict=True)]
         rows.append(compared(f"`box.fork()` of {size}", "twice `cp -a`, plus a create", 1, taken["fork"], allowed))
         rows += [
@@ -63,13 +66,15 @@ def _sessions():
         ]
 
 
-def _copies(site, times, samples):
+def _copies(site, times, samples, cached):
     """In turns, each from a quiet disk. `cp -a` runs on the host, on the disk that has the engine's volumes."""
     fill, taken = ["python3", "-c", _FILL, str(FILES * times), str(FILE_BYTES)], {}
 
-    def take(name, work):
+    def take(name, work, source=()):
         made = []
         os.sync()
+        if not cached:
+            _evict(source)
         time.sleep(0.5)
         taken.setdefault(name, []).append(timed(lambda: made.append(work())))
         return made[0]
@@ -78,12 +83,16 @@ def _copies(site, times, samples):
         assert os.stat(scratch).st_dev == os.stat(docker("info", "--format={{.DockerRootDir}}")).st_dev, "another disk"
         assert box.exec(fill).ok
         subprocess.run(fill, cwd=scratch, check=True)
+        volumes = docker("inspect", "--format={{range .Mounts}}{{.Source}} {{end}}", box.info().container).split()
+        ours, theirs = ([file for top in tops for file in Path(top).glob("tree/*/*")] for tops in (volumes, [scratch]))
+        assert len(ours) == len(theirs) == FILES * times
         copies = []
         for number in range(samples):
-            take("cp -a", functools.partial(subprocess.run, ["cp", "-a", "tree", str(number)], cwd=scratch, check=True))
+            copy = functools.partial(subprocess.run, ["cp", "-a", "tree", str(number)], cwd=scratch, check=True)
+            take("cp -a", copy, theirs)
             take("create", Sandbox.create).close()
-            copies += take("fork", box.fork)
-        name = take("snapshot", box.snapshot).name
+            copies += take("fork", box.fork, ours)
+        name = take("snapshot", box.snapshot, ours).name
         copies.append(take("create from it", lambda: Sandbox.create(snapshot=name)))
         # Apart, since looking takes time from the copy.
         with _peaks(site.supervisor()) as peaks:
@@ -94,6 +103,12 @@ def _copies(site, times, samples):
                 assert copy.exec(["sh", "-c", "find tree -type f | wc -l"]).stdout == f"{FILES * times}\n"
         Sandbox.remove_snapshot(name)
     return taken | {who: [peak / 1e6] for who, peak in peaks.items()}
+
+
+def _evict(files):
+    for path in files:
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""Runs every Python example, and the Python of the README and of the SDK's manual."""
+"""Runs every Python example, and the Python of the README and of the manual."""
 
 import re
 import subprocess
@@ -18,7 +18,7 @@ PRINTS = {
 }
 BLOCKS = [
     pytest.param(code, id=f"{page}-{number}")
-    for page in ("README.md", "docs/sdk.md")
+    for page in ("README.md", "docs/sdk.md", "docs/processes.md", "docs/snapshots.md", "docs/review.md")
     for number, code in enumerate(re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S), 1)
 ]
 

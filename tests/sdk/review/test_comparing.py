@@ -93,8 +93,9 @@ def test_too_much_is_refused_before_it_is_read(bench):
 def test_git_takes_the_diff(bench):
     bench.send(r"""seq 20 >long; printf 'no end' >open; echo a | tee gone mode 'a b' becomes-link; ln -s long link
         printf 'a\r\nb\rc\n' >dos; : >empty""")
-    review = bench.review(r"""sed -i s/^7/seven/ long; printf ' here' >>open; rm gone empty; chmod +x mode; echo b >'a b'
-        ln -sf open link; ln -sf long becomes-link; echo d >>dos; mkdir d; : >d/empty; echo é >é
+    review = bench.review(r"""sed -i s/^7/seven/ long; printf ' here' >>open; rm gone empty; chmod +x mode
+        echo b >'a b'; ln -sf open link; ln -sf long becomes-link; echo d >>dos
+        mkdir d; : >d/empty; echo é >é
         printf '\377\n' >"$(printf 'odd\n+++ "\377')" """)
     subprocess.run(["git", "apply"], input=b"".join(review.diff()), cwd=bench.host, check=True, capture_output=True)
     assert bench.state() == bench.state(bench.copy)
