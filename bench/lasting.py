@@ -31,7 +31,7 @@ for number in range(int(sys.argv[1])):
 
 def measure():
     with tempfile.TemporaryDirectory() as home, Site(home) as site:
-        rows = _sessions()
+        rows = _sessions() + _root_forks()
         series = {size: _copies(site, *how) for size, how in SERIES.items()}
     small, large = series["200 MB"], series["2 GB"]
     for size, taken in series.items():
@@ -64,6 +64,21 @@ def _sessions():
                 ("`python.run`", lambda: ok(python.run("1"))),
             )
         ]
+
+
+def _root_forks():
+    def taken(**spec):
+        with Sandbox.create(profile="root", **spec) as box:
+            forks = []
+            samples = [timed(lambda: forks.extend(box.fork())) for _ in range(3)]
+            for fork in forks:
+                fork.close()
+        return samples
+
+    return [
+        limited("A fork of an empty root sandbox", "ms", None, taken()),
+        limited("The same, with a secret in `env`", "ms", None, taken(env={"API_TOKEN": os.urandom(8).hex()})),
+    ]
 
 
 def _copies(site, times, samples, cached):

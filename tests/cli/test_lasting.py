@@ -76,6 +76,7 @@ def test_up_with_a_workspace_a_free_port_and_a_snapshot(site, tmp_path):
     assert data(site, "apply", second, "--id", seen)["files"] == [{"path": "a", "kind": "modified"}]
     assert (tmp_path / "a").read_text() == "two\n" and out(site, "diff", second) == ""
     assert site.events("drift") == []
+    assert "/workspace of" in site.cli("down", second, check=True).stderr
 
 
 def test_what_is_kept_is_shown_read_and_pruned(site, tmp_path):

@@ -3,6 +3,7 @@
 # A name that is missing or stale here costs only time. `make test ARGS=--durations=40` shows the candidates.
 _LONGEST = (
     "jobs/test_tasks.py",
+    "jobs/test_best_of_five.py",
     "faults/test_engine_faults.py",
     "install/test_wheel.py",
     "cli/test_up_profiles.py",

@@ -67,6 +67,8 @@ def down(name: str, listener: Listener, *, purge: bool = False) -> Removal:
         driver, owner = _stack_for(name, listener)
         known = driver.used_before or bool(held)
         removed = known and _remove(driver, owner)
+    if held and held.get("has_workspace"):
+        listener.notice(f"The /workspace of {name} went with it. Only what `stockade apply` brought back is kept.")
     purged = purge and routes.purge_volumes(name, held.get("image") if held else None).send()["purged"]
     # An older supervisor does not say which sandboxes take their data along.
     purged = purged or bool(held and held.get("takes_data_along", not _is_declared(held)))
