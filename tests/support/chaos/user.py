@@ -135,7 +135,8 @@ class User:
     def _fork(self, held, token):
         (row,) = held.box.do("forks", ttl="1h")
         self.held.append(Held(Box(self.site, row["name"]), False, seconds(row["expires_at"]), list(held.files)))
-        self.acknowledged.append(("sandbox.forked", row["name"]))
+        # As a list, since the bare name is also in the event of a fork of this fork.
+        self.acknowledged.append(("sandbox.forked", str([row["name"]])))
         self.counts["forks"] += 1
         if len(self.held) > MOST_SANDBOXES:
             self._down(held, token)

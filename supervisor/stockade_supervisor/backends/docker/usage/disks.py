@@ -27,11 +27,11 @@ def space(path: str | os.PathLike[str]) -> Space | None:
 
 def folder_bytes(path: str, most_entries: int = MOST_ENTRIES) -> int | None:
     """What `du` would say. None, rather than too little, if any of it is unreadable or beyond the bounds."""
-    blocks: dict[int, int] = {}
-    entries = 0
+    linked: dict[int, int] = {}
+    entries = blocks = 0
 
     def walk(name: str, parent: int | None, depth: int) -> None:
-        nonlocal entries
+        nonlocal entries, blocks
         # Opened by descriptor: a folder that is swapped for a link must not lead out of the volume.
         folder = os.open(name, _FOLDER, dir_fd=parent)
         try:
@@ -42,7 +42,10 @@ def folder_bytes(path: str, most_entries: int = MOST_ENTRIES) -> int | None:
                         raise _TooLarge
                     with contextlib.suppress(FileNotFoundError, NotADirectoryError):
                         found = entry.stat(follow_symlinks=False)
-                        blocks[found.st_ino] = found.st_blocks
+                        if found.st_nlink > 1:
+                            linked[found.st_ino] = found.st_blocks
+                        else:
+                            blocks += found.st_blocks
                         if stat.S_ISDIR(found.st_mode):
                             walk(entry.name, folder, depth + 1)
         finally:
@@ -52,4 +55,4 @@ def folder_bytes(path: str, most_entries: int = MOST_ENTRIES) -> int | None:
         walk(path, None, 0)
     except (OSError, _TooLarge):
         return None
-    return sum(blocks.values()) * 512
+    return (blocks + sum(linked.values())) * 512

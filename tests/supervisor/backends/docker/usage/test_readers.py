@@ -3,6 +3,7 @@
 import math
 import os
 import subprocess
+import tracemalloc
 
 import pytest
 
@@ -68,6 +69,17 @@ def test_a_walk_agrees_with_du_and_follows_no_link(tmp_path):
     (volume / "link").symlink_to(tmp_path)
     du = int(subprocess.check_output(["du", "-sB1", volume]).split()[0])
     assert disks.folder_bytes(str(volume)) == du - volume.stat().st_blocks * 512
+
+
+def test_a_walk_remembers_no_plain_file(tmp_path):
+    for number in range(2000):
+        (tmp_path / str(number)).touch()
+    tracemalloc.start()
+    try:
+        assert disks.folder_bytes(str(tmp_path)) == 0
+        assert tracemalloc.get_traced_memory()[1] < 50_000
+    finally:
+        tracemalloc.stop()
 
 
 def test_what_cannot_be_walked_whole_has_no_size(tmp_path):
