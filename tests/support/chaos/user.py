@@ -119,7 +119,9 @@ class User:
                 result = retried(lambda id=process_id: Sandbox.connect(held.box.name).process(id).wait(PATIENCE))
                 undisturbed = life and life == retried(lambda: _life(held.box))
             except NotFound:
-                assert held.brief and not retried(lambda: held.box.exists), f"{held.box.name} lost the process {token}"
+                # It goes with an expired sandbox of the SDK, whose record an older journal may bring back.
+                expired = held.brief and time.time() > held.deadline and not isinstance(held.box, Declared)
+                assert expired and not self.site.objects(sandbox=held.box.name), f"{held.box.name} lost {token}"
                 continue
             if undisturbed or result.exit_code == 7:
                 assert (result.exit_code, result.stdout, result.stderr) == (7, f"{token}\n", "done\n"), result
