@@ -16,6 +16,8 @@ class EngineRelay(socketserver.ThreadingUnixStreamServer):
     """`hang` and `drop` are patterns for a request's first line. `held` lists the requests that hung.
 
     They go on when `hang` no longer matches them. `refusals` maps such a pattern to the error that it is answered with.
+    `leak` is a pattern for those whose connection stays open after the engine has closed it. `edits` lists pairs of
+    a pattern and what replaces it in answers. Each is used once, and keeps the length.
     """
 
     daemon_threads = True
@@ -23,8 +25,8 @@ class EngineRelay(socketserver.ThreadingUnixStreamServer):
 
     def __init__(self):
         self.engine = socket_path(engine_url())
-        self.hang = self.drop = None
-        self.held = []
+        self.hang = self.drop = self.leak = None
+        self.held, self.edits = [], []
         self.refusals = {}
         self._folder = tempfile.TemporaryDirectory(prefix="relay-", dir="/tmp")
         self.url = f"unix://{self._folder.name}/docker.sock"
@@ -64,9 +66,15 @@ class _Link(socketserver.BaseRequestHandler):
         with contextlib.suppress(OSError):
             while (data := engine.recv(1 << 16)) and not self._is(self.server.drop):
                 self._wait()
-                self.request.sendall(data)
-        with contextlib.suppress(OSError):
-            self.request.shutdown(socket.SHUT_RDWR)
+                self.request.sendall(self._edited(data))
+        if not self._is(self.server.leak):
+            with contextlib.suppress(OSError):
+                self.request.shutdown(socket.SHUT_RDWR)
+
+    def _edited(self, data):
+        if self.server.edits and (found := re.search(self.server.edits[0][0], data)):
+            return data.replace(found[0], self.server.edits.pop(0)[1].ljust(len(found[0])))
+        return data
 
     def _refuse(self, message):
         body = json.dumps({"message": message}).encode()

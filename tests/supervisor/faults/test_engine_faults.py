@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from stockade import Sandbox
 from stockade.errors import EngineUnavailable
 from tests.support.boxes import GATED, PATIENCE, declared, is_running, on_demand, seconds
 from tests.support.commands import settled
@@ -37,6 +38,15 @@ def test_drift_is_mended_when_events_are_dropped_or_stall(relay, tmp_path):
         docker("update", "--pids-limit=999", box.container)
         box.until("drift.repaired", field="agent.pids")
         assert len(box.events("drift.detected")) == 2
+
+
+def test_a_process_ends_with_its_agent_though_docker_names_it_late_and_never_hangs_up(relay, tmp_path):
+    with Site(tmp_path, {"pool": {"size": 0}}, DOCKER_HOST=relay.url), Sandbox.create() as box:
+        relay.leak, relay.edits = r"/exec/\w+/start", [(rb'"Pid":\d+}', b'"Pid":0}')] * 2
+        process = box.spawn(["sleep", "600"])
+        docker("kill", box.info().container)
+        assert "ended while the process ran" in process.wait(20).reason
+        assert not relay.edits
 
 
 def test_a_hung_call_holds_up_neither_other_sandboxes_nor_the_deadline(relay, tmp_path):

@@ -67,15 +67,17 @@ class DockerExecs:
             raise Refused(f"A background process needs /bin/sh, which the image of {box.name} lacks.") from error
         facts = {"notes": notes, "container": box.agent_id, "born": time.time(), "most": spec.max_output}
         kept = KeptProcess(_processes(box) / command_id, facts, self._memory_kills)
+        never_began = f"The process never began. See `stockade inspect {box.name}`."
         try:
             with contextlib.closing(process):
                 lines = process.shim.lines(script.enter_line(mark(command_id), spec.cwd), line, stdin=spec.stdin)
-                pid, _ = await self._engine.containers.exec_state(process.id)
+                if not (pid := await process.while_agent_lives(process.host_pid())):
+                    raise Conflict(never_began)
                 if await kept.launch(process.fileno(), token=process.shim.token, lines=lines, pid=pid):
                     return kept
             self._tasks.spawn(self.reap(record, command_id), "end a process that never began")
-            ending, _ = await kept.ended()
-            raise Conflict((ending and ending.reason) or f"The process never began. See `stockade inspect {box.name}`.")
+            ending, _ = await process.while_agent_lives(kept.ended()) or (None, 0)
+            raise Conflict((ending and ending.reason) or never_began)
         except Exception:
             kept.discard()
             raise

@@ -77,7 +77,7 @@ class ExecProcess:
     async def await_shim(self, user: str | None) -> None:
         """For one that was started as a shim. Raises, and closes it, unless it answers."""
         self._shimmed, self.span = True, self.shim.span
-        if await self._while_agent_lives(self.shim.answers(START_SECONDS)):
+        if await self.while_agent_lives(self.shim.answers(START_SECONDS)):
             return
         self.close()
         complaint = self.shim.complaint
@@ -87,16 +87,22 @@ class ExecProcess:
             raise Conflict(f"There is no user {user} in {self._box.name}. Add it, as with useradd, or give a UID.")
         raise Unavailable(self._no_process(complaint or "no answer"))
 
-    async def failure_to_start(self) -> Ending | None:
-        """For a command without a shim: wait until Docker has started it, or has given up."""
+    async def host_pid(self) -> int | None:
+        """0 if it could not be started, and None if Docker does not say. A shim can answer before Docker knows this."""
         give_up = time.monotonic() + START_SECONDS
         while (state := await self._engine.containers.exec_state(self.id)) == (0, None):
             if time.monotonic() > give_up:
-                return failure(self._no_process("no answer"))
+                return None
             await asyncio.sleep(0.01)
-        if state[0]:
+        return state[0]
+
+    async def failure_to_start(self) -> Ending | None:
+        """For a command without a shim: wait until Docker has started it, or has given up."""
+        if (pid := await self.host_pid()) is None:
+            return failure(self._no_process("no answer"))
+        if pid:
             return None
-        piece = await self._while_agent_lives(self._stream.read())
+        piece = await self.while_agent_lives(self._stream.read())
         complaint = piece[1].decode(errors="replace").strip() if piece else "no answer"
         for words, code in _AS_A_SHELL.items():
             if words in complaint and "exec: " in complaint:
@@ -111,7 +117,7 @@ class ExecProcess:
             self._stream.end_input()
 
     async def pump(self, channel: Channel) -> Ending:
-        return await self._while_agent_lives(self._follow(channel)) or self._lost()
+        return await self.while_agent_lives(self._follow(channel)) or self._lost()
 
     async def kill(self) -> None:
         self._killed, session = True, 0
@@ -120,7 +126,7 @@ class ExecProcess:
             session = _pid_inside(host_pid)
         await kill_tree(self._helpers, self._box, self.command_id, session)
 
-    async def _while_agent_lives(self, job: Coroutine[Any, Any, T]) -> T | None:
+    async def while_agent_lives(self, job: Coroutine[Any, Any, T]) -> T | None:
         """Docker can leave an exec's connection open for ever when its container dies, so the agent is watched."""
         task = asyncio.create_task(job, name="follow an exec")
         try:
