@@ -24,6 +24,7 @@ from stockade_supervisor.vault import Vault
 from stockade_supervisor.workspaces.baselines import Baselines
 
 _FORKS_AT_ONCE = 4
+_CLEARING_SECONDS = 60
 
 
 class Snapshotting:
@@ -84,13 +85,17 @@ class Snapshotting:
             shutil.rmtree(self._baselines.of_snapshot(name), ignore_errors=True)
 
     async def clear_drafts(self) -> None:
-        """Delete what a killed supervisor has left of snapshots that were cut off."""
-        await self._snapshots.clear_drafts()
-        with contextlib.suppress(StockadeError):
-            for name in self._baselines.snapshots():
-                async with self._records.lock(f"snapshot/{name}"):
-                    if name not in (each.name for each in await self._snapshots.listing()):
-                        shutil.rmtree(self._baselines.of_snapshot(name), ignore_errors=True)
+        """Delete what is left of snapshots that were cut off, for ever: an engine finishes a dead caller's image."""
+        pause, baselines = 1, set(self._baselines.snapshots())
+        while True:
+            # The engine may be down, or a helper may still hold a volume.
+            with contextlib.suppress(StockadeError):
+                await self._snapshots.clear_drafts()
+                for name in sorted(baselines):
+                    await self._clear_baseline(name)
+                    baselines.remove(name)
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, _CLEARING_SECONDS)
 
     async def fork(
         self, sandbox: str, count: int, ttl: float | None, actor: Actor, gone: Callable[[], bool]
@@ -139,6 +144,11 @@ class Snapshotting:
                 raise
         self._records.report(sandbox, Note("snapshot.created", {"snapshot": name, "bytes": snapshot.bytes}, actor))
         return snapshot
+
+    async def _clear_baseline(self, name: str) -> None:
+        async with self._records.lock(f"snapshot/{name}"):
+            if name not in (each.name for each in await self._snapshots.listing()):
+                shutil.rmtree(self._baselines.of_snapshot(name), ignore_errors=True)
 
     def _copyable(self, name: str) -> Record:
         record = self._records.require(name)

@@ -122,6 +122,17 @@ def test_a_snapshot_that_is_cut_off_leaves_all_as_it_was(site):
         assert sh(box, "ls | wc -l") == "20000\n"
 
 
+def test_an_image_that_docker_finishes_after_the_first_clearing_is_deleted_too(site):
+    with Sandbox.create() as box:
+        kept = box.snapshot()
+        whole, image = site.snapshot_images(), inspect(box.info().container)["Image"]
+    site.kill()
+    for late in ("before", "after"):
+        docker("tag", image, f"stockade/snapshot:{site.home.id}-{late}")
+        assert [each.name for each in Sandbox.snapshots()] == [kept.name]
+        eventually(lambda: site.snapshot_images() == whole, 90)
+
+
 def test_files_that_do_not_fit_a_quota_leave_no_sandbox(site):
     need(not quota.obstacle(), "a supervisor that can apply quotas")
     with Sandbox.create(limits={"disk": "64m"}) as box:

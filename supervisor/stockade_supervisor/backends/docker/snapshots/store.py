@@ -4,7 +4,6 @@ One volume holds a snapshot's folders, and an image tag holds its image. A secon
 the snapshot's facts in a label. So the engine alone knows which snapshots are whole, whatever becomes of the journal.
 """
 
-import asyncio
 import contextlib
 import dataclasses
 import os
@@ -35,7 +34,6 @@ _FACTS_LABEL = "stockade.snapshot"
 _HELD_STILL = "held still"
 _MOST_LAYERS = 100
 """Docker refuses an image with more than 125."""
-_RETRY_SECONDS = 2
 
 
 class DockerSnapshots:
@@ -127,11 +125,19 @@ class DockerSnapshots:
             await self._unwanted.discard(snapshot.reference)
 
     async def clear_drafts(self) -> None:
-        while True:
-            # Docker may be down, or a helper may still hold a volume.
-            with contextlib.suppress(StockadeError):
-                return await self._clear_drafts()
-            await asyncio.sleep(_RETRY_SECONDS)
+        for name in self._journal.documents(_HELD_STILL):
+            async with self._records.lock(name):
+                if (record := self._records.get(name)) and record.running and not record.paused:
+                    await self._freezer.thaw(record)
+                self._forget_hold(name)
+        volumes = {each.name for each in await self._engine.volumes.named(self._files)} - self.in_the_making
+        tags = set(await self._engine.images.named(self.tag_prefix)) - self.in_the_making
+        whole = await self.listing()
+        # Facts that cannot be read may be a newer release's, and own anything.
+        if len(whole) == len(await self._engine.volumes.named(self._facts)):
+            await self._unwanted.discard(*tags - {each.reference for each in whole})
+            for volume in volumes.difference(*map(_volumes, whole)):
+                await self._engine.volumes.remove(volume)
 
     @contextlib.asynccontextmanager
     async def compare(self, record: Record, order: Mapping[str, Any]) -> AsyncIterator[AsyncIterator[bytes]]:
@@ -181,21 +187,6 @@ class DockerSnapshots:
     def _forget_hold(self, name: str) -> None:
         with contextlib.suppress(StockadeError):
             self._journal.delete(_HELD_STILL, name)
-
-    async def _clear_drafts(self) -> None:
-        for name in self._journal.documents(_HELD_STILL):
-            async with self._records.lock(name):
-                if (record := self._records.get(name)) and record.running and not record.paused:
-                    await self._freezer.thaw(record)
-                self._forget_hold(name)
-        volumes = {each.name for each in await self._engine.volumes.named(self._files)} - self.in_the_making
-        tags = set(await self._engine.images.named(self.tag_prefix)) - self.in_the_making
-        whole = await self.listing()
-        # Facts that cannot be read may be a newer release's, and own anything.
-        if len(whole) == len(await self._engine.volumes.named(self._facts)):
-            await self._unwanted.discard(*tags - {each.reference for each in whole})
-            for volume in volumes.difference(*map(_volumes, whole)):
-                await self._engine.volumes.remove(volume)
 
 
 def _volumes(snapshot: Snapshot) -> set[str]:
