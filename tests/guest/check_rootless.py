@@ -3,6 +3,7 @@
 import pytest
 
 from tests.guest.boxes import ASK_API, LIMIT_FILES, Box
+from tests.guest.lasting import check_lasting_job
 from tests.guest.machine import Login
 
 
@@ -36,6 +37,11 @@ def test_a_run_writes_to_its_home_and_its_workspace(user):
 def test_a_root_run_reads_a_workspace_and_writes_its_image(user):
     run = "stockade run -w . --read-only --profile root --timeout 5m -- sh -c 'touch /etc/made && git status --short'"
     assert user.sh(f"cd $(mktemp -d); git init -q; touch new; {run}") == "?? new"
+
+
+@pytest.mark.parametrize("profile", ["strict", "root"])
+def test_a_job_with_sessions_forks_and_review(user, profile):
+    check_lasting_job(user, profile)
 
 
 def test_up_gives_limits_egress_and_keys(box):
