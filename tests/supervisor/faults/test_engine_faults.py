@@ -5,8 +5,8 @@ import time
 import pytest
 
 from stockade import Sandbox
-from stockade.errors import EngineUnavailable
-from tests.support.boxes import GATED, PATIENCE, declared, is_running, on_demand, seconds
+from stockade.errors import EngineUnavailable, StockadeError
+from tests.support.boxes import GATED, PATIENCE, Declared, declared, is_running, on_demand, seconds
 from tests.support.commands import settled
 from tests.support.deadlines import expire_in
 from tests.support.drifts import weaknesses
@@ -47,6 +47,19 @@ def test_a_process_ends_with_its_agent_though_docker_names_it_late_and_never_han
         docker("kill", box.info().container)
         assert "ended while the process ran" in process.wait(20).reason
         assert not relay.edits
+
+
+def test_a_snapshots_files_keep_their_modes_when_the_gate_starts_only_at_the_second_try(relay, tmp_path):
+    with Site(tmp_path, {"pool": {"size": 0}}, DOCKER_HOST=relay.url) as site:
+        source = on_demand(site)
+        source.sh("touch ~/suid; chmod 4755 ~/suid")
+        box = Declared(site, snapshot=source.do("snapshots")["name"]).create()
+        relay.refusals = {f"/{box.request['gate_id']}/start": "not now"}
+        with pytest.raises(StockadeError, match="not now"):
+            box.lease()
+        relay.refusals = {}
+        box.lease()
+        assert box.sh("stat -c %a ~/suid").strip() == "4755"
 
 
 def test_a_hung_call_holds_up_neither_other_sandboxes_nor_the_deadline(relay, tmp_path):

@@ -1,6 +1,8 @@
 """Brings a sandbox's Docker objects into line with its plan. Creating, starting and every repair take this one way."""
 
+import asyncio
 import time
+from collections.abc import Awaitable, Mapping
 from pathlib import Path
 
 from stockade.plan import Container
@@ -91,12 +93,22 @@ class Converger:
         agent = await end_agent(self._engine, box) if box.keeper in idle else seen.agent
         if "gate" in idle:
             gate.clear_status()
-        for role in idle:
-            await self._start(str(box.container_id(role)), sidecars[role])
-        return await self._converge_agent(box, agent, revision, new_ttl)
+        started = asyncio.create_task(self._start_sidecars(box, {role: sidecars[role] for role in idle}))
+        try:
+            # A seed is copied meanwhile.
+            if not (box.record.seed and new_ttl):
+                await started
+            return await self._converge_agent(box, agent, revision, new_ttl, started)
+        finally:
+            # Whatever has failed, no start may go on once the sandbox's lock is free.
+            await asyncio.gather(started, return_exceptions=True)
+
+    async def _start_sidecars(self, box: Placed, idle: Mapping[str, Container]) -> None:
+        for role, planned in idle.items():
+            await self._start(str(box.container_id(role)), planned)
 
     async def _converge_agent(
-        self, box: Placed, agent: SeenContainer | None, revision: str | None, new_ttl: bool
+        self, box: Placed, agent: SeenContainer | None, revision: str | None, new_ttl: bool, sidecars: Awaitable[None]
     ) -> Placed:
         plan, gate = box.plan(self._vault.passed(box.name)), self._gate_of(box.claim, box.gate_id)
         planned = plan.agent
@@ -113,6 +125,7 @@ class Converger:
                 self._records.report(box.name, Note("volume.dropped", {"reason": reason}))
             readied = await self._storage.readied(box, plan, fresh=not (agent and agent.started_at))
             async with readied, self._filler.filled(box, plan) as box:
+                await sidecars
                 await gate.until_ready(revision)
                 self._mount_rules.check_mounts(box.spec)
                 await mount_paths.check(self._engine, box, plan)
