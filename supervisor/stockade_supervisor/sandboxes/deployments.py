@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from stockade.errors import Conflict
+from stockade.errors import Conflict, Unavailable
 from stockade.host.home import Home
 from stockade.outcomes import State
 from stockade.plan.sandbox import what_stays
@@ -100,7 +100,13 @@ class Deployments:
         gate = self._backend.gate(record)
         if record.running:
             await gate.set_deadline(record.deadline)
-        await gate.configure(terms.spec, terms.extra_ca, wait=record.running and record.deadline > self._clock() + 1)
+        wait = record.running and record.deadline > self._clock()
+        try:
+            await gate.configure(terms.spec, terms.extra_ca, wait=wait)
+        except Unavailable:
+            # A gate ends at the deadline, which can come before its answer. The expiry then says so.
+            if not wait or self._clock() < record.deadline:
+                raise
 
     async def _admit(
         self,

@@ -1,6 +1,7 @@
 """An engine that restarts, hangs, or loses its stream of events."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -78,6 +79,35 @@ def test_a_hung_call_holds_up_neither_other_sandboxes_nor_the_deadline(relay, tm
         eventually(lambda: not is_running(agent), PATIENCE)
         relay.hang = None
         assert len(stuck.until("ttl.expired")) == 1
+
+
+def test_a_deadline_that_comes_while_a_new_gate_starts_ends_as_an_expiry(relay, tmp_path):
+    with Site(tmp_path, {"pool": {"size": 0}}, DOCKER_HOST=relay.url) as site, ThreadPoolExecutor() as pool:
+        box = declared(site, grace=0, **GATED)
+        site.call("DELETE", f"leases/{box.name}", {"owner": box.owner})
+        relay.hang = f"/{box.create().request['gate_id']}/start"
+        leasing = pool.submit(expire_in, box, 8)
+        eventually(lambda: relay.held, PATIENCE)
+        time.sleep(max(box.deadline - time.time(), 0))
+        relay.hang = None
+        leasing.result()
+        box.until("ttl.expired")
+        assert inspect(box.container)["State"]["Status"] == "created"
+        box.lease(ttl="1h")
+        box.do("start")
+        assert box.sh("echo again") == "again"
+
+
+def test_a_deadline_that_comes_while_a_gate_takes_new_rules_ends_as_an_expiry(tmp_path):
+    with Site(tmp_path, {"pool": {"size": 0}, "drift": "report"}) as site, ThreadPoolExecutor() as pool:
+        box = declared(site, grace=0, **GATED)
+        _, deadline = expire_in(box, 8)
+        docker("pause", box.gate)
+        leasing = pool.submit(box.lease, egress={"allow": ["other.test"]})
+        time.sleep(max(deadline - time.time(), 0))
+        docker("kill", box.gate, check=False)
+        leasing.result()
+        assert box.until("ttl.expired")[0]["cause"] == "ttl"
 
 
 def test_the_wait_for_a_hung_call_is_not_counted_as_the_agents_lateness(relay, tmp_path):

@@ -5,6 +5,7 @@ import time
 from collections.abc import Awaitable, Mapping
 from pathlib import Path
 
+from stockade.errors import Unavailable
 from stockade.plan import Container
 from stockade.plan.sandbox import what_stays
 from stockade_supervisor.backends.base import Lost
@@ -126,7 +127,13 @@ class Converger:
             readied = await self._storage.readied(box, plan, fresh=not (agent and agent.started_at))
             async with readied, self._filler.filled(box, plan) as box:
                 await sidecars
-                await gate.until_ready(revision)
+                try:
+                    await gate.until_ready(revision)
+                except Unavailable:
+                    # A gate ends at the deadline, which can come before its answer. The expiry then says so.
+                    if new_ttl or time.time() < box.record.deadline:
+                        raise
+                    return box
                 self._mount_rules.check_mounts(box.spec)
                 await mount_paths.check(self._engine, box, plan)
                 if new_ttl:
