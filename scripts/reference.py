@@ -1,4 +1,4 @@
-"""Writes the JSON Schemas and the page of commands from the code."""
+"""Writes the JSON Schemas, the OpenAPI file and the page of commands from the code."""
 
 from pathlib import Path
 
@@ -8,6 +8,7 @@ from stockade import schema
 from stockade_cli.main import cli
 from stockade_supervisor.policy.rules.policy_file import Policy
 from tests.compatibility.surface import commands
+from tests.support.routes import openapi_text
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -24,4 +25,5 @@ def commands_page():
 if __name__ == "__main__":
     for name, model in (schema.FILES | {"policy.json": Policy}).items():
         (DOCS / "schema" / name).write_text(schema.render(model))
+    (DOCS / "schema/openapi.json").write_text(openapi_text())
     (DOCS / "commands.md").write_text(commands_page())

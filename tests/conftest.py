@@ -13,9 +13,12 @@ import pytest
 
 from tests.support import fork_server, order, quick_engine
 from tests.support.needs import need
+from tests.support.remote import as_an_agent
 from tests.support.site import Site
 
 os.environ["STOCKADE_OFFLINE"] = "1"
+# A developer's own supervisor must not get the tests' requests.
+os.environ.pop("STOCKADE_URL", None)
 # Pulumi, the docker command and an engine's helpers are short-lived Go programs, which need not collect garbage early.
 os.environ.setdefault("GOGC", "400")
 # As the run began: a fixture may later point DOCKER_HOST at an engine that does not exist.
@@ -95,23 +98,39 @@ def _engine(request):
         yield
 
 
-def _home(request, folders):
+def pytest_generate_tests(metafunc):
+    """The SDK's tests run twice: on the socket, and with an agent's token on the TLS listener."""
+    test = metafunc.definition
+    is_of_the_sdk = test.path.is_relative_to(Path(__file__).parent / "sdk")
+    if "transport" in metafunc.fixturenames and (is_of_the_sdk or test.get_closest_marker("both_transports")):
+        ways = ["socket"] if test.get_closest_marker("socket_only") else ["socket", "tls"]
+        metafunc.parametrize("transport", ways, indirect=True, scope="module")
+
+
+@pytest.fixture(scope="module")
+def transport(request):
+    return getattr(request, "param", "socket")
+
+
+def _home(request, folders, transport):
     """Most spares would be started for nothing, and a client cannot tell whether it got one."""
     is_of_a_client = request.path.relative_to(Path(__file__).parent).parts[0] in ("cli", "sdk", "jobs")
-    return Site(folders.mktemp("home"), {"pool": {"size": 0 if is_of_a_client else 1}})
+    return (Site if transport == "socket" else as_an_agent)(
+        folders.mktemp("home"), {"pool": {"size": 0 if is_of_a_client else 1}}
+    )
 
 
 @pytest.fixture
-def site(request, tmp_path_factory):
+def site(request, tmp_path_factory, transport):
     """A home for one test. Its supervisor starts with the first request."""
-    with _home(request, tmp_path_factory) as made:
+    with _home(request, tmp_path_factory, transport) as made:
         yield made
 
 
 @pytest.fixture(scope="module")
-def shared(request, tmp_path_factory):
+def shared(request, tmp_path_factory, transport):
     """A home for all the tests of a module."""
-    with _home(request, tmp_path_factory) as made:
+    with _home(request, tmp_path_factory, transport) as made:
         yield made
 
 

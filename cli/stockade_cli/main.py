@@ -13,9 +13,9 @@ from stockade.outcomes import EXIT_FAILURE
 SECTIONS = {
     "Commands from a model": ("run", "check", "approvals", "approve", "deny"),
     "Sandboxes": ("up", "down", "ls", "inspect", "verify", "logs", "extend", "stop", "start", "pause", "resume"),
-    "Work in a sandbox": ("exec", "shell", "python", "ps", "write", "kill", "cp", "diff", "apply"),
+    "Work in a sandbox": ("exec", "shell", "python", "ps", "write", "kill", "cp", "diff", "apply", "forward"),
     "Snapshots and disk space": ("snapshot", "snapshots", "fork", "volumes", "prune"),
-    "Operations": ("events", "top", "doctor", "env", "mcp", "monitoring", "supervisor", "completion"),
+    "Operations": ("events", "top", "doctor", "env", "mcp", "monitoring", "supervisor", "token", "completion"),
     "Backups": ("backup", "restore"),
 }
 _NAMES = [name for names in SECTIONS.values() for name in names]
@@ -45,7 +45,7 @@ class _Commands(click.Group):
 @click.group("stockade", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="stockade", message="stockade %(version)s")
 def cli() -> None:
-    """Run AI agents and their commands safely on this Docker host.
+    """Run AI agents and their commands safely on this Docker host, or on that of STOCKADE_URL.
 
     \b
     Examples:

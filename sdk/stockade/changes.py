@@ -22,7 +22,7 @@ class _Changes:
         self.skipped = review.skipped
         """What is left out, each with its reason: .env files, ignored paths, and links that lead out."""
         self.workspace = review.folder
-        """The host's folder."""
+        """The folder that it was copied from. None if that was another caller's, who alone can `apply`."""
 
     async def _diff(self) -> str:
         text = await self._transport.offload("read", lambda: b"".join(self._review.diff()))

@@ -1,8 +1,10 @@
 """The operator's settings, from config.yaml in the home. Callers cannot exceed them."""
 
+import contextlib
 import ipaddress
 import os
 from typing import TYPE_CHECKING, Annotated, Any, Literal
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
@@ -13,6 +15,7 @@ from stockade.spec.fields import (
     Cpus,
     Distinct,
     Duration,
+    Exact,
     Filled,
     Memory,
     Pids,
@@ -49,6 +52,51 @@ def _subnets(cidr: str) -> str:
     if not any(network.subnet_of(ipaddress.IPv4Network(block)) for block in usable):
         raise ValueError(f"Must lie within one of {', '.join(usable)}.")
     return str(network)
+
+
+def parse_address(text: str, example: str = "127.0.0.1:9477") -> tuple[str, int]:
+    """The host and the port to listen on. A port alone means loopback, never every interface."""
+    text = text.strip()
+    with contextlib.suppress(ValueError):
+        found = urlsplit(f"//:{text}" if text.isdigit() else f"//{text}")
+        if found.port is not None and not found.path:
+            return found.hostname or "127.0.0.1", found.port
+    raise ValueError(f"Expected HOST:PORT, like {example}")
+
+
+def _address(text: str) -> str:
+    parse_address(text, "0.0.0.0:9478")
+    return text
+
+
+_Registry = Annotated[str, BeforeValidator(matching(r"[a-z0-9.-]+(:[0-9]+)?", "Expected a registry, like ghcr.io."))]
+
+
+class Listen(Model):
+    """The TLS listener for remote callers."""
+
+    never_blank = ("registries",)
+
+    address: Annotated[Exact, AfterValidator(_address), _NAME_OR_ID] = Field(
+        description="HOST:PORT, like 0.0.0.0:9478. Port 0 picks a free one."
+    )
+    cert: Filled = Field(description="A PEM file with the certificate, then its chain. A path starts at the home.")
+    key: Filled = Field(description="A PEM file with the certificate's key, without a password.")
+    rate: Annotated[int, BeforeValidator(whole(1, 10**6))] = Field(
+        default=200, description="Requests a second of one token. Further ones wait."
+    )
+    requests: Annotated[int, BeforeValidator(whole(1, 10**6))] = Field(
+        default=1000, description="Open requests of one token. Further ones are refused."
+    )
+    upload: Size = Field(default=4 * GIB, description="The largest workspace or build context.")
+    registries: Distinct[_Registry] = Field(
+        default=("docker.io", "ghcr.io", "quay.io", "gcr.io", "mcr.microsoft.com", "public.ecr.aws"),
+        description="Where the images that remote callers name may come from.",
+    )
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **values: Any) -> None: ...
 
 
 class Ceilings(Model):
@@ -107,6 +155,7 @@ class Config(Model):
     socket_group: _Group | None = Field(
         default=None, description="A group that may use the socket, which is as powerful as Docker's."
     )
+    listen: Listen | None = Field(default=None, description="A TLS listener for remote callers. Default: none.")
     approvers: Distinct[_Approver] | None = Field(
         default=None, description='Who may approve: user names, UIDs, "@group". Default: all socket users.'
     )

@@ -88,6 +88,7 @@ class SpecKeys(TypedDict, total=False):
     image: str | None
     build: PathName | None
     snapshot: str | None
+    template: str | None
     workspace: PathName | None
     profile: Literal["strict", "root"] | None
     policy: Literal["standard", "unattended"] | None

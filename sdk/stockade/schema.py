@@ -57,7 +57,7 @@ def render(model: type[Model]) -> str:
 
 
 def _widen_model(model: Schema) -> None:
-    for key, field in model["properties"].items():
+    for key, field in model.get("properties", {}).items():
         field.pop("title", None)
         notes = {note: field.pop(note) for note in ("description", "default") if note in field}
         value = field.get("anyOf", [field])[0]
@@ -75,7 +75,7 @@ def _forms(key: str, value: Schema) -> list[Schema]:
     kind = value.get("type")
     if value.get("format") in _FORMATS:
         return [{"$ref": f"#/$defs/{value['format']}"}]
-    if kind == "array" and key not in ("command", "entrypoint"):
+    if kind == "array" and key not in ("command", "entrypoint", "argv") and "items" in value:
         return [value, {"type": "string", "allOf": [value["items"]]}]
     if "patternProperties" in value:
         return [value | {"additionalProperties": False}]

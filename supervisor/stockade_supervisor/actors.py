@@ -1,4 +1,4 @@
-"""Who is calling, as the kernel reports it for the socket."""
+"""Who is calling: a user, as the kernel reports it for the socket, or the holder of a token."""
 
 import grp
 import os
@@ -8,6 +8,8 @@ import struct
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
+
+from stockade_supervisor.grants import ACTOR_PREFIX, Role, Token
 
 _CREDENTIALS = struct.Struct("iII")
 
@@ -20,6 +22,31 @@ class Actor:
     gid: int
     name: str
     homes: tuple[str, ...] = ()
+    token: Token | None = None
+    """None on the socket. A token's holder has no UID or GID here."""
+
+    @classmethod
+    def of_token(cls, token: Token) -> Self:
+        return cls(-1, -1, ACTOR_PREFIX + token.name, token=token)
+
+    @property
+    def tenant(self) -> str | None:
+        """The mark of what this caller makes."""
+        return self.token.tenant if self.token else None
+
+    @property
+    def confined_to(self) -> str | None:
+        """The only tenant whose things it may see, unless it sees all."""
+        return self.tenant if self.token and self.token.role is Role.AGENT else None
+
+    def sees(self, tenant: str | None) -> bool:
+        return self.confined_to in (None, tenant)
+
+    def may_approve(self, approvers: Iterable[str] | None) -> bool:
+        """`approvers` are users of the socket. A token's role speaks for itself."""
+        if self.token:
+            return self.token.role in (Role.APPROVER, Role.ADMIN)
+        return approvers is None or self.is_among(approvers)
 
     @classmethod
     def of_peer(cls, link: Any) -> Self:

@@ -52,6 +52,17 @@ def replace_file(file: Path, text: str) -> None:
         raise _cannot_write(file, error) from error
 
 
+def sync(file: Path) -> None:
+    """Wait for the disk, so that not even a power cut takes back a file's last change, or its deletion."""
+    for path in (file, file.parent):
+        with contextlib.suppress(OSError):
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+
 def ensure_file(file: Path, text: str) -> None:
     """A file that is right already is left alone, so that a repair needs no room on the disk."""
     with contextlib.suppress(OSError, ValueError):

@@ -1,6 +1,7 @@
 """A throwaway certificate authority, whose keys exist only in a test's temporary folder."""
 
 import datetime
+import ipaddress
 import ssl
 from pathlib import Path
 
@@ -23,14 +24,17 @@ class Authority:
         self.path = folder / "ca.pem"
         self.path.write_text(self.pem)
 
+    def issue(self, *names: str, cert: Path, key: Path, private=None) -> None:
+        private = private or ec.generate_private_key(ec.SECP256R1())
+        alternatives = x509.SubjectAlternativeName([_alternative(name) for name in names])
+        key.write_bytes(private.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
+        cert.write_bytes(self._sign(_name(names[0]), private, alternatives))
+
     def server_context(self, *names: str) -> ssl.SSLContext:
-        key = ec.generate_private_key(ec.SECP256R1())
-        alternatives = x509.SubjectAlternativeName([x509.DNSName(name) for name in names])
-        path = self._folder / f"{names[0]}.pem"
-        private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
-        path.write_bytes(private + self._sign(_name(names[0]), key, alternatives))
+        cert, key = (self._folder / f"{names[0]}.{kind}" for kind in ("crt", "key"))
+        self.issue(*names, cert=cert, key=key)
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(path)
+        context.load_cert_chain(cert, key)
         return context
 
     def client_context(self) -> ssl.SSLContext:
@@ -48,6 +52,10 @@ class Authority:
         ):
             builder = builder.add_extension(identifier, critical=False)
         return builder.sign(self._key, hashes.SHA256()).public_bytes(Encoding.PEM)
+
+
+def _alternative(name: str) -> x509.GeneralName:
+    return x509.IPAddress(ipaddress.ip_address(name)) if name.replace(".", "").isdigit() else x509.DNSName(name)
 
 
 def _name(common: str) -> x509.Name:

@@ -63,6 +63,7 @@ class Site:
 
     def __enter__(self):
         self._patch.start()
+        os.environ.pop("STOCKADE_URL", None)
         return self
 
     def __exit__(self, *_):

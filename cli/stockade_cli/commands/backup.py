@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from stockade.host.access import require_linux
+from stockade.host.access import require_local
 from stockade_cli.views.layout import size
 from stockade_cli.views.text import plain
 
@@ -25,7 +25,7 @@ def command(file: Path, volumes: bool, force: bool, as_json: bool) -> None:
       stockade backup home.zip
       stockade backup home.zip --volumes --force
     """
-    require_linux()
+    require_local()
     from stockade_supervisor.backup.saving import save
 
     manifest = save(file, volumes=volumes, replace=force, tell=lambda text: click.echo(f"stockade: {text}", err=True))

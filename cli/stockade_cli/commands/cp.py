@@ -61,6 +61,7 @@ def _copy(source: str, destination: str, max_size: str | None) -> "Copied":
 
 
 def _side(written: str) -> tuple[str | None, str]:
-    """As in scp, a colon after a slash is part of a local name: ./a:b."""
+    """As in scp, a colon after a slash is part of a local name: ./a:b. So is that of a drive of Windows."""
     name, colon, path = written.partition(":")
-    return (name, path or ".") if name and colon and "/" not in name else (None, written)
+    is_local = "/" in name or os.sep in name or os.path.splitdrive(written)[0]
+    return (name, path or ".") if name and colon and not is_local else (None, written)

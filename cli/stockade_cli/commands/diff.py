@@ -30,6 +30,6 @@ def command(name: str, max_size: str | None, ignored: bool, as_json: bool) -> No
     write = writer(1)
     for line in review.diff():
         write(line)
-    if review.changes:
+    if review.changes and review.folder:
         how = f"stockade apply {name} --id {review.id}" + " --ignored" * ignored
         click.echo(f"stockade: `{how}` applies exactly this.", err=True)

@@ -22,14 +22,17 @@ def command(context: click.Context, no_run: bool, as_json: bool) -> None:
 
     If nothing is in the way, it tries one run in a container. Like any run, that starts the supervisor, is
     journalled, and builds the agent's image the first time. Exits 1 only for what stops runs or sandboxes.
+    With STOCKADE_URL it checks the connection and the token instead.
 
     \b
     Example:
       stockade doctor
     """
-    require_linux()
-
-    from stockade_cli.doctor import examine
+    if Home().remote:
+        from stockade_cli.doctor.remote import examine
+    else:
+        require_linux()
+        from stockade_cli.doctor.local import examine
 
     # One of the findings says it.
     forgo_age_warning()

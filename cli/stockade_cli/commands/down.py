@@ -4,7 +4,12 @@ import json
 
 import click
 
+from stockade.client import sandboxes
+from stockade.client.sandboxes import Removal
+from stockade.client.transport import Transport, finish
 from stockade.errors import StockadeError
+from stockade.host.access import require_linux
+from stockade.host.home import Home
 from stockade_cli.views.progress import Progress
 
 
@@ -23,14 +28,12 @@ def command(names: tuple[str, ...], purge: bool, as_json: bool) -> None:
       stockade down demo
       stockade down demo web --purge
     """
-    from stockade_infra.stacks import lifecycle
-
     done, failures = [], []
     with Progress() as progress:
         # One bad name must not leave the others running.
         for name in dict.fromkeys(names):
             try:
-                done.append(lifecycle.down(name, progress, purge=purge))
+                done.append(_down(name, progress, purge))
             except StockadeError as error:
                 failures.append(error)
             except KeyboardInterrupt:
@@ -45,9 +48,18 @@ def command(names: tuple[str, ...], purge: bool, as_json: bool) -> None:
         raise StockadeError("\n".join(dict.fromkeys(map(str, failures))))
 
 
+def _down(name: str, progress: Progress, purge: bool) -> Removal:
+    if Home().remote:
+        return finish(sandboxes.down(Transport(), name, progress.notice, purge=purge))
+    require_linux()
+    from stockade_infra.stacks import lifecycle
+
+    return lifecycle.down(name, progress, purge=purge)
+
+
 def _report(name: str, removed: bool, purged: bool, *, asked: bool) -> str:
     if purged and not asked:
-        return f"Removed {name} and its data: a sandbox that the SDK made keeps none."
+        return f"Removed {name} and its data: a sandbox that Pulumi did not make keeps none."
     if purged:
         return f"Removed {name} and its data." if removed else f"Deleted the data of {name}."
     if removed:

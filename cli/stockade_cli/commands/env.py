@@ -5,7 +5,7 @@ import shlex
 
 import click
 
-from stockade.host.access import require_owner
+from stockade.host.access import require_local, require_owner
 from stockade.host.home import Home
 
 
@@ -20,6 +20,7 @@ def command(as_json: bool) -> None:
     Example:
       eval "$(stockade env)" && pulumi up
     """
+    require_local()
     require_owner(Home().path)
 
     from stockade_infra.stacks.shell import prepare_shell

@@ -17,6 +17,7 @@ _LEAST_OUTPUT = 256
 @click.command("mcp")
 @click.option("-f", "--file", metavar="SPEC.yaml", help="The sandbox's spec. Flags add to it.")
 @click.option("--image", metavar="IMAGE", help="The sandbox's image, like my-agent:1.4.")
+@click.option("--template", metavar="NAME", help="Start from a spec of the operator's, like coder.")
 @click.option("--ttl", metavar="TIME", help="How long it lives from its first use, like 4h. Default: 1h.")
 @click.option("--allow", multiple=True, metavar="HOST[:PORT]", help="A host it may reach, like pypi.org.")
 @click.option("--sandbox", metavar="NAME", help="Use a sandbox that exists, and leave it afterwards.")
@@ -53,7 +54,12 @@ def command(timeout: str, max_output: str, wait_approval: str | None, context: t
 
 
 def _opener(
-    file: str | None, image: str | None, ttl: str | None, allow: tuple[str, ...], sandbox: str | None
+    file: str | None,
+    image: str | None,
+    template: str | None,
+    ttl: str | None,
+    allow: tuple[str, ...],
+    sandbox: str | None,
 ) -> "Callable[[], Awaitable[aio.Sandbox]]":
     """The spec is read and checked now: the operator sees its mistakes, and later edits change nothing."""
     from pathlib import Path
@@ -63,12 +69,14 @@ def _opener(
     from stockade.spec.sandbox import SandboxSpec
 
     if sandbox is not None:
-        if file or image or ttl or allow:
+        if file or image or template or ttl or allow:
             raise InvalidInput("--sandbox names a sandbox that has its spec already. Leave out the other spec flags.")
         Sandbox.connect(sandbox)
         return lambda: aio.Sandbox.connect(sandbox)
     values = load_spec(file).model_dump(mode="json", exclude_unset=True) if file is not None else {}
-    values |= {key: value for key, value in (("image", image), ("ttl", ttl)) if value is not None}
+    values |= {
+        key: value for key, value in (("image", image), ("template", template), ("ttl", ttl)) if value is not None
+    }
     if allow:
         egress = values.setdefault("egress", {})
         egress["allow"] = [*egress.get("allow", ()), *allow]

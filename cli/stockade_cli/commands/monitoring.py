@@ -4,7 +4,7 @@ import json
 
 import click
 
-from stockade.host.access import require_owner
+from stockade.host.access import require_local, require_owner
 from stockade.host.home import Home
 from stockade_cli.views.progress import Progress
 
@@ -43,6 +43,7 @@ def up(
       stockade monitoring up
       stockade monitoring up --grafana-image registry.example.com/grafana:12.2.1
     """
+    require_local()
     require_owner(Home().path)
 
     from stockade_cli.monitoring import stack
@@ -69,6 +70,7 @@ def down(purge: bool, as_json: bool) -> None:
     Example:
       stockade monitoring down --purge
     """
+    require_local()
     require_owner(Home().path)
 
     from stockade_cli.monitoring import stack

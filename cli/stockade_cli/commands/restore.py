@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from stockade.errors import Conflict
-from stockade.host.access import require_linux
+from stockade.host.access import require_local
 from stockade.host.home import Home
 from stockade_cli.views.layout import local_time
 from stockade_cli.views.text import plain
@@ -26,7 +26,7 @@ def command(file: Path, volumes: bool, as_json: bool) -> None:
       stockade supervisor stop && stockade restore home.zip
       STOCKADE_HOME=/srv/new stockade restore home.zip --volumes
     """
-    require_linux()
+    require_local()
     from stockade_supervisor.backup.restoring import restore
 
     home = Home()

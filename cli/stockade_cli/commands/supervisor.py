@@ -88,6 +88,6 @@ def status(as_json: bool) -> None:
         click.echo(json.dumps(facts))
     for key, value in () if as_json else facts.items():
         if key != "problems":
-            click.echo(f"{key:<12} {plain(value)}")
+            click.echo(f"{key:<16} {plain(value)}")
     for problem in facts["problems"]:
         click.echo(f"stockade: warning: {plain(problem, lines=True)}", err=True)

@@ -19,6 +19,7 @@ _TOP_LEVEL = (
     "image",
     "build",
     "snapshot",
+    "template",
     "workspace",
     "profile",
     "policy",
@@ -38,6 +39,7 @@ _LIMITS = ("memory", "cpus", "pids", "disk")
 @click.option("--image", metavar="IMAGE", help="The agent's image, like my-agent:1.4.")
 @click.option("--build", metavar="DIR", help="Build the image from a folder, like ./agent.")
 @click.option("--snapshot", metavar="SNAPSHOT", help="Start from a snapshot, like prepared.")
+@click.option("--template", metavar="NAME", help="Start from a spec of the operator's, like coder.")
 @click.option("-w", "--workspace", metavar="DIR", help="Copy a folder to /workspace, like ./repo. See `diff`.")
 @click.option("--profile", metavar="strict|root", help="Its rights, like root for apt-get. Default: strict.")
 @click.option("--policy", metavar="standard|unattended", help="How it is judged, like unattended. Default: standard.")
@@ -63,6 +65,9 @@ def command(name: str, file: str | None, as_json: bool, **flags: Any) -> None:
     Each call describes the whole sandbox: what it leaves out goes back to its default.
     Repeating a call changes nothing, and never extends the sandbox or starts it again.
 
+    With STOCKADE_URL or a template, the sandbox is made as the SDK makes one: its settings cannot be changed, and its
+    data goes with it.
+
     \b
     Examples:
       stockade up demo --ttl 30m --allow pypi.org
@@ -72,15 +77,21 @@ def command(name: str, file: str | None, as_json: bool, **flags: Any) -> None:
     from stockade.spec.sandbox import check_name
 
     check_name(name)
-    require_owner(Home().path)
-    spec = build_spec(file, flags)
+    spec, home = build_spec(file, flags), Home()
     base = Path(file).absolute().parent if file and Path(file).is_file() else Path.cwd()
-
-    from stockade_infra.stacks import lifecycle
 
     with Progress() as progress:
         try:
-            row = lifecycle.up(name, spec, base, progress)
+            if home.remote or spec.template:
+                from stockade.client import sandboxes
+                from stockade.client.transport import Transport, finish
+
+                row = finish(sandboxes.up(Transport(home), name, spec, base, progress.notice))
+            else:
+                require_owner(home.path)
+                from stockade_infra.stacks import lifecycle
+
+                row = lifecycle.up(name, spec, base, progress)
         except KeyboardInterrupt:
             raise StockadeError(
                 f"Interrupted. Run the same command to finish, or `stockade down {name}` to clear up."

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 from pathlib import Path
 
 import psutil
@@ -10,10 +9,11 @@ import psutil
 from stockade.client.answers import Status
 from stockade.host.home import Home
 from stockade.spec.units import GIB, format_size
+from stockade_supervisor.addresses import bind
 from stockade_supervisor.backends.findings import Diagnosis, Finding
 from stockade_supervisor.capacity import SPARE_MEMORY
 from stockade_supervisor.files import SPARE_DISK
-from stockade_supervisor.metrics.server import DEFAULT_ADDRESS, parse_address
+from stockade_supervisor.metrics.server import DEFAULT_ADDRESS
 
 _LOW_DISK = 2 * GIB
 
@@ -45,10 +45,8 @@ def metrics(status: Status | Finding | None) -> Finding:
         return Finding("metrics", "ok", status["metrics_url"])
     address = os.environ.get("STOCKADE_METRICS") or DEFAULT_ADDRESS
     try:
-        host, port = parse_address(address)
-        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
-    except (OSError, ValueError) as error:
-        why = os.strerror(number) if (number := getattr(error, "errno", 0) or 0) > 0 else error
-        fix = "Free that address, or set STOCKADE_METRICS to another, like 127.0.0.1:9478."
+        bind(address)[0].close()
+    except ValueError as why:
+        fix = "Free that address, or set STOCKADE_METRICS to another, like 127.0.0.1:9479."
         return Finding("metrics", "warn", f"They cannot be served at {address}: {why}.", fix)
     return Finding("metrics", "ok", f"{address} is free")

@@ -3,9 +3,7 @@
 import contextlib
 import os
 import select
-import termios
 import time
-import tty
 from collections.abc import Callable, Iterator
 
 _STDIN = 0
@@ -14,7 +12,15 @@ _STDIN = 0
 @contextlib.contextmanager
 def quit_key() -> Iterator[Callable[[float], bool]]:
     """Gives a function that waits for some seconds, and says whether the user has left."""
-    if not os.isatty(_STDIN):
+    try:
+        import termios
+        import tty
+    except ImportError:
+        # On Windows, Ctrl-C is the way out.
+        has_keys = False
+    else:
+        has_keys = os.isatty(_STDIN)
+    if not has_keys:
         yield _sleep
         return
     before = termios.tcgetattr(_STDIN)

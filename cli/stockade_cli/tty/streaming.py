@@ -22,7 +22,8 @@ from stockade_cli.views.text import plain
 
 Route: TypeAlias = "Callable[[Body, Stdin, list[str]], Exchange[Any]]"
 STREAMS = {Frame.STDOUT: 1, Frame.STDERR: 2}
-EXIT_BROKEN_PIPE = 128 + signal.SIGPIPE
+EXIT_BROKEN_PIPE = 141
+"""As after SIGPIPE."""
 _CHUNK = 1 << 16
 
 
@@ -35,7 +36,7 @@ def relay(
 ) -> int:
     """Run the command, and return the code to exit with. `finished` may add to the result before that is shown."""
     try:
-        with _exit_on(signal.SIGTERM, signal.SIGHUP):
+        with _exit_on("SIGTERM", "SIGHUP"):
             speaker = _Speaker()
             result = finished(_follow(route, request, speaker, as_json))
             if as_json:
@@ -155,13 +156,13 @@ def stdin_pieces() -> Iterator[bytes]:
 
 
 @contextlib.contextmanager
-def _exit_on(*numbers: int) -> Iterator[None]:
+def _exit_on(*names: str) -> Iterator[None]:
     """As an exception, which cancels the command and restores the terminal on its way out. `nohup` is respected."""
 
     def leave(number: int, _: object) -> None:
         raise SystemExit(128 + number)
 
-    caught = [number for number in numbers if signal.getsignal(number) is signal.SIG_DFL]
+    caught = [each for each in signal.Signals if each.name in names and signal.getsignal(each) is signal.SIG_DFL]
     for number in caught:
         signal.signal(number, leave)
     try:

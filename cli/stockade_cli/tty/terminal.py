@@ -3,9 +3,10 @@
 import contextlib
 import os
 import signal
-import termios
-import tty
+import threading
 from collections.abc import Callable, Iterator
+
+_LOOK_SECONDS = 0.25
 
 
 def size() -> tuple[int, int] | None:
@@ -20,23 +21,45 @@ def size() -> tuple[int, int] | None:
 
 @contextlib.contextmanager
 def following_resizes(resize: Callable[[int, int], None]) -> Iterator[None]:
-    def changed(*_: object) -> None:
-        if now := size():
-            resize(*now)
+    last, over = size(), threading.Event()
 
-    before = signal.signal(signal.SIGWINCH, changed)
-    try:
+    def look(*_: object) -> None:
+        nonlocal last
+        if (now := size()) and now != last:
+            resize(*(last := now))
+
+    def watch() -> None:
+        while not over.wait(_LOOK_SECONDS):
+            look()
+
+    with contextlib.ExitStack() as stack:
+        if hasattr(signal, "SIGWINCH"):
+            stack.callback(signal.signal, signal.SIGWINCH, signal.signal(signal.SIGWINCH, look))
+        else:
+            stack.callback(over.set)
+            threading.Thread(target=watch, name="stockade terminal size", daemon=True).start()
         yield
-    finally:
-        signal.signal(signal.SIGWINCH, before)
 
 
 @contextlib.contextmanager
 def raw_input() -> Iterator[None]:
     """Every key goes to the command, Ctrl-C too. Stdin that is no terminal is left alone."""
-    if not os.isatty(0):
+    with contextlib.ExitStack() as stack:
+        if os.isatty(0):
+            try:
+                stack.enter_context(_raw_terminal())
+            except ImportError:
+                from stockade_cli.tty.console import raw_console
+
+                stack.enter_context(raw_console())
         yield
-        return
+
+
+@contextlib.contextmanager
+def _raw_terminal() -> Iterator[None]:
+    import termios
+    import tty
+
     before = termios.tcgetattr(0)
     try:
         tty.setraw(0, termios.TCSADRAIN)

@@ -107,6 +107,12 @@ _SUMMARIES: dict[str, Callable[[Event], str]] = {
     "sandbox.exited": _exit,
     "sandbox.verified": lambda event: "all checks hold" if event["ok"] else f"FAILED: {', '.join(event['failed'])}",
     "sandbox.removed": lambda event: "data kept" if event["data_kept"] else "with its data",
+    "token.created": lambda event: f"{event['token']} ({event['role']}) {_until(event)}",
+    "token.revoked": lambda event: str(event["token"]),
+    "access.refused": lambda event: (
+        f"{event['cause']} {event['token'] or ABSENT} x{event['count']} from {event['address']}"
+    ),
+    "port.forwarded": lambda event: str(event["port"]),
     "image.removed": lambda event: str(event["image"]),
     "journal.behind": lambda event: f"missing events: {event['missing_events'] or 'an unknown number'}",
     "ttl.extended": _extension,
@@ -121,6 +127,7 @@ _SUMMARIES: dict[str, Callable[[Event], str]] = {
         "sandbox.set_aside",
         "policy.invalid",
         "metrics.unavailable",
+        "certificate.invalid",
         "port.unreachable",
         "volume.dropped",
     ),

@@ -3,10 +3,9 @@
 import contextlib
 import dataclasses
 from pathlib import Path
-from typing import NamedTuple
 
 from stockade.client import answers, routes
-from stockade.client.sandboxes import PULUMI_OWNER, declared_elsewhere, own_project
+from stockade.client.sandboxes import PULUMI_OWNER, WORKSPACE_GONE, Removal, declared_elsewhere, own_project
 from stockade.errors import Conflict, InvalidInput, NotFound, StockadeError
 from stockade.host import access
 from stockade.host.home import Home
@@ -51,15 +50,8 @@ def up(name: str, spec: SandboxSpec, base: Path, listener: Listener) -> answers.
     return row
 
 
-class Removal(NamedTuple):
-    name: str
-    removed: bool
-    purged: bool
-
-
 def down(name: str, listener: Listener, *, purge: bool = False) -> Removal:
     """Repeating this is harmless, but a name that the home has never seen is taken for a typing mistake."""
-    access.require_linux()
     held = claims.lookup(check_name(name))
     if access.is_anothers(Home().path):
         known = removed = _remove_as_member(name, held, purge)
@@ -68,7 +60,7 @@ def down(name: str, listener: Listener, *, purge: bool = False) -> Removal:
         known = driver.used_before or bool(held)
         removed = known and _remove(driver, owner)
     if held and held.get("has_workspace"):
-        listener.notice(f"The /workspace of {name} went with it. Only what `stockade apply` brought back is kept.")
+        listener.notice(WORKSPACE_GONE.format(name))
     purged = purge and routes.purge_volumes(name, held.get("image") if held else None).send()["purged"]
     # An older supervisor does not say which sandboxes take their data along.
     purged = purged or bool(held and held.get("takes_data_along", not _is_declared(held)))

@@ -52,7 +52,10 @@ class BuildContext:
 
     def texts(self) -> dict[str, str]:
         """The files that Docker reads itself, by their path. It understands only UTF-8, so a copy needs these."""
-        names = (os.path.relpath(file, self.folder) for file in (self.dockerfile, f"{self.dockerfile}.dockerignore"))
+        names = (
+            Path(os.path.relpath(file, self.folder)).as_posix()
+            for file in (self.dockerfile, f"{self.dockerfile}.dockerignore")
+        )
         present = (name for name in (*names, ".dockerignore") if name in self._fingerprints)
         return {name: read_docker_text(self.folder / name) for name in present if (self.folder / name).is_file()}
 

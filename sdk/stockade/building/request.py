@@ -32,7 +32,7 @@ async def image_of_folder(
 ) -> str:
     """The image's reference. Raises InvalidInput if the build fails, and NotFound for a missing base image."""
     context = await transport.offload("hash", lambda: BuildContext(folder, transport.home, dockerfile, skip))
-    path = os.path.relpath(context.dockerfile, context.folder)
+    path = Path(os.path.relpath(context.dockerfile, context.folder)).as_posix()
     # The supervisor adds the Dockerfile to the archive: in its own place, if COPY may take it and it is no link.
     placed = context.offers(path) and not context.dockerfile.is_symlink()
     request = {

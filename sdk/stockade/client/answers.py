@@ -3,7 +3,10 @@
 A key that release 0.1.0 does not send is NotRequired. States, outcomes and the like are text: there may be new ones.
 """
 
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired
+
+# pydantic makes the OpenAPI file from these, and needs this one before Python 3.12.
+from typing_extensions import TypedDict
 
 
 class Empty(TypedDict):
@@ -21,9 +24,13 @@ class Status(Process):
     engine: str
     engine_up: bool
     metrics_url: str | None
+    api_url: NotRequired[str | None]
     sandboxes: int
     read_only: NotRequired[bool]
     problems: list[str]
+    token: NotRequired[str]
+    role: NotRequired[str]
+    token_expires_at: NotRequired[str]
 
 
 class Facts(TypedDict, total=False):
@@ -94,6 +101,7 @@ class Row(Summary):
     profile: NotRequired[str | None]
     policy: NotRequired[str | None]
     owner: str
+    token: NotRequired[str | None]
     ports: list[str]
     urls: list[str]
     labels: dict[str, str]
@@ -332,4 +340,20 @@ class Uploaded(TypedDict):
 
 
 class Compared(TypedDict):
-    workspace: str
+    workspace: str | None
+
+
+class TokenRow(TypedDict):
+    name: str
+    role: str
+    ceilings: dict[str, Any]
+    templates: list[str]
+    builds: bool
+    created_by: str
+    created_at: str
+    expires_at: str
+    expired: bool
+
+
+class NewToken(TokenRow):
+    token: str

@@ -6,16 +6,17 @@ import contextvars
 import functools
 import inspect
 import os
-import socket
+import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from stockade.client.transport import Job, Transport
+from stockade.client.transport import Job, Transport, Waitable, wait_until_ready
 
 T = TypeVar("T")
 POOL_THREADS = 16
 _WIND_UP_SECONDS = 30
+_WATCH_SECONDS = 0.2
 # A loop keeps only weak references to its tasks.
 _tasks: set[asyncio.Task[None]] = set()
 
@@ -27,7 +28,8 @@ def _pool(job: Job) -> ThreadPoolExecutor:
 
 
 # A child has none of the pools' threads.
-os.register_at_fork(after_in_child=_pool.cache_clear)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
 class AsyncioTransport(Transport):
@@ -35,10 +37,14 @@ class AsyncioTransport(Transport):
 
     blocks = False
 
-    async def ready(self, sock: socket.socket, *, to_write: bool = False, timeout: float | None = None) -> None:
+    async def ready(self, sock: Waitable, *, to_write: bool = False, timeout: float | None = None) -> None:
         loop, is_ready, number = asyncio.get_running_loop(), asyncio.Event(), sock.fileno()
+        unwatch: Callable[[int], bool]
         watch, unwatch = (loop.add_writer, loop.remove_writer) if to_write else (loop.add_reader, loop.remove_reader)
-        watch(number, is_ready.set)
+        try:
+            watch(number, is_ready.set)
+        except NotImplementedError:
+            unwatch = _watch_from_a_thread(sock, to_write, is_ready)
         timer = loop.call_later(timeout, is_ready.set) if timeout else None
         try:
             await is_ready.wait()
@@ -75,6 +81,22 @@ class AsyncioTransport(Transport):
     async def wind_up(self, work: Coroutine[Any, Any, None]) -> None:
         """A second cancellation ends the waiting, but not the work."""
         await asyncio.wait([_kept(_Uncancellable(work, name="stockade wind-up"))], timeout=_WIND_UP_SECONDS)
+
+
+def _watch_from_a_thread(sock: Waitable, to_write: bool, is_ready: asyncio.Event) -> Callable[[Any], bool]:
+    """The event loop of Windows cannot watch a socket. Returns what ends the watch."""
+    loop, wanted = asyncio.get_running_loop(), [True]
+
+    def watch() -> None:
+        # The socket, or the loop, may have been closed meanwhile.
+        with contextlib.suppress(OSError, ValueError):
+            while wanted and not wait_until_ready(sock, to_write, _WATCH_SECONDS):
+                pass
+        with contextlib.suppress(RuntimeError):
+            loop.call_soon_threadsafe(is_ready.set)
+
+    threading.Thread(target=watch, name="stockade watch", daemon=True).start()
+    return lambda _: wanted.pop()
 
 
 async def uninterrupted(work: Coroutine[Any, Any, None]) -> None:

@@ -7,15 +7,18 @@ import contextlib
 import json
 import socket
 from collections.abc import Callable, Coroutine
-from typing import Any, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 from urllib.parse import quote
 
 from stockade import errors
 from stockade.client import wire
-from stockade.client.transport import Transport, finish
+from stockade.client.transport import QUIET_SEND, Transport, finish
 from stockade.host import access, installation
 from stockade.host.engine_address import engine_url, is_named
 from stockade.host.home import Home
+
+if TYPE_CHECKING:
+    from stockade.client.tls import TlsSocket
 
 T = TypeVar("T")
 RESTART = "Run `stockade supervisor stop`. The next command starts a new one, and sandboxes run on."
@@ -35,7 +38,7 @@ class Connection:
     `until` does that.
     """
 
-    def __init__(self, sock: socket.socket, transport: Transport, head: str = "") -> None:
+    def __init__(self, sock: "socket.socket | TlsSocket", transport: Transport, head: str = "") -> None:
         """`head` is the request's first lines, each with its line end."""
         self.sock, self.transport, self._head = sock, transport, head
         self.headers: dict[str, str] = {}
@@ -84,15 +87,25 @@ class Connection:
     def accept(self) -> None:
         """Read the answer's head, and raise if it is an error."""
         status = self.status()
-        _warn_if_older(self.headers.get(installation.HEADER.lower()))
-        if status < 400:
+        if not (remote := self.transport.home.remote):
+            _warn_if_older(self.headers.get(installation.HEADER.lower()))
+        if status < 400 and (not remote or installation.HEADER.lower() in self.headers):
             return
-        if self.headers.get("content-type", "").startswith("application/json"):
-            raise errors.from_wire(json.loads(self.body())["error"])
+        if error := self._error():
+            raise error
+        if remote:
+            raise errors.Unavailable(
+                f"{remote.url} does not know this request ({status}). Check STOCKADE_URL, or upgrade its Stockade."
+            )
         raise errors.Unavailable(
             f"The supervisor does not know this request ({status}). If Stockade was upgraded, "
             "run `stockade supervisor stop`; the next command starts the new one."
         )
+
+    def _error(self) -> errors.StockadeError | None:
+        with contextlib.suppress(ValueError, LookupError, TypeError):
+            return errors.from_wire(json.loads(self.body())["error"])
+        return None
 
     def body(self) -> bytes:
         return self._gather(int(self.headers["content-length"]), self._some)
@@ -119,7 +132,7 @@ class Connection:
 
     def _flush(self) -> None:
         while self.unsent:
-            self.unsent = self.unsent[self.sock.send(self.unsent, socket.MSG_NOSIGNAL) :]
+            self.unsent = self.unsent[self.sock.send(self.unsent, QUIET_SEND) :]
 
     def _gather(self, size: int, some: Callable[[int], bytes]) -> bytes:
         while self._gathered < size:
@@ -207,9 +220,15 @@ def begin(method: str, path: str, *, home: Home) -> Connection:
 
 async def connect(method: str, path: str, transport: Transport, *, start: bool = True) -> Connection:
     """Nothing is sent yet."""
-    access.require_linux()
     # A name from the user must not be able to end the request's line.
     target = quote(path, safe="/?&=%+:")
+    if named := transport.home.remote:
+        from stockade.client import remote
+
+        lines = "".join(f"{name}: {value}\r\n" for name, value in remote.headers(named).items())
+        link = await transport.offload("dial", lambda: remote.dial(named, blocking=transport.blocks))
+        return Connection(link, transport, f"{method} {target} HTTP/1.1\r\n{lines}")
+    access.require_linux()
     # A member of the socket's group need not know which engine the owner has chosen.
     engine = engine_url() if is_named() or not access.is_anothers(transport.home.path) else ""
     head = f"{method} {target} HTTP/1.1\r\nHost: stockade\r\n{wire.ENGINE_HEADER}: {quote(engine)}\r\n"
@@ -259,7 +278,12 @@ async def _started(transport: Transport, start: bool) -> socket.socket:
 
 
 def lost_contact(home: Home) -> errors.Unavailable:
-    """For a connection that breaks part-way."""
+    """For a connection that breaks part-way. Nothing is ever sent again, so nothing is done twice."""
+    if home.remote:
+        return errors.Unavailable(
+            f"Lost contact with the supervisor at {home.remote.url}. The request may have been carried out: "
+            "`stockade events` shows whether it was."
+        )
     return errors.Unavailable(f"Lost contact with the supervisor. Try again; {home.log} may say why.")
 
 

@@ -264,3 +264,24 @@ def list_backup_volumes() -> Call[list[answers.Volume]]:
 
 def read_backup_volume(name: str) -> Exchange[answers.Empty]:
     return Exchange(_path("backups", "volumes"), {"name": name})
+
+
+def forward(name: str, port: int) -> Call[answers.Empty]:
+    """A WebSocket. Sent as a plain call, it raises why there can be none."""
+    return Call("GET", _path("sandboxes", name, "ports", str(port)))
+
+
+def list_tokens() -> Call[list[answers.TokenRow]]:
+    return Call("GET", _path("tokens"))
+
+
+def create_token(request: Body) -> Call[answers.NewToken]:
+    return Call("POST", _path("tokens"), request)
+
+
+def revoke_token(name: str) -> Call[answers.Empty]:
+    return Call("DELETE", _path("tokens", name))
+
+
+def openapi() -> Call[dict[str, Any]]:
+    return Call("GET", _path("openapi.json"))

@@ -1,17 +1,19 @@
 """The steps in a sandbox's life that take more than one request. The blocking and asyncio APIs share them."""
 
 import contextlib
+import json
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stockade import errors
 from stockade.client import routes
 from stockade.client.transport import Transport
 from stockade.host.home import Home
 from stockade.options import Duration, PathName
+from stockade.outcomes import State
 
 if TYPE_CHECKING:
     from stockade.client.answers import Row
@@ -21,42 +23,97 @@ OWNER = "sdk"
 PULUMI_OWNER = "pulumi:"
 INSTANCE_LABEL = "sdk.instance"
 """A chosen name can be taken again after the TTL. This keeps a late `close` from deleting the newcomer's data."""
+WORKSPACE_GONE = "The /workspace of {} went with it. Only what `stockade apply` brought back is kept."
+Notify = Callable[[str], object]
 log = logging.getLogger("stockade")
+
+
+class Removal(NamedTuple):
+    name: str
+    removed: bool
+    purged: bool
 
 
 async def create(
     transport: Transport, spec: object, keys: Mapping[str, Any], name: str | None, wait: Duration, base: PathName
 ) -> tuple[str, str | None]:
     """Return the sandbox's name, and the instance to give to `remove`."""
-    resolved = await transport.offload("read", lambda: _resolved(spec, keys, name, Path(base)))
+    request = await _request(transport, spec, keys, name, base, log.warning)
+    instance = None if name is None else os.urandom(8).hex()
+    return (await _send(transport, request | {"wait": wait}, instance, log.warning))["name"], instance
+
+
+async def up(transport: Transport, name: str, spec: object, base: PathName, notify: Notify) -> "Row":
+    """`stockade up` without Pulumi. The instance stands for the spec, so the same call again changes nothing."""
+    import hashlib
+
+    request = await _request(transport, spec, {}, name, base, notify)
+    instance = hashlib.sha256(json.dumps(request["spec"], sort_keys=True).encode()).hexdigest()[:16]
+    for row in await listing(transport, None):
+        if row["name"] == name:
+            if row["labels"].get(INSTANCE_LABEL) == instance:
+                return row
+            raise errors.Conflict(
+                f"{name} exists with other settings, which only Pulumi can change. Choose another name, or copy out "
+                f"what you need and run `stockade down {name}`."
+            )
+    row = await _send(transport, request, instance, notify)
+    notify(f"{name} goes with its data, at `down` or at its deadline. Copy out what you need before.")
+    return row
+
+
+async def down(transport: Transport, name: str, notify: Notify, *, purge: bool) -> Removal:
+    """`stockade down` without Pulumi."""
+    try:
+        row = await routes.get_sandbox(name).over(transport)
+    except errors.NotFound:
+        with contextlib.suppress(errors.Refused):
+            if purge and (await routes.purge_volumes(name, None).over(transport))["purged"]:
+                return Removal(name, False, True)
+        raise
+    await remove_any(transport, name, None)
+    if row.get("workspace"):
+        notify(WORKSPACE_GONE.format(name))
+    if row["owner"] == OWNER and row["state"] != State.SET_ASIDE:
+        return Removal(name, True, True)
+    return Removal(name, True, purge and (await routes.purge_volumes(name, None).over(transport))["purged"])
+
+
+async def _request(
+    transport: Transport, spec: object, keys: Mapping[str, Any], name: str | None, base: PathName, notify: Notify
+) -> dict[str, Any]:
+    """Only the keys that were given are sent, since a token's ceilings and a template fill in the others."""
+    resolved = await transport.offload("read", lambda: _resolved(transport.home, spec, keys, name, Path(base)))
     for notice in resolved.notices:
-        log.warning(notice)
-    sent, instance = resolved.spec.model_dump(mode="json"), None
-    if name is not None:
-        instance = sent["labels"][INSTANCE_LABEL] = os.urandom(8).hex()
+        notify(notice)
+    sent = resolved.spec.model_dump(mode="json", exclude_unset=True)
     if resolved.spec.build:
         from stockade.building.request import image_of_folder
 
         sent |= {"build": None, "image": await image_of_folder(transport, Path(resolved.spec.build))}
+    return {"name": name, "spec": sent, "passed": resolved.passed, "secrets": resolved.secrets}
 
+
+async def _send(transport: Transport, request: dict[str, Any], instance: str | None, notify: Notify) -> "Row":
     async def undo(row: "Row") -> None:
         with contextlib.suppress(errors.StockadeError):
             await remove(transport, row["name"], instance)
 
-    request = {"name": name, "spec": sent, "passed": resolved.passed, "secrets": resolved.secrets, "wait": wait}
     notices: list[str] = []
-    if resolved.spec.workspace:
+    if instance:
+        request["spec"].setdefault("labels", {})[INSTANCE_LABEL] = instance
+    if workspace := request["spec"].get("workspace"):
         from stockade.review.client import send_workspace
 
-        request["upload"], notices = await send_workspace(transport, resolved.spec.workspace)
+        request["upload"], notices = await send_workspace(transport, workspace)
     row = await routes.create_sandbox(request).over(transport, undo=undo)
     for notice in (*notices, *row.get("notices", ())):
-        log.warning(notice)
-    return row["name"], instance
+        notify(notice)
+    return row
 
 
-def _resolved(spec: object, keys: Mapping[str, Any], name: str | None, base: Path) -> "Resolved":
-    from stockade.spec.resolve import resolve
+def _resolved(home: Home, spec: object, keys: Mapping[str, Any], name: str | None, base: Path) -> "Resolved":
+    from stockade.spec.resolve import Resolved, resolve
     from stockade.spec.sandbox import SandboxSpec, check_name
 
     chosen = spec if isinstance(spec, SandboxSpec) else None
@@ -67,7 +124,12 @@ def _resolved(spec: object, keys: Mapping[str, Any], name: str | None, base: Pat
         chosen = SandboxSpec.parse({**written, **keys})
     if name is not None:
         check_name(name)
-    return resolve(chosen, base)
+    if not home.remote:
+        return resolve(chosen, base)
+    # The other paths and names would be the supervisor's to refuse, so no secret is read here, and none is sent.
+    folders = {key: getattr(chosen, key) for key in ("build", "workspace") if getattr(chosen, key)}
+    found = resolve(SandboxSpec(**folders), base).spec
+    return Resolved(chosen.model_copy(update={key: getattr(found, key) for key in folders}), {}, {}, [])
 
 
 async def fork(transport: Transport, name: str, count: int, ttl: Duration | None) -> list[str]:
@@ -93,7 +155,7 @@ async def start(transport: Transport, name: str) -> "Row":
     """Keys and `pass_env` are held in memory, so after a reboot the supervisor needs them again."""
     wanted = (await routes.get_sandbox(name).over(transport))["lost_values"]
     # A sandbox that needs no variable does not depend on another tool's .env.
-    known = await transport.offload("read", _environment) if wanted else {}
+    known = await transport.offload("read", _environment) if wanted and not transport.home.remote else {}
     return await routes.start_sandbox(name, {key: known[key] for key in wanted if key in known}).over(transport)
 
 
@@ -113,11 +175,12 @@ async def remove(transport: Transport, name: str, instance: str | None = None) -
 async def remove_any(transport: Transport, name: str, instance: str | None) -> None:
     """Like `remove`, also for one that `stockade up` has made. Its next `up` or `down` clears its stack's state."""
     with contextlib.suppress(errors.NotFound):
-        owner = (await routes.get_claim(name).over(transport))["owner"]
+        owner = (await routes.get_sandbox(name).over(transport))["owner"]
         if owner == OWNER or instance:
             await remove(transport, name, instance)
             return
-        if owner.startswith(PULUMI_OWNER) and owner != f"{PULUMI_OWNER}{own_project(transport.home)}/{name}":
+        project = _project((await routes.status().over(transport))["home_id"])
+        if owner.startswith(PULUMI_OWNER) and owner != f"{PULUMI_OWNER}{project}/{name}":
             raise declared_elsewhere(name, owner)
         await routes.end_lease(name, owner).over(transport)
         await routes.release_claim(name, owner).over(transport)
@@ -125,7 +188,11 @@ async def remove_any(transport: Transport, name: str, instance: str | None) -> N
 
 def own_project(home: Home) -> str:
     """That of the stacks of `stockade up`. With the home's id, hosts that share a backend do not share stacks."""
-    return f"stockade-{home.id}"
+    return _project(home.id)
+
+
+def _project(home_id: str) -> str:
+    return f"stockade-{home_id}"
 
 
 def declared_elsewhere(name: str, owner: str) -> errors.Conflict:

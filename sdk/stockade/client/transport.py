@@ -4,18 +4,30 @@ This one blocks, so such a coroutine never suspends, and `finish` runs it withou
 `asyncio_transport` has the other.
 """
 
-import select
+import selectors
 import socket
 import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, Literal, Protocol, TypeVar, cast
 
 from stockade.host.home import Home
 
 T = TypeVar("T")
-Job = Literal["read", "launch", "hash", "copy out"]
+Job = Literal["read", "dial", "launch", "hash", "copy out"]
 """A kind of blocking work on this host."""
+QUIET_SEND: int = getattr(socket, "MSG_NOSIGNAL", 0)
+"""So that a lost connection is an error, also in a program that lets SIGPIPE end it."""
+
+
+class Waitable(Protocol):
+    def fileno(self) -> int: ...
+
+
+def wait_until_ready(sock: Waitable, to_write: bool, timeout: float | None) -> bool:
+    with selectors.DefaultSelector() as watch:
+        watch.register(sock, selectors.EVENT_WRITE if to_write else selectors.EVENT_READ)
+        return bool(watch.select(timeout))
 
 
 def finish(work: Coroutine[Any, Any, T]) -> T:
@@ -35,11 +47,9 @@ class Transport:
     def __init__(self, home: Home | None = None) -> None:
         self.home = home or Home()
 
-    async def ready(self, sock: socket.socket, *, to_write: bool = False, timeout: float | None = None) -> None:
+    async def ready(self, sock: Waitable, *, to_write: bool = False, timeout: float | None = None) -> None:
         """Wait until the socket can be read or written, or the time is up."""
-        watch = select.poll()
-        watch.register(sock, select.POLLOUT if to_write else select.POLLIN)
-        watch.poll(timeout and timeout * 1000)
+        wait_until_ready(sock, to_write, timeout)
 
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)

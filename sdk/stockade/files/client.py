@@ -82,7 +82,7 @@ class Files:
 
     async def copy_in(self, source: PathName, destination: PathName) -> Copied:
         source = _written(source)
-        found, name = await self._transport.offload("read", lambda: os.stat(source)), _name(source)
+        found, name = await self._transport.offload("read", lambda: os.stat(source)), _name(source.replace(os.sep, "/"))
         if stat.S_ISDIR(found.st_mode):
             packer = packing.Packer(source)
             await self._transfer("unpack", destination, Local(packer.archive(), on_disk=True), name=name)
@@ -136,7 +136,7 @@ def _received(exchange: "Exchange[Transferred]", path: str) -> Generator[bytes, 
 
 def _save(stream: Generator[bytes, None, None], source: str, destination: str, limit: int | None) -> Copied:
     # The name comes from the caller's own argument, never from the sandbox.
-    name, into = _name(source), os.path.isdir(destination) or destination.endswith("/")
+    name, into = _name(source), os.path.isdir(destination) or destination.endswith(("/", os.sep))
     with contextlib.closing(stream):
         kind, mode, rest = _opening(stream)
         download = Download(itertools.chain([rest], stream), limit, source)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from stockade.client.inputs import PIECE_BYTES
+from stockade.files.folder import is_folder, open_plain
 
 PAYLOAD = "payload"
 END_MARK = "end"
@@ -34,7 +35,7 @@ class Packer:
         waiting = [(self._folder, PAYLOAD, os.stat(self._folder))]
         while waiting:
             path, name, found = waiting.pop()
-            if stat.S_ISDIR(found.st_mode):
+            if is_folder(found):
                 yield _header(name, tarfile.DIRTYPE, found.st_mode | 0o700, found.st_mtime)
                 with os.scandir(path) as entries:
                     waiting += [(e.path, f"{name}/{e.name}", e.stat(follow_symlinks=False)) for e in entries]
@@ -47,8 +48,7 @@ class Packer:
         yield _header(END_MARK, tarfile.REGTYPE, 0o600, 0) + bytes(2 * tarfile.BLOCKSIZE)
 
     def _file(self, path: str, name: str, found: os.stat_result) -> Iterator[bytes]:
-        # It may have been swapped for a link or a pipe since it was listed.
-        with open(path, "rb", opener=lambda at, flags: os.open(at, flags | os.O_NOFOLLOW | os.O_NONBLOCK)) as file:
+        with open(path, "rb", opener=open_plain) as file:
             yield _header(name, tarfile.REGTYPE, found.st_mode | 0o600, found.st_mtime, size=found.st_size)
             yield from content(file, found.st_size)
         yield bytes(-found.st_size % tarfile.BLOCKSIZE)

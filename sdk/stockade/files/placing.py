@@ -11,75 +11,67 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from stockade.client.inputs import PIECE_BYTES
+from stockade.files.folder import Folder
 
-_FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY
 # The sandbox chooses a mode, but neither shuts its new owner out nor lets others write.
 _PERMITTED = 0o755
 
 
-def write(read: Callable[[int], bytes], parent: int, name: str, mode: int) -> int:
+def write(read: Callable[[int], bytes], parent: Folder, name: str, mode: int) -> int:
     """Return the file's size."""
     mode = mode & _PERMITTED | 0o600
     with draft(parent, name) as hidden:
         nameless = _nameless(parent, mode)
-        with open(nameless or os.open(hidden, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=parent), "wb") as file:
+        with open(nameless or parent.create(hidden, mode), "wb") as file:
             while piece := read(PIECE_BYTES):
                 file.write(piece)
             file.flush()
             if nameless:
-                os.link(f"/proc/self/fd/{nameless}", hidden, dst_dir_fd=parent)
+                os.link(f"/proc/self/fd/{nameless}", hidden, dst_dir_fd=parent.fd)
             return file.tell()
 
 
-def _nameless(parent: int, mode: int) -> int | None:
+def _nameless(parent: Folder, mode: int) -> int | None:
     """A file that goes with this process, even if that is killed. Some file systems, such as NFS, have none."""
     try:
-        return os.open(".", os.O_WRONLY | os.O_TMPFILE, mode, dir_fd=parent)
+        return parent.fd and os.open(".", os.O_WRONLY | os.O_TMPFILE, mode, dir_fd=parent.fd)
     except (AttributeError, OSError):
         return None
 
 
 @contextlib.contextmanager
-def draft(parent: int, name: str) -> Iterator[str]:
+def draft(parent: Folder, name: str) -> Iterator[str]:
     """Yield a fresh name. What is made under it replaces `name` in one step."""
     hidden = f".stockade-{os.urandom(8).hex()}"
     try:
         yield hidden
-        os.replace(hidden, name, src_dir_fd=parent, dst_dir_fd=parent)
+        parent.move(hidden, parent, name)
     except OSError as error:
-        if error.filename in (hidden, None):
+        if error.filename in (parent.at(hidden), None):
             raise OSError(error.errno, error.strerror, name) from None
         raise
     finally:
         with contextlib.suppress(OSError):
-            os.unlink(hidden, dir_fd=parent)
+            parent.unlink(hidden)
 
 
 @contextlib.contextmanager
-def opened(folder: Path) -> Iterator[int]:
-    descriptor = os.open(folder, _FOLDER)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
-
-
-@contextlib.contextmanager
-def entered(start: int, path: Path, parts: Sequence[str], mode: int | None = None) -> Iterator[int]:
+def entered(start: Folder, path: Path, parts: Sequence[str], mode: int | None = None) -> Iterator[Folder]:
     """The folder at `parts` below `start`, whose `path` is for messages. With a mode, missing ones are made."""
-    current = os.dup(start)
+    current = start
     try:
         for depth, part in enumerate(parts, 1):
             if mode is not None:
                 with contextlib.suppress(FileExistsError):
-                    os.mkdir(part, mode & _PERMITTED | 0o700, dir_fd=current)
+                    os.mkdir(current.at(part), mode & _PERMITTED | 0o700, dir_fd=current.fd)
             try:
-                inner = os.open(part, _FOLDER | os.O_NOFOLLOW, dir_fd=current)
+                outer, current = current, current.enter(part)
             except NotADirectoryError:
                 reason = "A link or a file in the destination is where a folder must go. Remove it"
-                raise NotADirectoryError(errno.ENOTDIR, reason, str(path.joinpath(*parts[:depth]))) from None
-            os.close(current)
-            current = inner
+                raise NotADirectoryError(errno.ENOTDIR, reason, path.joinpath(*parts[:depth]).as_posix()) from None
+            if outer is not start:
+                outer.close()
         yield current
     finally:
-        os.close(current)
+        if current is not start:
+            current.close()

@@ -10,15 +10,17 @@ import tarfile
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 from stockade.client.inputs import PIECE_BYTES
 from stockade.files import placing
 from stockade.files.download import Download
+from stockade.files.folder import UNFIT, Folder, is_unfit, opened
 
 _HEADER_BYTES = 1 << 20
 _BUFFER_BYTES = 64 << 10
 _NAMED_SKIPS = 1000
+_PRIVILEGE_NOT_HELD = 1314
 
 
 def save_file(download: Download, folder: Path, name: str, mode: int) -> int:
@@ -29,7 +31,7 @@ def save_file(download: Download, folder: Path, name: str, mode: int) -> int:
     # Following a link could write anywhere, and replacing one such as /dev/stdout would break the host.
     if target.is_symlink() or (target.exists() and not target.is_file()):
         raise OSError(errno.EINVAL, "The destination is a link or a device. Remove it, or name another", str(target))
-    with placing.opened(folder) as parent:
+    with opened(folder) as parent:
         return placing.write(download.read, parent, name, mode)
 
 
@@ -43,7 +45,7 @@ class Unpacker:
     def unpack(self, folder: Path, name: str) -> None:
         """If the destination holds anything, nothing changes until all has come and is known to have a place."""
         self._root = folder / name
-        with placing.opened(folder) as outer, contextlib.ExitStack() as stack:
+        with opened(folder) as outer, contextlib.ExitStack() as stack:
             download, root = self._download, None
             if os.path.lexists(self._root):
                 root = stack.enter_context(placing.entered(outer, folder, [name]))
@@ -57,7 +59,7 @@ class Unpacker:
                     if reason := _why_left_out(member) or self._place(archive, member, root):
                         self._skip(member.name, reason)
 
-    def _checked(self, root: int, spool: IO[bytes]) -> Download:
+    def _checked(self, root: Folder, spool: IO[bytes]) -> Download:
         """Receive the whole archive, and raise where one of its files meets a folder, or a folder a file."""
 
         def spooled() -> Iterator[bytes]:
@@ -72,20 +74,20 @@ class Unpacker:
         spool.seek(0)
         return Download(iter(functools.partial(spool.read, PIECE_BYTES), b""), None, self._download.source)
 
-    def _check(self, root: int, parts: list[str], is_folder: bool) -> None:
+    def _check(self, root: Folder, parts: list[str], is_folder: bool) -> None:
         with (
             contextlib.suppress(FileNotFoundError),
             placing.entered(root, self._root, parts if is_folder else parts[:-1]) as parent,
         ):
             if is_folder:
                 return
-            if not os.access(".", os.W_OK, dir_fd=parent):
+            if not os.access(parent.at("."), os.W_OK, dir_fd=parent.fd):
                 raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(self._root.joinpath(*parts)))
-            if stat.S_ISDIR(os.lstat(parts[-1], dir_fd=parent).st_mode):
+            if stat.S_ISDIR(parent.lstat(parts[-1]).st_mode):
                 reason = "A folder in the destination is where a file must go. Remove it"
                 raise IsADirectoryError(errno.EISDIR, reason, str(self._root.joinpath(*parts)))
 
-    def _place(self, archive: tarfile.TarFile, member: tarfile.TarInfo, root: int) -> str | None:
+    def _place(self, archive: tarfile.TarFile, member: tarfile.TarInfo, root: Folder) -> str | None:
         """Return the reason, if it is left out."""
         parts = _parts(member.name) or []
         if member.isdir():
@@ -95,13 +97,11 @@ class Unpacker:
             if member.islnk():
                 return _link(root, member.linkname, parent, parts[-1])
             if member.issym():
-                with placing.draft(parent, parts[-1]) as draft:
-                    os.symlink(posixpath.normpath(member.linkname), draft, dir_fd=parent)
-                return None
+                return _symlink(posixpath.normpath(member.linkname), parent, parts[-1])
             data = cast(IO[bytes], archive.extractfile(member))
             self.size += placing.write(data.read, parent, parts[-1], member.mode)
             with contextlib.suppress(OverflowError):
-                os.utime(parts[-1], (member.mtime, member.mtime), dir_fd=parent, follow_symlinks=False)
+                os.utime(parent.at(parts[-1]), (member.mtime,) * 2, dir_fd=parent.fd, follow_symlinks=not parent.fd)
         self.files += 1
         return None
 
@@ -141,6 +141,8 @@ def _why_left_out(member: tarfile.TarInfo) -> str | None:
     parts = _parts(member.name)
     if parts is None or not (parts or member.isdir()):
         return "its name leads out of the copy"
+    if is_unfit(member.name) or is_unfit(member.linkname):
+        return UNFIT
     if member.issym() and not _stays_inside(member.linkname, len(parts) - 1):
         return f"a link that leads out of the copy, to {member.linkname[:200]}"
     return (
@@ -158,13 +160,25 @@ def _stays_inside(target: str, depth: int) -> bool:
     return bool(target) and not target.startswith("/") and posixpath.normpath(target).split("/").count("..") <= depth
 
 
-def _link(root: int, original: str, parent: int, name: str) -> str | None:
+def _symlink(target: str, parent: Folder, name: str) -> str | None:
+    try:
+        with placing.draft(parent, name) as draft:
+            parent.symlink(target, draft)
+    except OSError as error:
+        if getattr(error, "winerror", None) != _PRIVILEGE_NOT_HELD:
+            raise
+        return "a link, which Windows lets this user make only in developer mode"
+    return None
+
+
+def _link(root: Folder, original: str, parent: Folder, name: str) -> str | None:
     with contextlib.suppress(FileNotFoundError, NotADirectoryError):
         if parts := _parts(original):
             with placing.entered(root, Path(), parts[:-1]) as folder:
                 # A second name for a symbolic link would, from another depth, lead somewhere else.
-                if stat.S_ISREG(os.lstat(parts[-1], dir_fd=folder).st_mode):
+                if stat.S_ISREG(folder.lstat(parts[-1]).st_mode):
                     with placing.draft(parent, name) as draft:
-                        os.link(parts[-1], draft, src_dir_fd=folder, dst_dir_fd=parent, follow_symlinks=False)
+                        places: dict[str, Any] = {"src_dir_fd": folder.fd, "dst_dir_fd": parent.fd}
+                        os.link(folder.at(parts[-1]), parent.at(draft), **places, follow_symlinks=not parent.fd)
                     return None
     return "a hard link to no file of the copy"

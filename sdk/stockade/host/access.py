@@ -12,8 +12,15 @@ def require_linux() -> None:
     if sys.platform != "linux":
         raise Refused(
             f"Stockade needs Linux to run anything, and this is {sys.platform}. "
-            "Install it on a Linux host or virtual machine that has Docker Engine."
+            "Install it on a Linux host that has Docker Engine, and reach that with STOCKADE_URL."
         )
+
+
+def require_local() -> None:
+    """For what works on the home's own files. Raises Refused if a remote supervisor is named, or without Linux."""
+    if os.environ.get("STOCKADE_URL", "").strip():
+        raise Refused("This works only on the supervisor's own host. Run it there, without STOCKADE_URL.")
+    require_linux()
 
 
 def is_anothers(home: Path) -> bool:

@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from stockade.errors import Unavailable
 from stockade.host.access import require_owner
@@ -19,10 +20,28 @@ def tool_cache() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "stockade"
 
 
+class Remote(NamedTuple):
+    """A supervisor's TLS listener, as this process's variables name it. `client.remote` checks them."""
+
+    url: str
+    token: str
+    ca: str
+
+    def __repr__(self) -> str:
+        return "Remote(...)"
+
+
+def named_remote() -> Remote | None:
+    url, token, ca = (os.environ.get(f"STOCKADE_{name}", "").strip() for name in ("URL", "TOKEN", "CA"))
+    return Remote(url, token, ca and os.path.abspath(os.path.expanduser(ca))) if url else None
+
+
 class Home:
     """One state folder, served by one supervisor. Making this object touches no file."""
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        self.remote = None if path else named_remote()
+        """Where requests go instead, if STOCKADE_URL is set and no folder was given."""
         chosen = path or os.environ.get("STOCKADE_HOME")
         if not chosen:
             chosen = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "stockade"

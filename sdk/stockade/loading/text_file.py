@@ -20,7 +20,8 @@ def read_text(path: str | os.PathLike[str], errors: str = "strict", limit: int =
     """The text of a file or pipe, with \\n line ends. `errors` is as for `bytes.decode`. Raises InvalidInput."""
     path = os.fspath(path)
     try:
-        with open(path, "rb") as file:
+        # Windows has no such path.
+        with open(0, "rb", closefd=False) if path == "/dev/stdin" else open(path, "rb") as file:
             data = file.read(limit + 1)
     except OSError as error:
         raise InvalidInput(f"Cannot read {path}: {error.strerror}. Check the path.") from error

@@ -7,6 +7,7 @@ Helper containers run this module too, so it needs only the standard library.
 import json
 import os
 import posixpath
+import threading
 from collections.abc import Iterable, Iterator
 from typing import IO, Literal, NamedTuple
 
@@ -20,6 +21,7 @@ CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache")
 """Nobody can review what is in these, and Python would run some of it."""
 PIECE_BYTES = 1 << 20
 _LONGEST_LINE = 1 << 16
+_seeking = threading.Lock()
 
 
 class Entry(NamedTuple):
@@ -48,7 +50,7 @@ class Stored(NamedTuple):
 
     def pieces(self) -> Iterator[bytes]:
         for start in range(0, self.entry.size, PIECE_BYTES):
-            yield os.pread(self.file.fileno(), min(PIECE_BYTES, self.entry.size - start), self.offset + start)
+            yield _read_at(self.file, min(PIECE_BYTES, self.entry.size - start), self.offset + start)
 
     def content(self) -> bytes:
         return b"".join(self.pieces())
@@ -56,6 +58,14 @@ class Stored(NamedTuple):
     def is_in(self, other: IO[bytes]) -> bool:
         """Whether that file has the same bytes."""
         return all(other.read(len(piece)) == piece for piece in self.pieces()) and not other.read(1)
+
+
+def _read_at(file: IO[bytes], size: int, offset: int) -> bytes:
+    if hasattr(os, "pread"):
+        return os.pread(file.fileno(), size, offset)
+    with _seeking:
+        file.seek(offset)
+        return file.read(size)
 
 
 END = Entry("", "end").line()

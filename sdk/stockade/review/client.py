@@ -40,7 +40,7 @@ async def _upload(transport: Transport, pieces: Iterable[bytes]) -> str:
 class Review:
     """The changes at one moment, held in a file without a name. What the agent does later does not reach them."""
 
-    def __init__(self, transport: Transport, sandbox: str, folder: str, file: IO[bytes], digest: str) -> None:
+    def __init__(self, transport: Transport, sandbox: str, folder: str | None, file: IO[bytes], digest: str) -> None:
         self._transport, self._sandbox, self._file = transport, sandbox, file
         weakref.finalize(self, file.close)
         entries = list(bundle.read(file))
@@ -78,8 +78,13 @@ class Review:
     async def apply(self) -> None:
         if not self.changes:
             return
-        transport = self._transport
-        await transport.offload("copy out", self._apply)
+        if self.folder is None:
+            raise errors.Refused(
+                f"The workspace of {self._sandbox} was copied from another caller's folder, so only that caller can "
+                f"apply its changes. `stockade diff {self._sandbox}` gives them as a patch."
+            )
+        transport, folder = self._transport, self.folder
+        await transport.offload("copy out", lambda: self._apply(folder))
         try:
             size = os.fstat(self._file.fileno()).st_size
             whole = bundle.Stored(bundle.Entry("", "file", size), self._file, 0)
@@ -91,8 +96,13 @@ class Review:
         except errors.StockadeError as error:
             log.warning("The changes were applied, but `diff` will show them again until the next `apply`. %s", error)
 
-    def _apply(self) -> None:
-        folder, descriptor = check_folder(self.folder, self._transport.home), self._file.fileno()
+    def _apply(self, written: str) -> None:
+        folder, descriptor = check_folder(written, self._transport.home), self._file.fileno()
+        from stockade.review import applying
+
+        if not applying.HAS_OWN_PROCESS:
+            applying.apply(folder, self.changes)
+            return
         # -P: the current folder may be the workspace, whose files must not stand in for Stockade's.
         argv = (sys.executable, "-P", "-m", "stockade.review.applying", folder, str(descriptor))
         pipe = subprocess.PIPE

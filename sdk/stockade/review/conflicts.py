@@ -3,10 +3,11 @@
 import os
 import stat
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from stockade.errors import Conflict, Refused
 from stockade.files import placing
+from stockade.files.folder import UNFIT, Folder, is_unfit
 from stockade.review.bundle import CACHES, Change, Stored, why_never, why_no_link
 
 _MOST_NAMED = 20
@@ -15,10 +16,10 @@ _MOST_NAMED = 20
 class Survey:
     """`root` is the open folder."""
 
-    def __init__(self, root: int, folder: Path, changes: Sequence[Change]) -> None:
-        self._root, self._folder, self._changes = root, folder, changes
+    def __init__(self, root: Folder, changes: Sequence[Change]) -> None:
+        self._root, self._folder, self._changes = root, root.path, changes
         self._paths = {change.path for change in changes}
-        self._parents = {str(parent) for change in changes for parent in Path(change.path).parents}
+        self._parents = {str(parent) for change in changes for parent in PurePosixPath(change.path).parents}
 
     def to_do(self) -> list[tuple[Change, os.stat_result | None]]:
         """Those that the host lacks, each with what is in its place. Raises Conflict if the host has others."""
@@ -44,7 +45,7 @@ class Survey:
         *parts, name = path.split("/")
         try:
             with placing.entered(self._root, Path(), parts) as parent:
-                return os.lstat(name, dir_fd=parent)
+                return parent.lstat(name)
         except FileNotFoundError:
             return None
         except NotADirectoryError as error:
@@ -70,20 +71,25 @@ class Survey:
         *parts, name = entry.path.split("/")
         with placing.entered(self._root, self._folder, parts) as parent:
             if entry.kind == "link":
-                return stat.S_ISLNK(there.st_mode) and os.readlink(os.fsencode(name), dir_fd=parent) == stored.content()
+                return stat.S_ISLNK(there.st_mode) and _target(parent, name) == stored.content()
             if entry.kind != "file" or not stat.S_ISREG(there.st_mode) or there.st_size != entry.size:
                 return False
-            with open(os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent), "rb") as file:
+            with open(parent.open(name), "rb") as file:
                 return stored.is_in(file)
 
     def _empties(self, path: str) -> bool:
         """Whether the changes delete all that a folder holds, caches aside."""
-        for place, folders, files, inner in os.fwalk(path, dir_fd=self._root):
-            links = [name for name in folders if stat.S_ISLNK(os.lstat(name, dir_fd=inner).st_mode)]
+        for inner, folders, files in os.walk(self._folder / path):
+            place = Path(inner).relative_to(self._folder).as_posix()
+            links = [name for name in folders if Path(inner, name).is_symlink()]
             folders[:] = [name for name in folders if name not in CACHES]
             if any(f"{place}/{name}" not in self._paths for name in (*files, *links)):
                 return False
         return True
+
+
+def _target(parent: Folder, name: str) -> bytes:
+    return os.fsencode(os.readlink(parent.at(name), dir_fd=parent.fd))
 
 
 def mode_for(change: Change, there: os.stat_result | None) -> int:
@@ -104,7 +110,7 @@ def changed_meanwhile(folder: Path, paths: Sequence[str]) -> Conflict:
 
 def _check(change: Change) -> None:
     """The scanner leaves these out already. This side trusts nothing that has come through a container."""
-    reason, new = why_never(change.path), change.new
+    reason, new = why_never(change.path) or (UNFIT if is_unfit(change.path) else None), change.new
     if new.entry.kind == "link":
         reason = reason or why_no_link(change.path, os.fsdecode(new.content()))
     if reason or (change.old and change.old.entry.path != change.path):

@@ -7,6 +7,7 @@ from collections.abc import Container, Iterator
 from pathlib import Path
 
 from stockade.errors import InvalidInput
+from stockade.files.folder import is_folder, open_plain
 from stockade.files.packing import content
 from stockade.host.home import Home
 from stockade.loading.secret_files import dotenv_files, is_dotenv
@@ -53,11 +54,11 @@ class Packer:
         while waiting:
             folder, inside = waiting.pop()
             for name in os.listdir(folder):
-                source, path = f"{folder}/{name}", f"{inside}/{name}" if inside else name
+                source, path = os.path.join(folder, name), f"{inside}/{name}" if inside else name
                 found = os.lstat(source)
                 if (inside == place and name in without) or name.startswith(OWN_PREFIX):
                     continue
-                if stat.S_ISDIR(found.st_mode):
+                if is_folder(found):
                     yield Entry(path, "folder", mode=found.st_mode & 0o777 | 0o700).line()
                     waiting.append((source, path))
                 elif not (is_dotenv(name) or source in self._secret):
@@ -69,10 +70,7 @@ class Packer:
         if stat.S_ISLNK(found.st_mode):
             yield with_content(Entry(path, "link"), os.readlink(os.fsencode(source)))
         elif stat.S_ISREG(found.st_mode):
-            # It may have been swapped for a link or a pipe since it was listed.
-            with open(
-                source, "rb", opener=lambda at, flags: os.open(at, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
-            ) as file:
+            with open(source, "rb", opener=open_plain) as file:
                 yield Entry(path, "file", found.st_size, found.st_mode & 0o777, found.st_mtime).line()
                 yield from content(file, found.st_size)
 

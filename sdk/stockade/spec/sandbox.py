@@ -60,7 +60,12 @@ def _snapshot(name: object) -> str:
     return check_name(text(name), "snapshot")
 
 
+def _template(name: object) -> str:
+    return check_name(text(name), "template")
+
+
 SnapshotName = Annotated[str, BeforeValidator(_snapshot)]
+TemplateName = Annotated[str, BeforeValidator(_template)]
 
 
 def _label(name: str) -> str:
@@ -112,6 +117,7 @@ class SandboxSpec(Model):
     image: ImageReference | None = Field(default=None, description="Default: Stockade's own agent image.")
     build: Filled | None = Field(default=None, description="A folder with a Dockerfile, instead of image.")
     snapshot: SnapshotName | None = Field(default=None, description="Start from this snapshot's files and image.")
+    template: TemplateName | None = Field(default=None, description="Start from this spec of the operator's.")
     workspace: Filled | None = Field(
         default=None, description="A folder that is copied to /workspace, which is then the working folder."
     )
@@ -152,6 +158,7 @@ class SandboxSpec(Model):
             image: str | None = ...,
             build: str | PathLike[str] | None = ...,
             snapshot: str | None = ...,
+            template: str | None = ...,
             workspace: str | PathLike[str] | None = ...,
             profile: ProfileName = ...,
             policy: PolicyName = ...,

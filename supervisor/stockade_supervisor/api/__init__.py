@@ -1,1 +1,1 @@
-"""The HTTP API on the home's unix socket."""
+"""The HTTP API, which the home's socket and the TLS listener both serve."""

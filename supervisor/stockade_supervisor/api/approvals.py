@@ -2,10 +2,12 @@
 
 from aiohttp import web
 
+from stockade.client import answers
 from stockade.config import Config
 from stockade.plan import profile
 from stockade.spec.run import CheckSpec
-from stockade_supervisor.api.requests import actor_of, body_of
+from stockade_supervisor.api.requests import actor_of
+from stockade_supervisor.api.routing import APPROVERS, EVERYONE, route
 from stockade_supervisor.capacity import check_permitted
 from stockade_supervisor.commands.approvals import Approvals
 from stockade_supervisor.commands.clearance import Clearance
@@ -19,28 +21,27 @@ class ApprovalRoutes:
         self._clearance, self._gateway, self._approvals = clearance, gateway, approvals
         self._config = config
 
-    def routes(self) -> list[web.RouteDef]:
-        return [
-            web.post("/v1/check", self.check),
-            web.get("/v1/approvals", self.approvals),
-            web.post("/v1/approvals/{id}/approve", self.approve),
-            web.post("/v1/approvals/{id}/deny", self.deny),
-        ]
-
-    async def check(self, request: web.Request) -> web.Response:
-        spec = CheckSpec.parse(await body_of(request))
-        check_permitted(self._config, policy=spec.policy)
-        ruling = await self._clearance.judge(spec, profile.WORKSPACE, spec.policy)
+    @route("POST /v1/check", EVERYONE, answers.Ruling)
+    async def check(self, request: web.Request, body: CheckSpec) -> object:
+        """Judge a command, and run nothing."""
+        check_permitted(self._config, policy=body.policy)
+        ruling = await self._clearance.judge(body, profile.WORKSPACE, body.policy)
         verdict = {"verdict": ruling.verdict, "rule": ruling.rule, "reason": ruling.reason}
-        return web.json_response(verdict | {"warning": self._gateway.problem})
+        return verdict | {"warning": self._gateway.problem}
 
-    async def approvals(self, request: web.Request) -> web.Response:
-        return web.json_response([each.shown() for each in self._approvals.pending()])
+    @route("GET /v1/approvals", EVERYONE, list[answers.Approval])
+    async def approvals(self, request: web.Request) -> object:
+        """List the commands that wait for approval."""
+        return [each.shown() for each in self._approvals.pending(actor_of(request).confined_to)]
 
-    async def approve(self, request: web.Request) -> web.Response:
+    @route("POST /v1/approvals/{id}/approve", APPROVERS, answers.Granted)
+    async def approve(self, request: web.Request) -> object:
+        """Let a waiting command run once."""
         token = self._approvals.grant(request.match_info["id"], actor_of(request))
-        return web.json_response({"id": request.match_info["id"], "token": token})
+        return {"id": request.match_info["id"], "token": token}
 
-    async def deny(self, request: web.Request) -> web.Response:
+    @route("POST /v1/approvals/{id}/deny", APPROVERS, answers.Decided)
+    async def deny(self, request: web.Request) -> object:
+        """Refuse a waiting command."""
         self._approvals.deny(request.match_info["id"], actor_of(request))
-        return web.json_response({"id": request.match_info["id"]})
+        return {"id": request.match_info["id"]}

@@ -33,7 +33,7 @@ class Backlog:
 
     def __init__(self, budget: OutputBudget | None) -> None:
         """Without a budget, nothing goes to disk."""
-        self._budget = budget
+        self.budget = budget
         self._newest = bytearray()
         self._file: BinaryIO | None = None
         self._taken = self._stored = 0
@@ -56,15 +56,15 @@ class Backlog:
     def spill(self) -> bool:
         """Move what is in memory to disk. False if the budget or the disk has no room."""
         try:
-            if not (self._budget and self._budget.allows(self._stored)):
+            if not (self.budget and self.budget.allows(self._stored)):
                 return False
-            self._file = self._file or tempfile.TemporaryFile(dir=self._budget.folder, buffering=0)  # noqa: SIM115
+            self._file = self._file or tempfile.TemporaryFile(dir=self.budget.folder, buffering=0)  # noqa: SIM115
             written = os.pwrite(self._file.fileno(), self._newest, self._stored)
         except OSError:
             return False
         del self._newest[:written]
         self._stored += written
-        self._budget.used += written
+        self.budget.used += written
         return True
 
     def take(self) -> bytes | bytearray:
@@ -80,7 +80,7 @@ class Backlog:
 
     def give_back(self) -> None:
         """Drop what is on disk."""
-        if self._file and self._budget:
+        if self._file and self.budget:
             self._file.close()
-            self._budget.used -= self._stored
+            self.budget.used -= self._stored
         self._file, self._taken, self._stored = None, 0, 0

@@ -1,13 +1,13 @@
-"""The route that builds an image. It is framed like a command: any output asks the caller to send its context."""
+"""The route that builds an image."""
 
 from collections.abc import AsyncIterator
 from typing import Any
 
-from aiohttp import web
-
+from stockade.client import answers
 from stockade.client.wire import Frame
-from stockade.errors import Unavailable
+from stockade.errors import Refused, Unavailable
 from stockade_supervisor.api.channel import HttpChannel
+from stockade_supervisor.api.routing import WORKERS, route
 from stockade_supervisor.api.validation import Asked, String, Strings
 from stockade_supervisor.backends.base import Images, Recipe
 from stockade_supervisor.backends.process import while_wanted
@@ -33,21 +33,21 @@ class BuildRoutes:
     def __init__(self, images: Images) -> None:
         self._images = images
 
-    def routes(self) -> list[web.RouteDef]:
-        return [web.post("/v1/builds", self.build)]
-
-    async def build(self, request: web.Request) -> web.StreamResponse:
-        channel = HttpChannel(request)
+    @route("POST /v1/builds", WORKERS, answers.Built)
+    async def build(self, channel: HttpChannel, body: _Build) -> dict[str, Any]:
+        """Build an image. Any output asks for the context, as tar members on stdin. A token needs `builds`."""
+        if (token := channel.actor.token) and not token.builds:
+            raise Refused(
+                f"The token {token.name} may not build images: a build is not sandboxed, and reaches all that the "
+                "supervisor's host does. Give a ready `image`, or ask the operator for a token with --builds."
+            )
 
         async def upload() -> AsyncIterator[bytes]:
             await channel.output(Frame.STDOUT, b"send")
-            async for data in channel.stdin():
+            async for data in channel.upload():
                 yield data
             if channel.cancelled.done():
                 raise Unavailable(_CALLED_OFF)
 
-        async def work(body: _Build) -> dict[str, Any]:
-            building = self._images.build(body.recipe(), upload, channel.notice)
-            return {"image": await while_wanted(building, channel, _CALLED_OFF)}
-
-        return await channel.serve(lambda body: work(_Build.parse(body)))
+        building = self._images.build(body.recipe(), upload, channel.notice)
+        return {"image": await while_wanted(building, channel, _CALLED_OFF)}

@@ -6,6 +6,7 @@ from typing import Annotated, Self
 from aiohttp import web
 from pydantic import AfterValidator, Field, model_validator
 
+from stockade.client import answers
 from stockade.errors import InvalidInput
 from stockade.outcomes import State
 from stockade.plan import Image
@@ -15,7 +16,8 @@ from stockade.spec.mistakes import Mistake, Mistakes
 from stockade.spec.sandbox import SandboxSpec
 from stockade.spec.units import MAX_SIZE
 from stockade_supervisor.api.requests import actor_of, name_of
-from stockade_supervisor.api.validation import Asked, Name, String, Strings, read_body
+from stockade_supervisor.api.routing import ADMINS, SOCKET_ONLY, WORKERS, route
+from stockade_supervisor.api.validation import Asked, Name, String, Strings
 from stockade_supervisor.backends.base import Backend, Images, Leases
 from stockade_supervisor.records.store import Records
 from stockade_supervisor.sandboxes.admission import Request
@@ -43,11 +45,15 @@ _Container = Annotated[
 
 
 class _Purge(Asked):
+    socket_only = ("image",)
+
     image: String | None = None
     """That of the sandbox, which goes too if it was built for it."""
 
 
 class _Secrets(Asked):
+    socket_only = ("secrets", "passed")
+
     secrets: Strings
 
 
@@ -122,72 +128,67 @@ class DeploymentRoutes:
         self._leases, self._images, self._records = leases, images, records
         self._vault = vault
 
-    def routes(self) -> list[web.RouteDef]:
-        return [
-            web.post("/v1/images", self.images),
-            web.post("/v1/preflight", self.preflight),
-            web.post("/v1/secret-digest", self.secret_digest),
-            web.get("/v1/claims/{name}", self.read_claim),
-            web.put("/v1/claims/{name}", self.claim),
-            web.delete("/v1/claims/{name}", self.release),
-            web.post("/v1/volumes", self.prepare_volume),
-            web.delete("/v1/volumes/{name}", self.purge),
-            web.put("/v1/leases/{name}", self.lease),
-            web.delete("/v1/leases/{name}", self.end_lease),
-        ]
+    @route("POST /v1/images", SOCKET_ONLY, answers.Images)
+    async def images(self, request: web.Request, body: _Images) -> object:
+        """Describe the gate's image and an agent's."""
+        return await self._images.describe(body.reference, prepare=body.prepare)
 
-    async def images(self, request: web.Request) -> web.Response:
-        body = await read_body(request, _Images)
-        return web.json_response(await self._images.describe(body.reference, prepare=body.prepare))
-
-    async def preflight(self, request: web.Request) -> web.Response:
-        body = await read_body(request, _Preflight)
+    @route("POST /v1/preflight", SOCKET_ONLY, answers.Completed)
+    async def preflight(self, request: web.Request, body: _Preflight) -> object:
+        """Check a spec before Pulumi creates anything."""
         spec, snapshot = await self._deployments.preflight(body.name, body.owner, body.spec, actor_of(request))
         answer = {"ports": list(map(str, spec.ports)), "workspace": spec.workspace}
-        if snapshot:
-            return web.json_response(answer | snapshot.model_dump(mode="json", include={"image", "reference"}))
-        return web.json_response(answer)
+        return answer | (snapshot.model_dump(mode="json", include={"image", "reference"}) if snapshot else {})
 
-    async def secret_digest(self, request: web.Request) -> web.Response:
-        return web.json_response({"digest": self._vault.digest((await read_body(request, _Secrets)).secrets)})
+    @route("POST /v1/secret-digest", SOCKET_ONLY, answers.Digest)
+    async def secret_digest(self, request: web.Request, body: _Secrets) -> object:
+        """Give the digest that stands for some secrets in Pulumi's state."""
+        return {"digest": self._vault.digest(body.secrets)}
 
-    async def read_claim(self, request: web.Request) -> web.Response:
+    @route("GET /v1/claims/{name}", SOCKET_ONLY, answers.Held)
+    async def read_claim(self, request: web.Request) -> object:
+        """Say who holds a name."""
         record = self._records.require(name_of(request))
         # For one that is set aside, Pulumi's state is as old as the record, and needs a refresh as after a repair.
         stand_ins = [*self._leases.stand_ins(record), *(["record"] if record.state is State.SET_ASIDE else [])]
         facts = {"owner": record.owner, "leased": record.leased, "stand_ins": stand_ins}
         facts |= {"takes_data_along": takes_data_along(record), "image": record.admitted and record.spec.image}
         facts["has_workspace"] = bool(record.admitted and record.started_at and record.spec.workspace)
-        return web.json_response(facts | {"claim": dataclasses.asdict(self._leases.claim(record))})
+        return facts | {"claim": dataclasses.asdict(self._leases.claim(record))}
 
-    async def claim(self, request: web.Request) -> web.Response:
-        owner = (await read_body(request, _Owned)).owner
-        record = await self._claims.claim(name_of(request), owner)
-        return web.json_response(dataclasses.asdict(self._leases.claim(record)))
+    @route("PUT /v1/claims/{name}", SOCKET_ONLY, answers.Claim)
+    async def claim(self, request: web.Request, body: _Owned) -> object:
+        """Reserve a name and subnets for a stack."""
+        return dataclasses.asdict(self._leases.claim(await self._claims.claim(name_of(request), body.owner)))
 
-    async def release(self, request: web.Request) -> web.Response:
-        owner = (await read_body(request, _Owned)).owner
-        await self._claims.release(name_of(request), owner, actor_of(request).name)
-        return web.json_response({})
+    @route("DELETE /v1/claims/{name}", WORKERS, answers.Empty)
+    async def release(self, request: web.Request, body: _Owned) -> object:
+        """Remove a sandbox. `owner` must be that of its row, which is `sdk` unless a stack has made it."""
+        await self._claims.release(name_of(request), body.owner, actor_of(request).name)
+        return {}
 
-    async def prepare_volume(self, request: web.Request) -> web.Response:
-        body = await read_body(request, _Volumes)
+    @route("POST /v1/volumes", SOCKET_ONLY, answers.Empty)
+    async def prepare_volume(self, request: web.Request, body: _Volumes) -> object:
+        """Prepare for the volumes that Pulumi is about to create."""
         async with self._records.lock(body.name):
             await self._leases.prepare(self._records.require(body.name), body.disk, body.spec, body.image)
-        return web.json_response({})
+        return {}
 
-    async def purge(self, request: web.Request) -> web.Response:
-        image = (await read_body(request, _Purge)).image
-        return web.json_response({"purged": await self._claims.purge(name_of(request), actor_of(request).name, image)})
+    @route("DELETE /v1/volumes/{name}", ADMINS, answers.Purged)
+    async def purge(self, request: web.Request, body: _Purge) -> object:
+        """Delete the data of a sandbox that is down."""
+        return {"purged": await self._claims.purge(name_of(request), actor_of(request).name, body.image)}
 
-    async def lease(self, request: web.Request) -> web.Response:
-        name, body = name_of(request), await read_body(request, _Lease)
-        asked = body.request()
+    @route("PUT /v1/leases/{name}", SOCKET_ONLY, answers.Admitted)
+    async def lease(self, request: web.Request, body: _Lease) -> object:
+        """Admit and start the containers that Pulumi has created."""
+        name, asked = name_of(request), body.request()
         terms = asked.terms(body.gate_image, body.agent_image)
         notices = await self._deployments.lease(name, body.owner, asked, terms, body.declared(), actor_of(request))
-        return web.json_response(row(self._records.require(name), self._backend) | {"notices": notices})
+        return row(self._records.require(name), self._backend) | {"notices": notices}
 
-    async def end_lease(self, request: web.Request) -> web.Response:
-        owner = (await read_body(request, _Owned)).owner
-        await self._deployments.end_lease(name_of(request), owner)
-        return web.json_response({})
+    @route("DELETE /v1/leases/{name}", ADMINS, answers.Empty)
+    async def end_lease(self, request: web.Request, body: _Owned) -> object:
+        """Stop a stack's sandbox, before its containers are replaced or removed."""
+        await self._deployments.end_lease(name_of(request), body.owner)
+        return {}

@@ -7,10 +7,12 @@ from typing import Annotated
 from aiohttp import web
 from pydantic import Field
 
+from stockade.client import answers
 from stockade.errors import NotFound
 from stockade_supervisor.api.event_answer import send_events
-from stockade_supervisor.api.requests import SERVING, is_gone, name_of
-from stockade_supervisor.api.validation import LARGEST, Asked, String, Whole, read_query
+from stockade_supervisor.api.requests import SERVING, actor_of, is_gone, name_of
+from stockade_supervisor.api.routing import EVERYONE, route
+from stockade_supervisor.api.validation import LARGEST, Asked, String, Whole
 from stockade_supervisor.backends.base import Backend
 from stockade_supervisor.backends.decisions import DecisionLog
 from stockade_supervisor.journal import Journal
@@ -40,16 +42,12 @@ class HistoryRoutes:
         self._journal, self._decisions, self._records = journal, decisions, records
         self._backend = backend
 
-    def routes(self) -> list[web.RouteDef]:
-        return [
-            web.get("/v1/events", self.events),
-            web.get("/v1/history/{name}", self.inspect),
-        ]
-
-    async def events(self, request: web.Request) -> web.StreamResponse:
-        asked = read_query(request, _Events)
-        wanted = Filter(asked.sandbox, asked.type, asked.since, asked.after, asked.limit or Filter.limit)
-        give_up = time.monotonic() + min(asked.wait, _LONGEST_WAIT)
+    @route("GET /v1/events", EVERYONE, list[answers.Event])
+    async def events(self, request: web.Request, query: _Events) -> web.StreamResponse:
+        """List events, oldest first."""
+        limit, tenant = query.limit or Filter.limit, actor_of(request).confined_to
+        wanted = Filter(query.sandbox, query.type, query.since, query.after, limit, tenant)
+        give_up = time.monotonic() + min(query.wait, _LONGEST_WAIT)
         self._decisions.catch_up()
         while not (found := await asyncio.to_thread(find_ids, self._journal.path, wanted)):
             if time.monotonic() >= give_up or is_gone(request) or request.app[SERVING].stopping.is_set():
@@ -57,16 +55,17 @@ class HistoryRoutes:
             await asyncio.sleep(0.2)
         return await send_events(request, self._journal.path, found)
 
-    async def inspect(self, request: web.Request) -> web.Response:
-        """The keys of an `ls` row, while there is one, with the spec and what the journal holds."""
-        name = name_of(request)
+    @route("GET /v1/history/{name}", EVERYONE, answers.History, checks_owner=True)
+    async def inspect(self, request: web.Request) -> object:
+        """Tell a sandbox's story, also after it is gone."""
+        name, actor = name_of(request), actor_of(request)
         self._decisions.catch_up()
-        story = await asyncio.to_thread(history, self._journal.path, name)
+        story = await asyncio.to_thread(history, self._journal.path, name, actor.confined_to)
         record = self._records.get(name)
-        if record:
+        if record and actor.sees(record.tenant):
             facts = row(record, self._backend) | ({"spec": shown_spec(record.spec)} if record.admitted else {})
         elif story["lifecycle"]:
             facts = {"state": "removed"}
         else:
             raise NotFound(f"There is no sandbox named {name}, and none in the journal. `stockade ls` lists them.")
-        return web.json_response({"name": name} | story | facts)
+        return {"name": name} | story | facts

@@ -7,13 +7,15 @@ from typing import Any, Literal
 
 from aiohttp import web
 
+from stockade.client import answers
 from stockade.client.wire import Frame
 from stockade.config import Config
 from stockade.errors import InvalidInput, Unavailable
 from stockade.spec.fields import DurationOrZero
 from stockade.spec.run import ExecSpec
 from stockade_supervisor.api.channel import HttpChannel
-from stockade_supervisor.api.requests import Body, actor_of, name_of
+from stockade_supervisor.api.requests import actor_of, name_of
+from stockade_supervisor.api.routing import EVERYONE, WORKERS, route
 from stockade_supervisor.api.validation import Asked, Whole
 from stockade_supervisor.backends.process import while_wanted
 from stockade_supervisor.commands.ceilings import within_ceilings
@@ -45,48 +47,39 @@ class ProcessRoutes:
     def __init__(self, processes: Processes, execs: Execs, records: Records, config: Config) -> None:
         self._processes, self._execs, self._records, self._config = processes, execs, records, config
 
-    def routes(self) -> list[web.RouteDef]:
-        return [
-            web.post("/v1/sandboxes/{name}/processes", self.spawn),
-            web.get("/v1/sandboxes/{name}/processes", self.listing),
-            web.get("/v1/sandboxes/{name}/processes/{id}", self.read),
-            web.post("/v1/sandboxes/{name}/processes/{id}/output", self.output),
-            web.post("/v1/sandboxes/{name}/processes/{id}/input", self.write),
-            web.post("/v1/sandboxes/{name}/processes/{id}/kill", self.kill),
-        ]
+    @route("POST /v1/sandboxes/{name}/processes", WORKERS, answers.Spawned)
+    async def spawn(self, channel: HttpChannel, body: ExecSpec) -> dict[str, Any]:
+        """Start a command in the background."""
+        spec = within_ceilings(self._config, body)
+        if spec.tty:
+            raise InvalidInput("tty: A background process has no terminal. Leave one of the two out.")
+        return await self._processes.spawn(name_of(channel.request), spec, channel)
 
-    async def spawn(self, request: web.Request) -> web.StreamResponse:
-        channel = HttpChannel(request)
+    @route("GET /v1/sandboxes/{name}/processes", EVERYONE, list[answers.Background])
+    async def listing(self, request: web.Request) -> object:
+        """List a sandbox's background processes."""
+        return [each.row() for each in self._processes.of(name_of(request))]
 
-        async def work(body: Body) -> dict[str, Any]:
-            spec = within_ceilings(self._config, ExecSpec.parse(body))
-            if spec.tty:
-                raise InvalidInput("tty: A background process has no terminal. Leave one of the two out.")
-            return await self._processes.spawn(name_of(request), spec, channel)
+    @route("GET /v1/sandboxes/{name}/processes/{id}", EVERYONE, answers.Background)
+    async def read(self, request: web.Request) -> object:
+        """Show one background process."""
+        return self._named(request).row()
 
-        return await channel.serve(work)
-
-    async def listing(self, request: web.Request) -> web.Response:
-        return web.json_response([each.row() for each in self._processes.of(name_of(request))])
-
-    async def read(self, request: web.Request) -> web.Response:
-        return web.json_response(self._named(request).row())
-
-    async def kill(self, request: web.Request) -> web.Response:
+    @route("POST /v1/sandboxes/{name}/processes/{id}/kill", WORKERS, answers.Background)
+    async def kill(self, request: web.Request) -> object:
+        """End a background process, with all that it has started."""
         await self._processes.kill(process := self._named(request), actor_of(request).name)
-        return web.json_response(process.row())
+        return process.row()
 
-    async def output(self, request: web.Request) -> web.StreamResponse:
-        channel = HttpChannel(request)
+    @route("POST /v1/sandboxes/{name}/processes/{id}/output", EVERYONE, answers.Printed)
+    async def output(self, channel: HttpChannel, body: _Reading) -> dict[str, Any]:
+        """Send what a background process has printed."""
+        with self._in_use(channel.request):
+            return await while_wanted(_send(self._named(channel.request), body, channel), channel, _LEFT)
 
-        async def work(body: _Reading) -> dict[str, Any]:
-            with self._in_use(request):
-                return await while_wanted(_send(self._named(request), body, channel), channel, _LEFT)
-
-        return await channel.serve(lambda body: work(_Reading.parse(body)))
-
-    async def write(self, request: web.Request) -> web.StreamResponse:
-        channel = HttpChannel(request)
+    @route("POST /v1/sandboxes/{name}/processes/{id}/input", WORKERS, answers.Background)
+    async def write(self, channel: HttpChannel, body: _Input) -> dict[str, Any]:
+        """Pass stdin on to a background process."""
 
         async def pieces() -> AsyncIterator[bytes]:
             async for piece in channel.stdin():
@@ -94,14 +87,11 @@ class ProcessRoutes:
             if channel.cancelled.done():
                 raise Unavailable(_CUT_OFF)
 
-        async def work(body: _Input) -> dict[str, Any]:
-            with self._in_use(request):
-                process = self._named(request)
-                writing = self._processes.write(process, pieces(), close=body.close, actor=channel.actor.name)
-                await while_wanted(writing, channel, _CUT_OFF)
-                return process.row()
-
-        return await channel.serve(lambda body: work(_Input.parse(body)))
+        with self._in_use(channel.request):
+            process = self._named(channel.request)
+            writing = self._processes.write(process, pieces(), close=body.close, actor=channel.actor.name)
+            await while_wanted(writing, channel, _CUT_OFF)
+            return process.row()
 
     def _named(self, request: web.Request) -> Background:
         return self._processes.get(name_of(request), request.match_info["id"])

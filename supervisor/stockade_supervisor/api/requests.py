@@ -1,19 +1,18 @@
-"""What handlers need from a request: the server's state, the caller and a checked body."""
+"""What handlers need from a request: the server's state and the caller."""
 
 import asyncio
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Protocol
 
 from aiohttp import web
 
-from stockade.errors import InvalidInput, Unavailable
+from stockade.errors import Unavailable
+from stockade.spec.model import Model
 from stockade.spec.sandbox import check_name
 from stockade_supervisor.actors import Actor
-from stockade_supervisor.api import validation
 from stockade_supervisor.backends.process import Channel
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -24,17 +23,38 @@ class Serving:
     """Why this supervisor changes nothing, if its folder is a copy."""
     metrics_url: str | None = None
     metrics_problem: str | None = None
+    api_url: str | None = None
+    """That of the TLS listener."""
+    api_problem: Callable[[], str | None] = lambda: None
     requests: int = 0
     last_request: float = field(default_factory=time.monotonic)
-    channels: dict[str, Channel] = field(default_factory=dict)
-    """Commands under way, by the handle that their callers chose."""
+    channels: dict[tuple[str | None, str], Channel] = field(default_factory=dict)
+    """Commands under way, by their callers' tenants and the handles that those chose."""
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
 
 
+class Visit(Protocol):
+    """A remote request whose token is good."""
+
+    actor: Actor
+    largest_upload: int
+    on_end: Callable[[str], None] | None
+    """Hears why, when the token ends. The connection is broken off a moment later, or without this at once."""
+
+    def hold(self, size: int) -> None:
+        """Count the request as this large against its token, until it ends. Raises NoCapacity."""
+
+    def admit(self, asked: Model) -> Model:
+        """A body or a query as this caller gets it. Raises Refused."""
+
+
 SERVING = web.AppKey("serving", Serving)
+VISIT = web.RequestKey[Visit]("visit")
 
 
 def actor_of(request: web.Request) -> Actor:
+    if VISIT in request:
+        return request[VISIT].actor
     if request.transport is None:
         raise Unavailable("The caller has left.")
     return Actor.of_peer(request.transport.get_extra_info("socket"))
@@ -46,23 +66,3 @@ def name_of(request: web.Request) -> str:
 
 def is_gone(request: web.Request) -> bool:
     return request.transport is None or request.transport.is_closing()
-
-
-class Body(dict[str, Any]):
-    """A request's JSON object. A missing key raises InvalidInput."""
-
-    def __missing__(self, key: str) -> Any:
-        raise InvalidInput(f"The request lacks `{key}`.")
-
-    def typed(self, key: str, kind: type[T]) -> T:
-        if not isinstance(value := self[key], kind):
-            raise InvalidInput(f"In the request, `{key}` must be of type {kind.__name__}.")
-        return value
-
-
-def parse_body(data: bytes) -> Body:
-    return Body(validation.json_object(data))
-
-
-async def body_of(request: web.Request) -> Body:
-    return parse_body(await validation.whole_body(request))

@@ -5,15 +5,23 @@ from typing import Any
 
 from aiohttp import web
 
+from stockade.client import answers
+from stockade.errors import Refused
 from stockade.spec.fields import DurationOrZero
+from stockade.spec.resolve import Resolved
+from stockade_supervisor.access import origins
+from stockade_supervisor.access.templates import Templates
+from stockade_supervisor.actors import Actor
 from stockade_supervisor.api.channel import HttpChannel
 from stockade_supervisor.api.deployment import SandboxBody
 from stockade_supervisor.api.requests import actor_of, is_gone, name_of
-from stockade_supervisor.api.validation import Asked, Name, String, Strings, Whole, read_body
+from stockade_supervisor.api.routing import EVERYONE, WORKERS, route
+from stockade_supervisor.api.validation import Asked, Name, String, Strings, Whole
 from stockade_supervisor.backends.base import Backend
 from stockade_supervisor.backends.process import cancel_when_gone, until_done_or_cancelled
 from stockade_supervisor.records.record import Record
 from stockade_supervisor.records.store import Records
+from stockade_supervisor.sandboxes.admission import Request
 from stockade_supervisor.sandboxes.claims import Claims
 from stockade_supervisor.sandboxes.exits import Exits
 from stockade_supervisor.sandboxes.lifetime import Lifetimes
@@ -40,6 +48,8 @@ class _Extension(Asked):
 
 
 class _Start(Asked):
+    socket_only = ("values",)
+
     values: Strings
 
 
@@ -63,24 +73,13 @@ class SandboxRoutes:
         reconciler: Reconciler,
         drafts: Drafts,
         baselines: Baselines,
+        templates: Templates,
         vault: Vault,
     ) -> None:
         self._backend, self._records, self._on_demand = backend, records, on_demand
         self._lifetimes, self._claims, self._exits = lifetimes, claims, exits
         self._reconciler, self._drafts, self._baselines, self._vault = reconciler, drafts, baselines, vault
-
-    def routes(self) -> list[web.RouteDef]:
-        return [
-            web.get("/v1/sandboxes", self.listing),
-            web.post("/v1/sandboxes", self.create),
-            web.get("/v1/sandboxes/{name}", self.read),
-            web.post("/v1/sandboxes/{name}/extend", self.extend),
-            web.post("/v1/sandboxes/{name}/stop", self.stop),
-            web.post("/v1/sandboxes/{name}/start", self.start),
-            web.post("/v1/sandboxes/{name}/pause", self.pause),
-            web.post("/v1/sandboxes/{name}/resume", self.resume),
-            web.post("/v1/sandboxes/{name}/logs", self.logs),
-        ]
+        self._templates = templates
 
     async def _notice_lost_keys(self, name: str | None = None) -> None:
         """No event tells of deleted keys, and a sandbox without them must not pass for running until a sweep."""
@@ -93,73 +92,95 @@ class SandboxRoutes:
         if looks:
             await asyncio.wait(looks, timeout=_LOOK_SECONDS)
 
-    async def listing(self, request: web.Request) -> web.Response:
+    @route("GET /v1/sandboxes", EVERYONE, list[answers.Row])
+    async def listing(self, request: web.Request) -> object:
+        """List the sandboxes."""
+        actor = actor_of(request)
         await self._notice_lost_keys()
-        return web.json_response([row(record, self._backend) for record in self._records.all()])
+        return [row(record, self._backend) for record in self._records.seen_by(actor)]
 
-    async def create(self, request: web.Request) -> web.Response:
-        body = await read_body(request, _Creation)
+    @route("POST /v1/sandboxes", WORKERS, answers.Admitted)
+    async def create(self, request: web.Request, body: _Creation) -> object:
+        """Start a sandbox that goes, with its data, at its deadline."""
         try:
-            asked, actor = body.request(), actor_of(request)
+            asked, skipped = self._completed(body, actor := actor_of(request))
             record, notices = await self._on_demand.create(body.name, asked, actor, body.wait, lambda: is_gone(request))
         finally:
             self._baselines.drop(body.upload)
         if is_gone(request):
             # Nobody has learnt its name, so nobody would remove it before its deadline.
             await self._claims.release(record.name, record.owner, actor.name)
-        return web.json_response(row(record, self._backend) | {"notices": notices})
+        return row(record, self._backend) | {"notices": [*skipped, *notices]}
 
-    async def read(self, request: web.Request) -> web.Response:
+    def _completed(self, body: _Creation, actor: Actor) -> tuple[Request, list[str]]:
+        spec = body.spec
+        if spec.workspace and actor.token:
+            if not body.upload:
+                raise Refused("workspace: The supervisor reads no folder for you. Upload yours, and give `upload`.")
+            spec = spec.model_copy(update={"workspace": origins.marked(spec.workspace, actor)})
+        whole = self._templates.applied(spec, actor) if spec.template else Resolved(spec, body.passed, body.secrets, [])
+        return Request(whole.spec, whole.passed, whole.secrets, body.upload, actor.tenant), whole.notices
+
+    @route("GET /v1/sandboxes/{name}", EVERYONE, answers.Details)
+    async def read(self, request: web.Request) -> object:
+        """Show one sandbox, with its spec."""
         await self._notice_lost_keys(name_of(request))
         record = self._records.require(name_of(request))
         spec = shown_spec(record.spec) if record.admitted else None
         more = {"spec": spec, "lost_values": self._lifetimes.lost_values(record)}
-        return web.json_response(row(record, self._backend) | more | {"failure": await self._exits.failure(record)})
+        return row(record, self._backend) | more | {"failure": await self._exits.failure(record)}
 
-    async def extend(self, request: web.Request) -> web.Response:
-        body, actor = await read_body(request, _Extension), actor_of(request).name
-        reason = body.reason[:_LONGEST_REASON] or None
-        record = await self._lifetimes.extend(name_of(request), body.by, reason, actor)
-        return web.json_response(row(record, self._backend))
+    @route("POST /v1/sandboxes/{name}/extend", WORKERS, answers.Row)
+    async def extend(self, request: web.Request, body: _Extension) -> object:
+        """Add to a sandbox's deadline."""
+        actor, reason = actor_of(request), body.reason[:_LONGEST_REASON] or None
+        longest = actor.token.ceilings.ttl if actor.token else None
+        return row(await self._lifetimes.extend(name_of(request), body.by, reason, actor.name, longest), self._backend)
 
-    async def stop(self, request: web.Request) -> web.Response:
+    @route("POST /v1/sandboxes/{name}/stop", WORKERS, answers.Row)
+    async def stop(self, request: web.Request) -> object:
+        """End a sandbox's processes, and keep its files."""
         name, actor, drafts = name_of(request), actor_of(request).name, self._drafts
         await drafts.interrupt(name, f"{name} was stopped during the copy. Copy again.")
         record = await self._lifetimes.stop(name, actor)
         await drafts.settle(name)
-        return web.json_response(row(record, self._backend))
+        return row(record, self._backend)
 
-    async def start(self, request: web.Request) -> web.Response:
-        values, actor = (await read_body(request, _Start)).values, actor_of(request).name
-        record = await self._lifetimes.start(name_of(request), values, actor)
+    @route("POST /v1/sandboxes/{name}/start", WORKERS, answers.Row)
+    async def start(self, request: web.Request, body: _Start) -> object:
+        """Start a sandbox again."""
+        actor, values, record = actor_of(request), body.values, self._records.require(name_of(request))
+        if self._lifetimes.lost_values(record) and record.spec.template:
+            template = self._templates.read(record.spec.template, actor)
+            values = template.passed | template.secrets
+        record = await self._lifetimes.start(record.name, values, actor.name)
         await self._drafts.settle(record.name)
-        return web.json_response(row(record, self._backend))
+        return row(record, self._backend)
 
-    async def pause(self, request: web.Request) -> web.Response:
-        record = await self._lifetimes.pause(name_of(request), actor_of(request).name)
-        return web.json_response(row(record, self._backend))
+    @route("POST /v1/sandboxes/{name}/pause", WORKERS, answers.Row)
+    async def pause(self, request: web.Request) -> object:
+        """Freeze a sandbox's processes."""
+        return row(await self._lifetimes.pause(name_of(request), actor_of(request).name), self._backend)
 
-    async def resume(self, request: web.Request) -> web.Response:
-        record = await self._lifetimes.resume(name_of(request), actor_of(request).name)
-        return web.json_response(row(record, self._backend))
+    @route("POST /v1/sandboxes/{name}/resume", WORKERS, answers.Row)
+    async def resume(self, request: web.Request) -> object:
+        """Let a paused sandbox go on."""
+        return row(await self._lifetimes.resume(name_of(request), actor_of(request).name), self._backend)
 
-    async def logs(self, request: web.Request) -> web.StreamResponse:
-        """Framed like a command."""
-        channel = HttpChannel(request)
+    @route("POST /v1/sandboxes/{name}/logs", EVERYONE, answers.Empty)
+    async def logs(self, channel: HttpChannel, body: _Logs) -> dict[str, Any]:
+        """Send what a sandbox's agent, or its gate, has printed."""
 
-        async def copy(record: Record, body: _Logs) -> None:
+        async def copy(record: Record) -> None:
             async for source, data in self._backend.logs(record, gate=body.gate, follow=body.follow, tail=body.tail):
                 await channel.output(source, data)
 
-        async def work(body: _Logs) -> dict[str, Any]:
-            record = self._records.require(name_of(request))
-            tasks = asyncio.create_task(copy(record, body)), asyncio.create_task(cancel_when_gone(channel))
-            try:
-                await until_done_or_cancelled(tasks[0], channel)
-                if tasks[0].done():
-                    tasks[0].result()
-            finally:
-                await cancel(*tasks)
-            return {}
-
-        return await channel.serve(lambda body: work(_Logs.parse(body)))
+        record = self._records.require(name_of(channel.request))
+        tasks = asyncio.create_task(copy(record)), asyncio.create_task(cancel_when_gone(channel))
+        try:
+            await until_done_or_cancelled(tasks[0], channel)
+            if tasks[0].done():
+                tasks[0].result()
+        finally:
+            await cancel(*tasks)
+        return {}

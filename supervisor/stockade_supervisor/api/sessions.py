@@ -3,21 +3,20 @@
 from typing import Any, Literal
 
 from aiohttp import web
+from pydantic import ConfigDict
 
-from stockade.client.wire import WHOLE_QUERY
+from stockade.client import answers
 from stockade.config import Config
 from stockade.errors import InvalidInput
 from stockade.spec.argv import MAX_ARGUMENT_BYTES, Environment
-from stockade.spec.fields import Filled, User
-from stockade.spec.run import CommandSpec, ExecSpec
+from stockade.spec.fields import Duration, Filled, Size, Text, User
+from stockade.spec.run import ExecSpec
 from stockade_supervisor.api.backlog import OutputBudget
 from stockade_supervisor.api.channel import HttpChannel
-from stockade_supervisor.api.requests import Body, actor_of, name_of
-from stockade_supervisor.api.validation import Asked, Name, String, read_body
-from stockade_supervisor.commands.ceilings import output_caps, within_ceilings
+from stockade_supervisor.api.requests import actor_of, name_of
+from stockade_supervisor.api.routing import EVERYONE, WORKERS, route
+from stockade_supervisor.api.validation import Asked, Name, String
 from stockade_supervisor.processes.sessions import Session, Sessions
-
-_OF_A_COMMAND = CommandSpec.model_fields.keys() - {"argv", "env", "stdin"}
 
 
 class _Opening(Asked):
@@ -28,8 +27,15 @@ class _Opening(Asked):
     user: User | None = None
 
 
-class _Text(Asked):
+class _Step(Asked):
+    model_config = ConfigDict(extra="forbid")
+
     text: String
+    timeout: Duration | None = None
+    max_output: Size | None = None
+    context: dict[Filled, Text] | None = None
+    approval: Filled | None = None
+    wait_approval: Duration | None = None
 
 
 class SessionRoutes:
@@ -38,43 +44,31 @@ class SessionRoutes:
     def __init__(self, sessions: Sessions, budget: OutputBudget, config: Config) -> None:
         self._sessions, self._budget, self._config = sessions, budget, config
 
-    def routes(self) -> list[web.RouteDef]:
-        return [
-            web.post("/v1/sandboxes/{name}/sessions", self.open),
-            web.get("/v1/sandboxes/{name}/sessions", self.listing),
-            web.post("/v1/sandboxes/{name}/sessions/{id}/run", self.run),
-            web.delete("/v1/sandboxes/{name}/sessions/{id}", self.close),
-        ]
-
-    async def open(self, request: web.Request) -> web.Response:
-        body = await read_body(request, _Opening)
+    @route("POST /v1/sandboxes/{name}/sessions", WORKERS, answers.Session)
+    async def open(self, request: web.Request, body: _Opening) -> object:
+        """Open a shell or Python session, or find the open one of that name."""
         opening = ExecSpec(argv=[body.kind], env=body.env, cwd=body.cwd, user=body.user)
-        row = await self._sessions.open(name_of(request), body.kind, body.name, opening, actor_of(request))
-        return web.json_response(row)
+        return await self._sessions.open(name_of(request), body.kind, body.name, opening, actor_of(request))
 
-    async def listing(self, request: web.Request) -> web.Response:
-        return web.json_response([each.row() for each in self._sessions.of(name_of(request))])
+    @route("GET /v1/sandboxes/{name}/sessions", EVERYONE, list[answers.Session])
+    async def listing(self, request: web.Request) -> object:
+        """List a sandbox's sessions."""
+        return [each.row() for each in self._sessions.of(name_of(request))]
 
-    async def close(self, request: web.Request) -> web.Response:
+    @route("DELETE /v1/sandboxes/{name}/sessions/{id}", WORKERS, answers.Empty)
+    async def close(self, request: web.Request) -> object:
+        """Close a session."""
         await self._sessions.close(self._named(request))
-        return web.json_response({})
+        return {}
 
-    async def run(self, request: web.Request) -> web.StreamResponse:
-        channel = HttpChannel(request, self._budget)
-        channel.offer_facts()
-
-        async def work(body: Body) -> dict[str, Any]:
-            text = _Text.parse(body).text
-            if len(text.encode()) > MAX_ARGUMENT_BYTES:
-                raise InvalidInput(f"text: Is longer than {MAX_ARGUMENT_BYTES} bytes. Put it in a file, and run that.")
-            if others := sorted(body.keys() - _OF_A_COMMAND - {"text"}):
-                raise InvalidInput(f"{others[0]!r:.60} is not an option of a session's command. Leave it out.")
-            asked = ExecSpec.parse({key: body[key] for key in body.keys() - {"text"}} | {"argv": ["-", text]})
-            spec = within_ceilings(self._config, asked)
-            channel.caps = output_caps(self._config, spec, whole=request.query.get(WHOLE_QUERY, "").split())
-            return await self._sessions.run(self._named(request), spec, channel)
-
-        return await channel.serve(work)
+    @route("POST /v1/sandboxes/{name}/sessions/{id}/run", WORKERS, answers.Evaluated, is_command=True)
+    async def run(self, channel: HttpChannel, body: _Step) -> dict[str, Any]:
+        """Run a command or a cell in a session."""
+        if len(body.text.encode()) > MAX_ARGUMENT_BYTES:
+            raise InvalidInput(f"text: Is longer than {MAX_ARGUMENT_BYTES} bytes. Put it in a file, and run that.")
+        asked = ExecSpec(argv=["-", body.text], **body.model_dump(exclude={"text"}))
+        spec = channel.fitted(asked, self._config, self._budget)
+        return await self._sessions.run(self._named(channel.request), spec, channel)
 
     def _named(self, request: web.Request) -> Session:
         return self._sessions.get(name_of(request), request.match_info["id"])

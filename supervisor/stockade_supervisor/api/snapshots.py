@@ -5,10 +5,12 @@ from typing import Annotated
 from aiohttp import web
 from pydantic import BeforeValidator
 
+from stockade.client import answers
 from stockade.spec.fields import Duration, DurationOrZero, whole
 from stockade.spec.sandbox import SnapshotName, check_name
 from stockade_supervisor.api.requests import actor_of, is_gone, name_of
-from stockade_supervisor.api.validation import Asked, String, read_body, read_query
+from stockade_supervisor.api.routing import ADMINS, EVERYONE, ONLOOKERS, WORKERS, route
+from stockade_supervisor.api.validation import Asked, String
 from stockade_supervisor.backends.base import Backend
 from stockade_supervisor.sandboxes.rows import row
 from stockade_supervisor.sandboxes.snapshots import Snapshotting
@@ -38,40 +40,41 @@ class SnapshotRoutes:
     def __init__(self, snapshots: Snapshotting, inventory: Inventory, backend: Backend) -> None:
         self._snapshots, self._inventory, self._backend = snapshots, inventory, backend
 
-    def routes(self) -> list[web.RouteDef]:
-        return [
-            web.post("/v1/sandboxes/{name}/snapshots", self.take),
-            web.post("/v1/sandboxes/{name}/forks", self.fork),
-            web.get("/v1/snapshots", self.listing),
-            web.delete("/v1/snapshots/{name}", self.remove),
-            web.get("/v1/volumes", self.volumes),
-            web.get("/v1/unused", self.unused),
-            web.delete("/v1/images", self.remove_image),
-        ]
+    @route("POST /v1/sandboxes/{name}/snapshots", WORKERS, answers.Snapshot)
+    async def take(self, request: web.Request, body: _Taking) -> object:
+        """Save a sandbox's files."""
+        snapshot = await self._snapshots.take(name_of(request), body.snapshot, actor_of(request).name)
+        return self._inventory.snapshot(snapshot)
 
-    async def take(self, request: web.Request) -> web.Response:
-        name = (await read_body(request, _Taking)).snapshot
-        snapshot = await self._snapshots.take(name_of(request), name, actor_of(request).name)
-        return web.json_response(self._inventory.snapshot(snapshot))
+    @route("POST /v1/sandboxes/{name}/forks", WORKERS, list[answers.Row])
+    async def fork(self, request: web.Request, body: _Forking) -> object:
+        """Start new sandboxes with this one's files, settings and owner."""
+        name, actor = name_of(request), actor_of(request)
+        forks = await self._snapshots.fork(name, body.count, body.ttl, actor, lambda: is_gone(request))
+        return [row(each, self._backend) for each in forks]
 
-    async def fork(self, request: web.Request) -> web.Response:
-        body, actor = await read_body(request, _Forking), actor_of(request)
-        forks = await self._snapshots.fork(name_of(request), body.count, body.ttl, actor, lambda: is_gone(request))
-        return web.json_response([row(each, self._backend) for each in forks])
+    @route("GET /v1/snapshots", EVERYONE, list[answers.Snapshot])
+    async def listing(self, request: web.Request) -> object:
+        """List the snapshots."""
+        return await self._inventory.snapshots(actor_of(request).confined_to)
 
-    async def listing(self, request: web.Request) -> web.Response:
-        return web.json_response(await self._inventory.snapshots())
+    @route("DELETE /v1/snapshots/{name}", WORKERS, answers.Empty, checks_owner=True)
+    async def remove(self, request: web.Request) -> object:
+        """Delete a snapshot."""
+        await self._snapshots.remove(check_name(request.match_info["name"], "snapshot"), actor_of(request))
+        return {}
 
-    async def remove(self, request: web.Request) -> web.Response:
-        await self._snapshots.remove(check_name(request.match_info["name"], "snapshot"), actor_of(request).name)
-        return web.json_response({})
+    @route("GET /v1/volumes", ONLOOKERS, list[answers.KeptVolume])
+    async def volumes(self, request: web.Request) -> object:
+        """List the data of sandboxes, also of those that are down."""
+        return await self._inventory.volumes()
 
-    async def volumes(self, request: web.Request) -> web.Response:
-        return web.json_response(await self._inventory.volumes())
+    @route("GET /v1/unused", ONLOOKERS, list[answers.Unused])
+    async def unused(self, request: web.Request, query: _Age) -> object:
+        """List what no sandbox has needed for a while."""
+        return await self._inventory.unused(query.older_than)
 
-    async def unused(self, request: web.Request) -> web.Response:
-        return web.json_response(await self._inventory.unused(read_query(request, _Age).older_than))
-
-    async def remove_image(self, request: web.Request) -> web.Response:
-        reference = (await read_body(request, _Image)).reference
-        return web.json_response({"found": await self._inventory.remove_image(reference, actor_of(request).name)})
+    @route("DELETE /v1/images", ADMINS, answers.Found)
+    async def remove_image(self, request: web.Request, body: _Image) -> object:
+        """Remove one of the unused images."""
+        return {"found": await self._inventory.remove_image(body.reference, actor_of(request).name)}

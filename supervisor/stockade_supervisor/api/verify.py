@@ -4,7 +4,9 @@ import contextlib
 
 from aiohttp import web
 
+from stockade.client import answers
 from stockade_supervisor.api.requests import actor_of, name_of
+from stockade_supervisor.api.routing import WORKERS, route
 from stockade_supervisor.backends.base import Backend
 from stockade_supervisor.journal import Journal, JournalUnavailable
 from stockade_supervisor.records.store import Records
@@ -16,10 +18,9 @@ class VerifyRoutes:
     def __init__(self, backend: Backend, records: Records, journal: Journal) -> None:
         self._backend, self._records, self._journal = backend, records, journal
 
-    def routes(self) -> list[web.RouteDef]:
-        return [web.post("/v1/sandboxes/{name}/verify", self.check)]
-
-    async def check(self, request: web.Request) -> web.Response:
+    @route("POST /v1/sandboxes/{name}/verify", WORKERS, answers.Verification)
+    async def check(self, request: web.Request) -> object:
+        """Prove a running sandbox's isolation."""
         name, actor = name_of(request), actor_of(request).name
         record = self._records.require(name)
         report = await self._backend.verify(record)
@@ -27,4 +28,4 @@ class VerifyRoutes:
         # On a full disk the answer matters more than its record.
         with contextlib.suppress(JournalUnavailable):
             self._journal.record("sandbox.verified", sandbox=name, actor=actor, ok=report.ok, failed=failed)
-        return web.json_response(report.to_json() | {"profile": record.spec.profile})
+        return report.to_json() | {"profile": record.spec.profile}

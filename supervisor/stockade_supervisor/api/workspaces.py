@@ -5,14 +5,17 @@ from typing import Any
 
 from aiohttp import web
 
+from stockade.client import answers
 from stockade.client.wire import Frame
 from stockade.errors import Conflict, InvalidInput, Unavailable
 from stockade.review.bundle import END
 from stockade.spec.fields import Size
 from stockade.spec.units import GIB
+from stockade_supervisor.access import origins
 from stockade_supervisor.api.channel import HttpChannel
-from stockade_supervisor.api.requests import Body, actor_of, name_of
-from stockade_supervisor.api.validation import Asked, String, Whole, read_body
+from stockade_supervisor.api.requests import actor_of, name_of
+from stockade_supervisor.api.routing import WORKERS, route
+from stockade_supervisor.api.validation import Asked, String, Whole
 from stockade_supervisor.backends.optional import Snapshots
 from stockade_supervisor.backends.process import while_wanted
 from stockade_supervisor.records.record import Record
@@ -38,44 +41,32 @@ class WorkspaceRoutes:
     def __init__(self, snapshots: Snapshots, baselines: Baselines, records: Records) -> None:
         self._snapshots, self._baselines, self._records = snapshots, baselines, records
 
-    def routes(self) -> list[web.RouteDef]:
-        return [
-            web.post("/v1/uploads", self.upload),
-            web.post("/v1/sandboxes/{name}/changes", self.changes),
-            web.post("/v1/sandboxes/{name}/applied", self.applied),
-        ]
-
-    async def upload(self, request: web.Request) -> web.StreamResponse:
-        channel = HttpChannel(request)
+    @route("POST /v1/uploads", WORKERS, answers.Uploaded)
+    async def upload(self, channel: HttpChannel) -> dict[str, Any]:
+        """Take a bundle on stdin, for a sandbox that is about to be made."""
 
         async def whole() -> AsyncIterator[bytes]:
             last = b""
-            async for piece in channel.stdin():
+            async for piece in channel.upload():
                 last = (last + piece[-len(END) :])[-len(END) :]
                 yield piece
             if channel.cancelled.done() or last != END:
                 raise Unavailable(_CUT_SHORT)
 
-        async def work(_: Body) -> dict[str, Any]:
-            return {"upload": await while_wanted(self._baselines.receive(whole()), channel, _CUT_SHORT)}
+        return {"upload": await while_wanted(self._baselines.receive(whole()), channel, _CUT_SHORT)}
 
-        return await channel.serve(work)
+    @route("POST /v1/sandboxes/{name}/changes", WORKERS, answers.Compared)
+    async def changes(self, channel: HttpChannel, body: _Comparison) -> dict[str, Any]:
+        """Send a workspace's changes as a bundle. `workspace` is null if it was copied from another caller's folder."""
+        record = self._with_workspace(name_of(channel.request))
+        self._records.note(record.name, Note("workspace.compared", {}, channel.actor.name))
+        async with self._snapshots.compare(record, {"most": body.max_bytes, "ignored": body.ignored}) as pieces:
+            await while_wanted(_pass_on(pieces, channel), channel, _CUT_SHORT)
+        return {"workspace": origins.own_folder(str(record.spec.workspace), channel.actor)}
 
-    async def changes(self, request: web.Request) -> web.StreamResponse:
-        channel = HttpChannel(request)
-
-        async def work(body: _Comparison) -> dict[str, Any]:
-            record = self._with_workspace(name_of(request))
-            self._records.note(record.name, Note("workspace.compared", {}, channel.actor.name))
-            async with self._snapshots.compare(record, {"most": body.max_bytes, "ignored": body.ignored}) as pieces:
-                await while_wanted(_pass_on(pieces, channel), channel, _CUT_SHORT)
-            return {"workspace": record.spec.workspace}
-
-        return await channel.serve(lambda body: work(_Comparison.parse(body)))
-
-    async def applied(self, request: web.Request) -> web.Response:
-        """The upload holds the changes that the host now has too."""
-        body = await read_body(request, _Applied)
+    @route("POST /v1/sandboxes/{name}/applied", WORKERS, answers.Empty)
+    async def applied(self, request: web.Request, body: _Applied) -> object:
+        """Count the changes in an upload as applied to the caller's folder."""
         try:
             record = self._with_workspace(name_of(request))
             self._baselines.add(record.name, body.upload, first=False)
@@ -83,7 +74,7 @@ class WorkspaceRoutes:
             self._baselines.drop(body.upload)
         details = {"workspace": record.spec.workspace, "files": body.files}
         self._records.report(record.name, Note("workspace.applied", details, actor_of(request).name))
-        return web.json_response({})
+        return {}
 
     def _with_workspace(self, name: str) -> Record:
         record = self._records.require(name)

@@ -1,5 +1,6 @@
 """The rest of the seam: what only some backends can do. The rules of `base.py` hold here too."""
 
+import socket
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol
@@ -61,6 +62,13 @@ class Freezer(Protocol):
 
     async def thaw(self, record: Record) -> None:
         """Let them go on. It does nothing to an agent that is not frozen."""
+
+
+class Forwarder(Protocol):
+    """What a backend adds for `stockade forward`."""
+
+    async def connect(self, record: Record, port: int) -> socket.socket:
+        """A connection to that port of the agent's loopback. Raises Conflict if nothing listens there."""
 
 
 class Snapshots(Protocol):

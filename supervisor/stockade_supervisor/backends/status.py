@@ -140,6 +140,8 @@ class Snapshot(BaseModel, frozen=True):
     """The folder of the host that its /workspace is a copy of."""
     folders: dict[str, str]
     """By path in the sandbox, where the backend has that folder's files."""
+    tenant: str | None = None
+    """That of its sandbox."""
 
 
 class KeptVolume(NamedTuple):

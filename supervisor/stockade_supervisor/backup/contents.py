@@ -14,7 +14,10 @@ VERSION = 1
 MANIFEST = "manifest.json"
 JOURNAL = "home/journal.db"
 PULUMI = "pulumi"
-_KEPT = re.compile(r"id|digest\.key|config\.yaml|policy\.yaml|journal\.db|pulumi/(passphrase|(stacks|state)/.+)")
+TEMPLATES = "templates"
+_KEPT = re.compile(
+    r"id|digest\.key|config\.yaml|policy\.yaml|journal\.db|templates/[\w-]+\.yaml|pulumi/(passphrase|(stacks|state)/.+)"
+)
 
 
 class Manifest(BaseModel, frozen=True):
@@ -33,7 +36,7 @@ def is_kept(path: str) -> bool:
 
 def home_files(home: Home) -> Iterator[Path]:
     """All but the journal, which only SQLite can copy while it is in use."""
-    found = [*home.path.iterdir(), home.pulumi / "passphrase"]
+    found = [*home.path.iterdir(), home.pulumi / "passphrase", *(home.path / TEMPLATES).glob("*")]
     found += [path for folder in ("stacks", "state") for path in (home.pulumi / folder).rglob("*")]
     locks = home.pulumi / "state/.pulumi/locks"
     for path in sorted(found):

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from stockade.errors import Conflict, InvalidInput, Unavailable
 from stockade.host.home import Home
-from stockade_supervisor.backup.contents import JOURNAL, MANIFEST, PULUMI, VERSION, Manifest, is_kept
+from stockade_supervisor.backup.contents import JOURNAL, MANIFEST, PULUMI, TEMPLATES, VERSION, Manifest, is_kept
 from stockade_supervisor.daemon.listening import home_lock
 from stockade_supervisor.daemon.wiring import open_backups
 from stockade_supervisor.journal.database import MIGRATIONS, JournalUnavailable, checked_version
@@ -116,7 +116,9 @@ def _put_in_place(home: Home, scratch: Path, manifest: Manifest, done: Restored)
         )
     # Pulumi's state describes what exists now, so the newer one is the better.
     done.kept_pulumi_state = has_stacks or (not is_another and any(home.pulumi.glob("state/.pulumi/stacks/*/*.json")))
-    new = [path for path in sorted(scratch.iterdir()) if not (path.name == PULUMI and done.kept_pulumi_state)]
+    # The templates' folder also has their keys, which no backup holds.
+    kept = {PULUMI: done.kept_pulumi_state, TEMPLATES: (home.path / TEMPLATES).exists()}
+    new = [path for path in sorted(scratch.iterdir()) if not kept.get(path.name)]
     # SQLite would apply the old journal's log to the new one.
     old = [*home.path.glob(f"{home.database.name}-*"), *([mark_file(home.database)] if is_another else [])]
     old += [home.path / path.name for path in new if not _is_same(path, home.path / path.name)]

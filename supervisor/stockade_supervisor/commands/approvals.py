@@ -21,6 +21,7 @@ from stockade_supervisor.journal.events import SUPERVISOR
 from stockade_supervisor.journal.queries import iso
 
 MOST_PENDING = 200
+MOST_PENDING_OF_A_TOKEN = 20
 _KIND = "approval"
 
 
@@ -41,6 +42,7 @@ class Approval:
     status: Literal["pending", "granted", "denied"] = "pending"
     decided_by: str | None = None
     token_hash: str | None = None
+    tenant: str | None = None
 
     def shown(self) -> dict[str, Any]:
         facts = {key: getattr(self, key) for key in ("id", "rule", "reason", "asked_by", "count")}
@@ -62,10 +64,10 @@ class Approvals:
             self._all = {key: dataclasses.replace(each, expires_at=0) for key, each in self._all.items()}
         self._decided = asyncio.Event()
 
-    def pending(self) -> list[Approval]:
-        """Oldest first."""
+    def pending(self, tenant: str | None = None) -> list[Approval]:
+        """All, or one tenant's. Oldest first."""
         live = (each for each in self._all.values() if each.status == "pending" and each.expires_at > time.time())
-        return sorted(live, key=lambda each: each.asked_at)
+        return sorted((each for each in live if tenant in (None, each.tenant)), key=lambda each: each.asked_at)
 
     def get(self, approval_id: str) -> Approval | None:
         """None if it is unknown, used or expired."""
@@ -82,7 +84,13 @@ class Approvals:
                 return self._save(dataclasses.replace(each, count=each.count + 1, expires_at=expires_at))
         if len(pending) >= MOST_PENDING:
             raise NoCapacity(f"{MOST_PENDING} commands are waiting for approval already. See `stockade approvals`.")
-        asked = Approval(os.urandom(4).hex(), digest, request, rule, reason, actor.name, now, expires_at)
+        if actor.tenant and len(self.pending(actor.tenant)) >= MOST_PENDING_OF_A_TOKEN:
+            raise NoCapacity(
+                f"{MOST_PENDING_OF_A_TOKEN} commands of this token are waiting for approval. See `stockade approvals`."
+            )
+        asked = Approval(
+            os.urandom(4).hex(), digest, request, rule, reason, actor.name, now, expires_at, tenant=actor.tenant
+        )
         return self._save(asked, "approval.requested", actor)
 
     def grant(self, approval_id: str, actor: Actor) -> str:
@@ -128,7 +136,7 @@ class Approvals:
 
     def _decide(self, approval_id: str, actor: Actor, **decision: Any) -> None:
         config = self._config
-        if config.approvers is not None and not actor.is_among(config.approvers):
+        if not actor.may_approve(config.approvers):
             raise Refused(f"{actor.name} may not decide approvals. Ask one of the `approvers` in config.yaml.")
         found = self.get(approval_id)
         if found is None:
@@ -159,4 +167,5 @@ class Approvals:
             argv=shortened(approval.request["argv"]),
             asked_by=approval.asked_by,
             decided_by=approval.decided_by,
+            tenant=approval.tenant,
         )

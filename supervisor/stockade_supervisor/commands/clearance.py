@@ -15,6 +15,7 @@ from stockade.outcomes import EXIT_REFUSED, Outcome
 from stockade.plan import profile
 from stockade.spec.run import CommandSpec, ExecSpec
 from stockade.spec.sandbox import PolicyName
+from stockade_supervisor.actors import Actor
 from stockade_supervisor.backends.ending import Ending
 from stockade_supervisor.backends.process import Channel
 from stockade_supervisor.commands.approvals import Approval, Approvals
@@ -81,9 +82,10 @@ class Clearance:
     def _masked(self, ruling: Ruling, command: Command) -> Ruling:
         """A reason quotes the command, and goes into the journal. The quote may be cut in the middle of a secret."""
         secrets = [*secret_values(command.spec.env), *self._vault.known()]
-        cut = [
-            f"{secret[:end]}..." for secret in secrets for end in range(SHORTEST_SECRET, min(len(secret), SHOWN + 1))
-        ]
+        # Only of those that the command holds whole: otherwise the mask would confirm a guess, a letter at a time.
+        words = (*command.spec.argv, *command.spec.env.values())
+        held = [secret for secret in secrets if any(secret in word for word in words)]
+        cut = [f"{secret[:end]}..." for secret in held for end in range(SHORTEST_SECRET, min(len(secret), SHOWN + 1))]
         return dataclasses.replace(ruling, reason=masked(ruling.reason, secrets + cut))
 
     def _record(self, event: str, ruling: Ruling, command: Command, channel: Channel, command_id: str) -> None:
@@ -99,7 +101,7 @@ class Clearance:
 
     async def _approved(self, command: Command, channel: Channel, ruling: Ruling) -> Ending | Approval:
         spec, vault = command.spec, self._vault
-        digest, problem = vault.digest({"request": command.identity()}), ""
+        digest, problem = self._digest(command, channel.actor), ""
         if spec.approval:
             redeemed = self._approvals.redeem(spec.approval, digest, channel.actor)
             if isinstance(redeemed, Approval):
@@ -120,12 +122,16 @@ class Clearance:
                 reason = f"{found.decided_by} denied this command (rule {ruling.rule}). Do not try it again."
                 return Ending(Outcome.BLOCKED, EXIT_REFUSED, reason=reason, approval_id=asked.id)
             if found.status == "granted" and not (channel.gone or channel.cancelled.done()):
-                if vault.digest({"request": command.identity()}) != digest:
+                if self._digest(command, channel.actor) != digest:
                     raise Refused("A path in the request leads elsewhere than when it was approved. Ask again.")
                 self._approvals.use(found, channel.actor)
                 return found
             reason = f"{problem}{needs} {how}; then repeat the same request with that token."
             return Ending(Outcome.APPROVAL_REQUIRED, EXIT_REFUSED, reason=reason, approval_id=asked.id)
+
+    def _digest(self, command: Command, actor: Actor) -> str:
+        """What one token was allowed, no other gets."""
+        return self._vault.digest({"request": command.identity()} | ({"tenant": actor.tenant} if actor.tenant else {}))
 
     async def _decision(self, asked: Approval, channel: Channel, give_up: float) -> Approval | None:
         found: Approval | None = asked

@@ -19,7 +19,7 @@ MOST_WAITING_BYTES = 64 << 20
 class Turn:
     """One run's place, first in the queue and then among those that are admitted."""
 
-    user: int
+    user: int | str
     memory: int
     request_bytes: int
     round: int = 0
@@ -28,7 +28,7 @@ class Turn:
 
 
 class RunQueue:
-    """Users take turns: each has one run in a round, in the order in which they came.
+    """Users and tokens take turns: each has one run in a round, in the order in which they came.
 
     A run that waits for other runs' memory holds up those behind it, so that small runs cannot starve a large one.
     One that only a sandbox's end can make room for is passed over meanwhile, as that may be hours away.
@@ -56,7 +56,7 @@ class RunQueue:
         """The sum of the admitted runs' limits."""
         return sum(turn.memory for turn in self._admitted)
 
-    def join(self, user: int, memory: int, request_bytes: int = 0) -> Turn:
+    def join(self, user: int | str, memory: int, request_bytes: int = 0) -> Turn:
         """Pass the turn to `leave` in the end. Raises Refused if it can never come, and NoCapacity if full."""
         if memory > self._budget:
             raise Refused(

@@ -17,7 +17,8 @@ _QUIET_SECONDS = 3.0
 @contextlib.asynccontextmanager
 async def in_turn(queue: RunQueue, spec: RunSpec, channel: Channel, progress: Progress) -> AsyncIterator[None]:
     """Sets `progress.queued_ms`, to 0 if it did not wait. The place is kept until the runner has cleared up."""
-    turn = queue.join(channel.actor.uid, spec.memory, sum(map(len, (*spec.argv, *spec.env, *spec.env.values()))))
+    user = channel.actor.tenant or channel.actor.uid
+    turn = queue.join(user, spec.memory, sum(map(len, (*spec.argv, *spec.env, *spec.env.values()))))
     progress.queued_ms = 0.0
     try:
         if not turn.admitted.done():

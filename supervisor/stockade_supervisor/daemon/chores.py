@@ -46,7 +46,7 @@ class Chores:
                 self._records.flush()
             for pool in self._pools:
                 pool.drain()
-            if serving.requests or (self._records.all() and not serving.read_only):
+            if serving.requests or serving.api_url or (self._records.all() and not serving.read_only):
                 serving.last_request = time.monotonic()
             idle = time.monotonic() - serving.last_request > self._config.idle_exit
             # With its folder gone, nobody can reach this supervisor, or even stop it.

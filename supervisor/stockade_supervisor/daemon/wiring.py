@@ -12,9 +12,12 @@ from typing import Any, NamedTuple
 import structlog
 from aiohttp import web
 
-from stockade.config import Config, load_config
+from stockade.config import Config, Listen, load_config
 from stockade.host.engine_address import engine_url
 from stockade.host.home import Home
+from stockade_supervisor.access.templates import Templates
+from stockade_supervisor.access.tenants import Tenants
+from stockade_supervisor.access.tokens import Tokens
 from stockade_supervisor.api.app import application
 from stockade_supervisor.api.approvals import ApprovalRoutes
 from stockade_supervisor.api.backlog import OutputBudget
@@ -24,12 +27,16 @@ from stockade_supervisor.api.commands import CommandRoutes
 from stockade_supervisor.api.deployment import DeploymentRoutes
 from stockade_supervisor.api.files import FileRoutes
 from stockade_supervisor.api.history import HistoryRoutes
+from stockade_supervisor.api.openapi import DescriptionRoutes
+from stockade_supervisor.api.ports import PortRoutes
 from stockade_supervisor.api.processes import ProcessRoutes
 from stockade_supervisor.api.reports import ReportRoutes
 from stockade_supervisor.api.requests import Serving
+from stockade_supervisor.api.routing import Route, routes_of
 from stockade_supervisor.api.sandboxes import SandboxRoutes
 from stockade_supervisor.api.sessions import SessionRoutes
 from stockade_supervisor.api.snapshots import SnapshotRoutes
+from stockade_supervisor.api.tokens import TokenRoutes
 from stockade_supervisor.api.verify import VerifyRoutes
 from stockade_supervisor.api.workspaces import WorkspaceRoutes
 from stockade_supervisor.backends.base import Backend, Backups, Images, Leases, Notify
@@ -63,6 +70,12 @@ from stockade_supervisor.processes.sessions import Sessions
 from stockade_supervisor.records.copies import RecordCopies
 from stockade_supervisor.records.record import ReadRecord
 from stockade_supervisor.records.store import Clock, Records
+from stockade_supervisor.remote.certificate import Certificate
+from stockade_supervisor.remote.guard import Guard
+from stockade_supervisor.remote.listener import Listener
+from stockade_supervisor.remote.lobby import Lobby
+from stockade_supervisor.remote.refusals import Refusals
+from stockade_supervisor.remote.visits import Visits
 from stockade_supervisor.sandboxes.activity import Activity
 from stockade_supervisor.sandboxes.admission import Admission
 from stockade_supervisor.sandboxes.claims import Claims
@@ -135,6 +148,8 @@ async def wire(
         rules = wire_rules(home, config, stores, backend, images, docker.leases, docker.freezer, docker.snapshots)
         claims, on_demand, deployments, lifetimes, exits, execs, queue, resumer, reconciler, sweeper, snapshots = rules
 
+        tokens = Tokens(home, config, records)
+        journal.tenant_of = Tenants(tokens, records, journal).of_event
         approvals = Approvals(journal, config)
         gateway = Gateway(home.policy, functools.partial(note_reload, journal))
         clearance = Clearance(gateway, approvals, records, journal, vault, config)
@@ -152,28 +167,43 @@ async def wire(
         stack.push_async_callback(sessions.let_go)
         inventory = Inventory(docker.stock, snapshots, records, journal, time.time)
         chores = Chores(home, config, journal, records, approvals, baselines, docker.pools.values(), serving)
-        routes = [
-            *ApprovalRoutes(clearance, gateway, approvals, config).routes(),
-            *BackupRoutes(docker.backups).routes(),
-            *BuildRoutes(images).routes(),
-            *CommandRoutes(pipeline, budget, docker.pools, config).routes(),
-            *DeploymentRoutes(deployments, claims, backend, docker.leases, images, records, vault).routes(),
-            *FileRoutes(transfers).routes(),
-            *HistoryRoutes(journal, decisions, records, backend).routes(),
-            *ProcessRoutes(processes, execs, records, config).routes(),
-            *ReportRoutes(backend, meter, records, journal, decisions, gateway, approvals, home).routes(),
-            *SandboxRoutes(
-                backend, records, on_demand, lifetimes, claims, exits, reconciler, drafts, baselines, vault
-            ).routes(),
-            *SessionRoutes(sessions, budget, config).routes(),
-            *SnapshotRoutes(snapshots, inventory, backend).routes(),
-            *VerifyRoutes(backend, records, journal).routes(),
-            *WorkspaceRoutes(docker.snapshots, baselines, records).routes(),
-        ]
+        description = DescriptionRoutes()
+        routes = description.routes = routes_of(
+            description,
+            ApprovalRoutes(clearance, gateway, approvals, config),
+            BackupRoutes(docker.backups),
+            BuildRoutes(images),
+            CommandRoutes(pipeline, budget, docker.pools, config),
+            DeploymentRoutes(deployments, claims, backend, docker.leases, images, records, vault),
+            FileRoutes(transfers),
+            HistoryRoutes(journal, decisions, records, backend),
+            ProcessRoutes(processes, execs, records, config),
+            ReportRoutes(backend, meter, records, journal, decisions, gateway, approvals, home),
+            SandboxRoutes(
+                backend,
+                records,
+                on_demand,
+                lifetimes,
+                claims,
+                exits,
+                reconciler,
+                drafts,
+                baselines,
+                Templates(home),
+                vault,
+            ),
+            SessionRoutes(sessions, budget, config),
+            SnapshotRoutes(snapshots, inventory, backend),
+            VerifyRoutes(backend, records, journal),
+            WorkspaceRoutes(docker.snapshots, baselines, records),
+            PortRoutes(docker.forwarder, execs, records),
+            TokenRoutes(tokens),
+        )
         loops: Loops = {"chores": functools.partial(chores.tidy, exit_when_idle=exit_when_idle)}
 
         serving.read_only = await take_ownership(home=home, journal=journal, backend=backend, reservations=reservations)
         if not serving.read_only:
+            listener = config.listen and wire_listener(home, config.listen, routes, tokens, records, serving, stack)
             await resumer.resume()
             processes.resume()
             docker.run_gates.close_leftovers()
@@ -185,6 +215,8 @@ async def wire(
             reconciler.start()
             stack.callback(reconciler.stop)
             drafts.resume()
+            if listener:
+                await stack.enter_async_context(listener.serve(serving, STOP_SECONDS))
             loops |= {
                 "backend events": sweeper.follow,
                 "decisions": decisions.poll_for_ever,
@@ -193,8 +225,28 @@ async def wire(
                 "drafts of snapshots": snapshots.clear_drafts,
                 "retention": chores.prune,
             }
-        log.info("started", home=str(home.path), engine=backend.address, metrics=serving.metrics_url)
+        log.info(
+            "started", home=str(home.path), engine=backend.address, metrics=serving.metrics_url, api=serving.api_url
+        )
         yield application(routes, serving=serving, home=home, engine=backend.address), loops
+
+
+def wire_listener(
+    home: Home,
+    listen: Listen,
+    routes: list[Route],
+    tokens: Tokens,
+    records: Records,
+    serving: Serving,
+    stack: contextlib.AsyncExitStack,
+) -> Listener:
+    """Raises InvalidInput for a certificate that does not load."""
+    visits, lobby, refusals = Visits(listen), Lobby(), Refusals(records)
+    tokens.on_end.append(visits.end_all)
+    stack.callback(refusals.flush)
+    guard = Guard(routes, tokens, visits, lobby, refusals, records)
+    app = application(routes, serving=serving, home=home, engine=None, guards=[guard.check])
+    return Listener(app, Certificate(home, listen, records), lobby, home, listen)
 
 
 def wire_rules(

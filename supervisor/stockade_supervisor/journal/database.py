@@ -31,6 +31,10 @@ MIGRATIONS = (
         kind TEXT NOT NULL, name TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (kind, name)
     );
     """,
+    """
+    ALTER TABLE events ADD COLUMN tenant TEXT;
+    CREATE INDEX events_by_tenant ON events (tenant, id) WHERE tenant IS NOT NULL;
+    """,
 )
 """Script N takes the schema from version N to N + 1. A released script is never edited."""
 

@@ -14,9 +14,11 @@ from stockade_supervisor.journal.masking import masked
 from stockade_supervisor.journal.tallies import Tally, tallies
 
 SUPERVISOR = "supervisor"
+TENANT = "tenant"
+"""As a detail, it says whose an event is, in place of `tenant_of`. It is not shown."""
 _PRUNE_BATCH = 2000
 # Words of Stockade's own that become metric labels. A secret that happens to be one must not change them.
-_NEVER_MASKED = ("outcome", "isolation", "kind", "pool", "rule")
+_NEVER_MASKED = ("outcome", "isolation", "kind", "pool", "rule", "cause")
 
 
 def _remedy(error: sqlite3.Error) -> str:
@@ -33,6 +35,8 @@ class Journal:
         self.path = path
         self.problem: str | None = None
         """Why the last write failed, if it did."""
+        self.tenant_of: Callable[[str | None, str, Mapping[str, Any]], str | None] = lambda *_: None
+        """Whose an event is, by its sandbox, its actor and its details."""
         self._secrets = secrets
         self._database = open_database(path)
         self._mark = Mark(path)
@@ -114,6 +118,11 @@ class Journal:
         rows = self._database.execute("SELECT name, body FROM documents WHERE kind = ?", (kind,))
         return {name: json.loads(body) for name, body in rows}
 
+    def document(self, kind: str, name: str) -> Any:
+        """None if there is none."""
+        row = self._database.execute("SELECT body FROM documents WHERE kind = ? AND name = ?", (kind, name)).fetchone()
+        return row and json.loads(row[0])
+
     def put(self, kind: str, name: str, body: Any) -> None:
         with self.transaction():
             self._database.execute("REPLACE INTO documents VALUES (?, ?, ?)", (kind, name, json.dumps(body)))
@@ -141,9 +150,11 @@ class Journal:
         details: Mapping[str, Any],
         key: str | None,
     ) -> None:
+        details = dict(details)
+        tenant = details.pop(TENANT) if TENANT in details else self.tenant_of(sandbox, actor, details)
         inserted = self._database.execute(
-            "INSERT INTO events (time, type, sandbox, actor, details, key) VALUES (?, ?, ?, ?, ?, ?)",
-            (when, kind, sandbox, actor, self._text(details), key),
+            "INSERT INTO events (time, type, sandbox, actor, details, key, tenant) VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (when, kind, sandbox, actor, self._text(details), key, tenant),
         )
         self._inserted = inserted.lastrowid or 0
         self._count(tallies(kind, sandbox, details))

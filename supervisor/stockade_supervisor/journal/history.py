@@ -21,29 +21,31 @@ _HOSTS = """
         sum(json_extract(details, '$.bytes_up')), sum(json_extract(details, '$.bytes_down')), max(time),
         count(*) OVER ()
     FROM events WHERE sandbox = ? AND id >= ? AND type IN ('egress.allowed', 'egress.denied')
-        AND json_extract(details, '$.via') != 'relay'
+        AND json_extract(details, '$.via') != 'relay' AND (? IS NULL OR tenant = ?)
     GROUP BY 1, 2, 3, 4 ORDER BY 8 DESC LIMIT ?
 """
 _HOST_KEYS = ("host", "port", "allowed", "reason", "count", "bytes_up", "bytes_down", "last_time")
 Event = dict[str, Any]
 
 
-def latest(path: Path, types: tuple[str, ...], limit: int, sandbox: str | None = None) -> list[Event]:
+def latest(
+    path: Path, types: tuple[str, ...], limit: int, sandbox: str | None = None, tenant: str | None = None
+) -> list[Event]:
     """The last events of these types or families, oldest first."""
-    found = (event for kind in types for event in read_events(path, Filter(sandbox, kind, limit=limit)))
+    found = (event for kind in types for event in read_events(path, Filter(sandbox, kind, limit=limit, tenant=tenant)))
     return sorted(found, key=lambda event: event["id"])[-limit:]
 
 
-def history(path: Path, name: str) -> dict[str, Any]:
-    """Of the last sandbox with this name. `cut` names the lists that have only their newest entries."""
-    created = latest(path, ("sandbox.created",), 1, name)
+def history(path: Path, name: str, tenant: str | None = None) -> dict[str, Any]:
+    """Of the last sandbox with this name and tenant. `cut` names the lists that have only their newest entries."""
+    created = latest(path, ("sandbox.created",), 1, name, tenant)
     first = created[0]["id"] if created else 0
 
     def last(types: tuple[str, ...], limit: int) -> list[Event]:
-        return [event for event in latest(path, types, limit, name) if event["id"] >= first]
+        return [event for event in latest(path, types, limit, name, tenant) if event["id"] >= first]
 
     lists = {key: last(types, MOST_LISTED + 1) for key, types in _LISTS.items()}
-    hosts, distinct = _hosts(path, name, first)
+    hosts, distinct = _hosts(path, name, first, tenant)
     cut = [key for key, events in lists.items() if len(events) > MOST_LISTED]
     specs = last(("sandbox.created", "sandbox.updated"), 1)
     return {
@@ -69,9 +71,9 @@ def _ending(lifecycle: list[Event]) -> Event | None:
     return ending
 
 
-def _hosts(path: Path, name: str, first: int) -> tuple[list[dict[str, Any]], int]:
+def _hosts(path: Path, name: str, first: int, tenant: str | None) -> tuple[list[dict[str, Any]], int]:
     with contextlib.closing(open_reader(path)) as database:
-        rows = database.execute(_HOSTS, (name, first, MOST_LISTED)).fetchall()
+        rows = database.execute(_HOSTS, (name, first, tenant, tenant, MOST_LISTED)).fetchall()
     hosts = [dict(zip(_HOST_KEYS, row, strict=False)) for row in reversed(rows)]
     shown = [host | {"allowed": bool(host["allowed"]), "last_time": iso(host["last_time"])} for host in hosts]
     return shown, rows[0][-1] if rows else 0

@@ -25,6 +25,7 @@ class Filter:
     after: int | None = None
     """With this id, the answer is the first events after it. Without, it is the last ones."""
     limit: int = 200
+    tenant: str | None = None
 
 
 def iso(seconds: float) -> str:
@@ -55,6 +56,7 @@ def find_ids(path: Path, wanted: Filter) -> Sequence[int]:
                 return []
             first = max(first, found)
         conditions = {"id >= ?": first, "sandbox = ?": wanted.sandbox, "+time >= ?": wanted.since}
+        conditions["tenant = ?"] = wanted.tenant
         order = "DESC" if wanted.after is None else "ASC"
         limit = min(wanted.limit, MAX_EVENTS)
         rows = []

@@ -9,6 +9,7 @@ from stockade.outcomes import Outcome
 DURATION_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800, math.inf)
 LATENESS_BUCKETS = (0.05, 0.1, 0.25, 0.5, 1, 2, 3, 5, 10, 60, math.inf)
 DRIFT_ACTIONS = ("detected", "repaired", "quarantined")
+REFUSAL_CAUSES = ("no_token", "wrong_token", "expired_token", "role", "too_many")
 
 
 class Tally(NamedTuple):
@@ -34,6 +35,8 @@ def tallies(kind: str, sandbox: str | None, details: Mapping[str, Any]) -> Itera
     elif kind == "egress.allowed" and sandbox:
         for direction in ("up", "down"):
             yield Tally("egress_bytes", {"sandbox": sandbox, "direction": direction}, details[f"bytes_{direction}"])
+    elif kind == "access.refused":
+        yield Tally("remote_refusals", {"reason": details["cause"]}, details["count"])
     elif kind == "ttl.expired":
         yield Tally("ttl_expirations", {})
         yield from _observed("ttl_lateness", LATENESS_BUCKETS, details["lateness"])

@@ -35,6 +35,7 @@ METRICS = (
     Metric("fallbacks", "counter", "Runs that went ahead without Docker.", ("isolation",)),
     Metric("blocks", "counter", "Commands refused, by rule, and requests refused, by reason.", ("source", "reason")),
     Metric("waivers", "counter", "Approvals that `policy: unattended` has waived, by rule.", ("rule",)),
+    Metric("remote_refusals", "counter", "Requests that the TLS listener has turned away.", ("reason",)),
     Metric("timeouts", "counter", "Commands killed at their timeout."),
     Metric("pool", "counter", "Commands that found a waiting process (hit) or started one (miss).", ("kind", "result")),
     Metric("ttl_expirations", "counter", "Sandboxes ended by their TTL or idle timeout."),

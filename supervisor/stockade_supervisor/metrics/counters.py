@@ -7,7 +7,7 @@ from stockade.outcomes import Isolation, Outcome
 from stockade.plan.profile import PROFILES
 from stockade_egress.contract import Reason
 from stockade_supervisor.backends.status import Kind
-from stockade_supervisor.journal.tallies import DRIFT_ACTIONS, Tally
+from stockade_supervisor.journal.tallies import DRIFT_ACTIONS, REFUSAL_CAUSES, Tally
 from stockade_supervisor.metrics.catalogue import METRICS
 
 Series = tuple[str, frozenset[tuple[str, str]]]
@@ -36,6 +36,7 @@ def _known(rule_ids: Iterable[str], sandboxes: Iterable[str]) -> Iterator[Series
     yield from _product("blocks", source=["egress"], reason=Reason)
     yield from _product("pool", kind=("run", "exec"), result=("hit", "miss"))
     yield from _product("drift", kind=Kind, action=DRIFT_ACTIONS)
+    yield from _product("remote_refusals", reason=REFUSAL_CAUSES)
     yield from _product("egress_bytes", sandbox=sandboxes, direction=("up", "down"))
     yield from (series("timeouts"), series("ttl_expirations"))
     for metric in METRICS:

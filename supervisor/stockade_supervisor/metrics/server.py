@@ -6,7 +6,6 @@ import json
 import os
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable
-from urllib.parse import urlsplit
 
 import structlog
 from aiohttp import web
@@ -14,6 +13,7 @@ from aiohttp import web
 from stockade.errors import StockadeError
 from stockade.host.home import Home
 from stockade.host.monitoring_files import targets_folder
+from stockade_supervisor.addresses import bind
 from stockade_supervisor.api.requests import Serving
 from stockade_supervisor.backends.base import Meter
 from stockade_supervisor.files import make_folder, replace_file
@@ -25,7 +25,6 @@ log = structlog.get_logger()
 DEFAULT_ADDRESS = "127.0.0.1:9477"
 _RETRY_SECONDS = 2.0
 _REVIVE_SECONDS = 60.0
-_LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 @contextlib.asynccontextmanager
@@ -48,16 +47,6 @@ async def serve_metrics(
     finally:
         await cancel(*tasks)
         await runner.cleanup()
-
-
-def parse_address(text: str) -> tuple[str, int]:
-    """A port alone means loopback, never every interface."""
-    text = text.strip()
-    with contextlib.suppress(ValueError):
-        found = urlsplit(f"//:{text}" if text.isdigit() else f"//{text}")
-        if found.port is not None and not found.path:
-            return found.hostname or "127.0.0.1", found.port
-    raise ValueError(f"expected HOST:PORT, like {DEFAULT_ADDRESS}")
 
 
 async def _keep(name: str, loop: Callable[[], Awaitable[None]], serving: Serving) -> None:
@@ -87,15 +76,11 @@ class _Listener:
 
     async def attempt(self) -> None:
         try:
-            host, port = parse_address(self._address)
-            family = socket.AF_INET6 if ":" in host else socket.AF_INET
-            bound = await asyncio.to_thread(socket.create_server, (host, port), family=family)
-        except (OSError, ValueError) as error:
-            self._report(os.strerror(number) if (number := getattr(error, "errno", 0) or 0) > 0 else str(error))
+            bound, target = await asyncio.to_thread(bind, self._address)
+        except ValueError as error:
+            self._report(str(error))
             return
         await web.SockSite(self._runner, bound).start()
-        host = _LOOPBACK_FOR.get(host, host)
-        target = f"{f'[{host}]' if ':' in host else host}:{bound.getsockname()[1]}"
         self._serving.metrics_url, self._serving.metrics_problem = f"http://{target}/metrics", None
         self._publish([target])
         if self._failed:

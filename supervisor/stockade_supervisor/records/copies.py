@@ -5,7 +5,6 @@ One copy lies in the sandbox's folder and survives a reboot. The other lies in m
 
 import contextlib
 import json
-import os
 import shutil
 import time
 from collections import defaultdict
@@ -15,7 +14,7 @@ import structlog
 
 from stockade.errors import StockadeError
 from stockade.host.home import Home
-from stockade_supervisor.files import gates_folder, is_as_written, make_folder, replace_file
+from stockade_supervisor.files import gates_folder, is_as_written, make_folder, replace_file, sync
 from stockade_supervisor.records.record import ReadRecord, Record
 from stockade_supervisor.vault import Vault
 
@@ -64,13 +63,7 @@ class RecordCopies:
 
     def sync(self, name: str) -> None:
         """Wait for the disk, so that not even a power cut takes this change back. It suits a thread."""
-        for path in (self._gates_folder / name / _FILE, self._gates_folder / name):
-            with contextlib.suppress(OSError):
-                descriptor = os.open(path, os.O_RDONLY)
-                try:
-                    os.fsync(descriptor)
-                finally:
-                    os.close(descriptor)
+        sync(self._gates_folder / name / _FILE)
 
     def read(self) -> dict[str, list[RecordCopy]]:
         """By name, all that can be read."""

@@ -81,6 +81,8 @@ class Record:
     """Its agent is to be frozen. That counts only while it is `running`."""
     seed: Seed | None = None
     """Until its folders have been filled."""
+    tenant: str | None = None
+    """The mark of the token that owns it."""
 
     @property
     def on_demand(self) -> bool:
@@ -122,7 +124,7 @@ class Record:
         """The placement's keys lie beside the record's own, and the name and the owner lie in `claim`."""
         row: dict[str, Any] = vars(self) | {"admitted": self.admitted.to_json() if self.admitted else None}
         row |= row.pop("placement")
-        row = {key: value for key, value in row.items() if value or key not in ("paused", "seed")}
+        row = {key: value for key, value in row.items() if value or key not in ("paused", "seed", "tenant")}
         row["claim"] = {"name": row.pop("name"), "owner": row.pop("owner"), **row.get("claim", {})}
         if self.backend == FIRST_BACKEND:
             del row["backend"]

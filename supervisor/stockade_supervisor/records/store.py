@@ -5,12 +5,13 @@ import contextlib
 import dataclasses
 import time
 import weakref
-from collections import deque
-from collections.abc import Callable, Mapping
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from stockade.errors import NotFound
+from stockade.errors import Conflict, NotFound
 from stockade.outcomes import State
+from stockade_supervisor.actors import Actor
 from stockade_supervisor.journal import Journal, JournalUnavailable
 from stockade_supervisor.journal.database import RESTORE
 from stockade_supervisor.journal.events import SUPERVISOR
@@ -44,10 +45,14 @@ class Records:
         self._unsaved: set[str] = set()
         self._owed: deque[tuple[float, str | None, Note]] = deque(maxlen=_MOST_OWED)
         self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+        self._pins: Counter[tuple[str, str]] = Counter()
         self.on_change: list[Callable[[str], object]] = []
 
     def all(self) -> list[Record]:
         return sorted(self._records.values(), key=lambda record: record.name)
+
+    def seen_by(self, actor: Actor) -> list[Record]:
+        return [record for record in self.all() if actor.sees(record.tenant)]
 
     def get(self, name: str) -> Record | None:
         return self._records.get(name)
@@ -56,7 +61,26 @@ class Records:
         """Raises NotFound."""
         if record := self.get(name):
             return record
-        raise NotFound(f"There is no sandbox named {name}. `stockade ls` lists them.")
+        raise _absent(name)
+
+    @contextlib.contextmanager
+    def pinned(self, name: str, tenant: str) -> Iterator[None]:
+        """Raises NotFound unless it is this tenant's. Within the block, the name passes to nobody else.
+
+        Otherwise a request that is slow, or waits, could outlast its sandbox and reach the next one of that name.
+        """
+        if self.require(name).tenant != tenant:
+            raise _absent(name)
+        self._pins[name, tenant] += 1
+        try:
+            yield
+        finally:
+            self._pins -= Counter([(name, tenant)])
+
+    def check_unpinned(self, name: str, tenant: str | None) -> None:
+        """Before a name is taken. Raises Conflict."""
+        if any(pinned == name and holder != tenant for pinned, holder in self._pins):
+            raise Conflict(f"The last owner of the name {name} is still using it. Try again, or choose another.")
 
     def lock(self, name: str) -> asyncio.Lock:
         """Held by whoever changes the record or what its backend holds of it."""
@@ -139,3 +163,7 @@ class Records:
     def _changed(self, name: str) -> None:
         for listener in self.on_change:
             listener(name)
+
+
+def _absent(name: str) -> NotFound:
+    return NotFound(f"There is no sandbox named {name}. `stockade ls` lists them.")

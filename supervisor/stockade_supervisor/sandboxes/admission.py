@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from stockade.config import Config
-from stockade.errors import InvalidInput, Refused
+from stockade.errors import InvalidInput, NoCapacity, Refused
 from stockade.host.home import Home
 from stockade.loading.certificates import read_authorities
 from stockade.plan import Image
@@ -25,6 +25,7 @@ class Request:
     secrets: Mapping[str, str] = field(repr=False)
     upload: str | None = None
     """The id under which its workspace was sent."""
+    tenant: str | None = None
 
     def __post_init__(self) -> None:
         if missing := set(self.spec.secret_names) - self.secrets.keys():
@@ -65,6 +66,8 @@ class Admission:
             disk=limits.disk,
             ttl=max(spec.ttl, spec.max_ttl or 0),
         )
+        if actor.token:
+            actor.token.check_size(memory=limits.memory, ttl=max(spec.ttl, spec.max_ttl or 0))
         await self._backend.preflight(name, spec, actor.homes)
         _extra_ca(spec)
 
@@ -76,6 +79,16 @@ class Admission:
             others = [each for key, each in capacity.taking_room(self._records).items() if key != name]
             capacity.check_room(self._config, spec, others, self._runs_memory())
             capacity.check_disk(self._home.path)
+
+    def check_share(self, actor: Actor) -> None:
+        """Raises NoCapacity if the caller's token has all the sandboxes that it may."""
+        if not (token := actor.token) or (most := token.ceilings.sandboxes) is None:
+            return
+        if sum(record.tenant == token.tenant for record in self._records.all()) >= most:
+            raise NoCapacity(
+                f"No capacity: the token {token.name} is at its ceiling of {most} sandboxes. "
+                "Remove one with `stockade down`, or ask the operator for a wider token."
+            )
 
     def _needs_room(self, name: str, spec: SandboxSpec) -> bool:
         mine = capacity.taking_room(self._records).get(name)

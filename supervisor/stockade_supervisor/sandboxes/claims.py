@@ -33,6 +33,7 @@ class Claims:
             await backend.find_unknown(name)
             record = self.owned(name, owner)
             if record is None:
+                self._records.check_unpinned(name, None)
                 old_volume = await backend.has_data(name)
                 async with backend.reserve(name, owner, networked=True) as placement:
                     record = self._records.save(Record(name, owner, backend.name, placement, old_volume))

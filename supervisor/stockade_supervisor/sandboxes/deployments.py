@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from stockade.errors import Conflict, Unavailable
+from stockade.errors import Conflict, InvalidInput, Unavailable
 from stockade.host.home import Home
 from stockade.outcomes import State
 from stockade.plan.sandbox import what_stays
@@ -47,8 +47,10 @@ class Deployments:
         self, name: str, owner: str, spec: SandboxSpec, actor: Actor
     ) -> tuple[SandboxSpec, Snapshot | None]:
         """Raise whatever can be known before Pulumi creates anything. Returns the spec to declare, and its snapshot."""
+        if spec.template:
+            raise InvalidInput("template: Pulumi declares a whole spec. Give the template's file itself, as with -f.")
         self._claims.owned(name, owner)
-        spec, snapshot = await self._seeds.completed(name, spec)
+        spec, snapshot = await self._seeds.completed(name, spec, actor)
         await self._admission.check_spec(name, spec, actor)
         if (record := self._records.get(name)) is None or record.state is State.RUNNING:
             await self._admission.check_room(name, spec)
@@ -62,7 +64,7 @@ class Deployments:
             old = self._claims.owned(name, owner)
             if old is None:
                 raise Conflict(f"{name} has no claim in {self._home.path}. Use the STOCKADE_HOME that deployed it.")
-            _, snapshot = await self._seeds.completed(name, request.spec)
+            _, snapshot = await self._seeds.completed(name, request.spec, actor)
             await self._admission.check_spec(name, request.spec, actor)
             notices = []
             if old.leased and self._leases.holds(old, declared):

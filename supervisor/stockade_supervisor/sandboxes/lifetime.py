@@ -45,8 +45,10 @@ class Lifetimes:
         self._freezer = freezer
         self._exits, self._vault, self._config, self._clock = exits, vault, config, clock
 
-    async def extend(self, name: str, seconds: float, reason: str | None, actor: str) -> Record:
-        """Move the deadline. Raises Refused beyond `max_ttl` or the operator's ceiling."""
+    async def extend(
+        self, name: str, seconds: float, reason: str | None, actor: str, longest: float | None = None
+    ) -> Record:
+        """Move the deadline. Raises Refused beyond `max_ttl`, the operator's ceiling or the caller's `longest` life."""
         async with self._records.lock(name):
             record = self._leased(name)
             record.refuse_if_set_aside()
@@ -54,7 +56,7 @@ class Lifetimes:
                 raise Conflict(f"{name} is quarantined. `stockade inspect {name}` says why.")
             self._check_in_time(record)
             gate, deadline = self._backend.gate(record), record.deadline + seconds
-            self._check_allowed(record, deadline)
+            self._check_allowed(record, deadline, longest)
             details = {"seconds": seconds, "reason": reason, "expires_at": iso(deadline)}
             try:
                 if record.running:
@@ -174,10 +176,11 @@ class Lifetimes:
                 f"`stockade start {record.name}` begins a new TTL."
             )
 
-    def _check_allowed(self, record: Record, deadline: float) -> None:
+    def _check_allowed(self, record: Record, deadline: float, longest: float | None) -> None:
         bounds = {
             "its max_ttl": record.spec.max_ttl,
             "this host's ceiling (ceilings.ttl)": self._config.ceilings.ttl,
+            "your token's ceiling": longest,
         }
         for what, bound in bounds.items():
             # A millisecond of slack, for the rounding of seconds since 1970.

@@ -56,12 +56,12 @@ class OnDemand:
         chosen = check_name(name) if name else f"box-{os.urandom(5).hex()}"
         async with self._records.lock(chosen):
             if name:
-                await self._check_unused(chosen)
-            spec, snapshot = await self._seeds.completed(chosen, request.spec)
+                await self._check_unused(chosen, request.tenant)
+            spec, snapshot = await self._seeds.completed(chosen, request.spec, actor)
             request, snapshot = dataclasses.replace(request, spec=spec), lent or snapshot
             await self._admission.check_spec(chosen, spec, actor)
             terms = request.terms(*await self._seeds.images(spec, snapshot))
-            record = await self._reserve(chosen, terms, wait, gone)
+            record = await self._reserve(chosen, terms, request.tenant, actor, wait, gone)
             try:
                 if (seeded := self._seeds.plant(record, snapshot, request.upload)).seed:
                     record = self._records.save(seeded)
@@ -73,25 +73,31 @@ class OnDemand:
                 await self._claims.remove(self._records.require(chosen), actor.name)
                 raise
 
-    async def _check_unused(self, name: str) -> None:
+    async def _check_unused(self, name: str, tenant: str | None) -> None:
         if self._records.get(name):
             raise Conflict(f"The name {name} is taken. Choose another, or use Sandbox.connect.")
+        self._records.check_unpinned(name, tenant)
         if await self._backend.has_data(name):
             raise Conflict(
                 f"An earlier sandbox named {name} left data, which this one would delete when it ends. "
                 f"Choose another name, or run `stockade down {name} --purge`."
             )
 
-    async def _reserve(self, name: str, terms: Terms, wait: float, gone: Callable[[], bool]) -> Record:
+    async def _reserve(
+        self, name: str, terms: Terms, tenant: str | None, actor: Actor, wait: float, gone: Callable[[], bool]
+    ) -> Record:
         backend, now = self._backend, asyncio.get_running_loop().time
         give_up = now() + wait
         while True:
             try:
                 # While there is no room, waiting costs the backend nothing more.
+                self._admission.check_share(actor)
                 await self._admission.check_room(name, terms.spec)
                 async with backend.reserve(name, ON_DEMAND, networked=terms.spec.needs_network) as placement:
                     await self._admission.check_room(name, terms.spec)
-                    return self._records.save(Record(name, ON_DEMAND, backend.name, placement, admitted=terms))
+                    self._admission.check_share(actor)
+                    record = Record(name, ON_DEMAND, backend.name, placement, admitted=terms, tenant=tenant)
+                    return self._records.save(record)
             except NoCapacity as error:
                 if now() >= give_up:
                     raise NoCapacity(f"{error} (Waited {wait:g} s.)" if wait else str(error)) from None

@@ -6,6 +6,7 @@ from stockade.outcomes import State
 from stockade.plan import profile
 from stockade.spec.sandbox import SandboxSpec
 from stockade_supervisor.backends.base import Backend
+from stockade_supervisor.grants import token_of
 from stockade_supervisor.journal.masking import masked, secret_values
 from stockade_supervisor.journal.queries import iso
 from stockade_supervisor.records.record import Record
@@ -38,6 +39,7 @@ def row(record: Record, backend: Backend) -> dict[str, Any]:
         "profile": spec.profile if spec else None,
         "policy": spec.policy if spec else None,
         "owner": record.owner,
+        "token": token_of(record.tenant),
         "expires_at": iso(record.deadline) if record.started_at else None,
         "ports": [f"{port.host}:{port.agent}" for port in ports],
         "urls": [f"http://{profile.PUBLISH_ADDRESS}:{port.host}" for port in ports],

@@ -5,6 +5,7 @@ import dataclasses
 from stockade.errors import Conflict, InvalidInput, NotFound, Refused
 from stockade.plan import Image, profile
 from stockade.spec.sandbox import SandboxSpec
+from stockade_supervisor.actors import Actor
 from stockade_supervisor.backends.base import Backend, Images
 from stockade_supervisor.backends.optional import Snapshots
 from stockade_supervisor.backends.status import Snapshot
@@ -27,15 +28,16 @@ class Seeding:
         self._backend, self._images, self._snapshots = backend, images, snapshots
         self._baselines, self._records = baselines, records
 
-    async def find(self, name: str) -> Snapshot:
-        """Raises NotFound."""
-        if found := next((each for each in await self._snapshots.listing() if each.name == name), None):
-            return found
+    async def find(self, name: str, actor: Actor) -> Snapshot:
+        """Raises NotFound, also for one that the actor may not see."""
+        for snapshot in await self._snapshots.listing():
+            if snapshot.name == name and actor.sees(snapshot.tenant):
+                return snapshot
         raise NotFound(f"There is no snapshot named {name}. `stockade snapshots` lists them.")
 
-    async def completed(self, name: str, spec: SandboxSpec) -> tuple[SandboxSpec, Snapshot | None]:
+    async def completed(self, name: str, spec: SandboxSpec, actor: Actor) -> tuple[SandboxSpec, Snapshot | None]:
         """The spec with its free ports and with its snapshot's workspace, and that snapshot."""
-        snapshot = await self.find(spec.snapshot) if spec.snapshot else None
+        snapshot = await self.find(spec.snapshot, actor) if spec.snapshot else None
         if snapshot and snapshot.profile == "strict" and spec.profile != "strict":
             raise Refused(
                 f"The snapshot {snapshot.name} was taken under the strict profile, whose home and working folder have "

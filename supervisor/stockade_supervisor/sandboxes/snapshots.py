@@ -14,6 +14,7 @@ from stockade_supervisor.actors import Actor
 from stockade_supervisor.backends.base import Backend
 from stockade_supervisor.backends.optional import Snapshots
 from stockade_supervisor.backends.status import Snapshot
+from stockade_supervisor.journal.events import TENANT
 from stockade_supervisor.records.record import Record
 from stockade_supervisor.records.store import Note, Records
 from stockade_supervisor.sandboxes.admission import Request
@@ -71,16 +72,17 @@ class Snapshotting:
             finally:
                 self._busy.remove(name)
 
-    async def remove(self, name: str, actor: str) -> None:
+    async def remove(self, name: str, actor: Actor) -> None:
         """Raises NotFound, or Conflict while a sandbox that was started from it exists."""
         async with self._records.lock(f"snapshot/{name}"):
-            snapshot = await self._seeds.find(name)
+            snapshot = await self._seeds.find(name, actor)
             if users := self.users(name):
                 raise Conflict(
                     f"The snapshot {name} is in use by {', '.join(users[:10])}. Remove those sandboxes first."
                 )
             # A full disk is a reason to remove one.
-            self._records.report(snapshot.sandbox, Note("snapshot.removed", {"snapshot": name}, actor))
+            details = {"snapshot": name, TENANT: snapshot.tenant}
+            self._records.report(snapshot.sandbox, Note("snapshot.removed", details, actor.name))
             await self._snapshots.remove(snapshot)
             shutil.rmtree(self._baselines.of_snapshot(name), ignore_errors=True)
 
@@ -138,7 +140,7 @@ class Snapshotting:
             baselines.share(baselines.of_sandbox(sandbox), baselines.of_snapshot(name))
             try:
                 async with self._snapshots.lend(record) as lent:
-                    snapshot = await self._snapshots.keep(lent, name)
+                    snapshot = await self._snapshots.keep(lent.model_copy(update={"tenant": record.tenant}), name)
             except Exception:
                 shutil.rmtree(baselines.of_snapshot(name), ignore_errors=True)
                 raise
@@ -159,7 +161,7 @@ class Snapshotting:
         return record
 
     def _like(self, record: Record, ttl: float | None) -> Request:
-        """The same settings and keys, with ports of its own."""
+        """The same settings, keys and owner, with ports of its own."""
         spec, name = record.spec, record.name
         passed, secrets = self._vault.passed(name), self._vault.secrets(name)
         if (spec.pass_env and passed is None) or set(spec.secret_names) - secrets.keys():
@@ -171,4 +173,6 @@ class Snapshotting:
             "ttl": ttl or spec.ttl,
             "ports": [{"host": 0, "agent": port.agent} for port in spec.ports],
         }
-        return Request(SandboxSpec.parse(spec.model_dump(mode="json") | changes), passed or {}, secrets)
+        return Request(
+            SandboxSpec.parse(spec.model_dump(mode="json") | changes), passed or {}, secrets, tenant=record.tenant
+        )

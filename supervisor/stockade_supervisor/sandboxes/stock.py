@@ -25,8 +25,10 @@ class Inventory:
     async def volumes(self) -> list[dict[str, Any]]:
         return [await self._volume(each) for each in sorted(await self._stock.volumes())]
 
-    async def snapshots(self) -> list[dict[str, Any]]:
-        return [self.snapshot(each) for each in sorted(await self._snapshots.listing(), key=lambda each: each.name)]
+    async def snapshots(self, tenant: str | None = None) -> list[dict[str, Any]]:
+        """All, or one tenant's."""
+        found = sorted(await self._snapshots.listing(), key=lambda each: each.name)
+        return [self.snapshot(each) for each in found if tenant in (None, each.tenant)]
 
     def snapshot(self, snapshot: Snapshot) -> dict[str, Any]:
         shown = snapshot.model_dump(include={"name", "sandbox", "bytes", "profile", "workspace"})

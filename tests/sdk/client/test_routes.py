@@ -7,6 +7,7 @@ import typing
 from pathlib import Path
 
 import pytest
+from typing_extensions import is_typeddict
 
 import stockade
 from stockade.client import answers, routes
@@ -47,7 +48,7 @@ def test_a_name_cannot_select_another_route(name, part):
 
 def fits(value, kind):
     origin, inner = typing.get_origin(kind), typing.get_args(kind)
-    if typing.is_typeddict(kind):
+    if is_typeddict(kind):
         known = typing.get_type_hints(kind).items()
         return kind.__required_keys__ <= value.keys() and all(fits(value[k], each) for k, each in known if k in value)
     if origin in (typing.Union, types.UnionType):

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from stockade.errors import Conflict, Refused, Unavailable
+from stockade.files.folder import Folder
 from stockade.review import applying
 from stockade.review.bundle import END, Entry, with_content
 from tests.support.needs import need
@@ -88,11 +89,11 @@ class PowerCut(BaseException):
 
 
 @pytest.mark.parametrize("fault", [OSError, PowerCut])
-def test_a_cut_at_any_step_is_put_back(bench, monkeypatch, fault):
+@pytest.mark.parametrize("opens_folders", [True, False])
+def test_a_cut_at_any_step_is_put_back(bench, monkeypatch, fault, opens_folders):
     bench.send(START)
-    review, before, rename = bench.review(WORK), bench.state(), os.rename
-    monkeypatch.setattr(applying.select, "select", lambda *_: ([], [], []))
-    root = os.open(bench.host, os.O_RDONLY)
+    review, before, rename = bench.review(WORK), bench.state(), os.replace
+    root = Folder(bench.host, os.open(bench.host, os.O_RDONLY) if opens_folders else None)
     for step in itertools.count():
         calls = itertools.count()
 
@@ -103,16 +104,16 @@ def test_a_cut_at_any_step_is_put_back(bench, monkeypatch, fault):
             rename(*arguments, **keywords)
 
         with monkeypatch.context() as patched:
-            patched.setattr(os, "rename", failing)
+            patched.setattr(os, "replace", failing)
             try:
-                applying.Applier(root, bench.host).apply(review.changes)
+                applying.Applier(root).apply(review.changes)
                 break
             except fault:
                 pass
         if fault is PowerCut:
-            applying.Applier(root, bench.host).put_back()
+            applying.Applier(root).put_back()
         assert bench.state() == before, step
-    os.close(root)
+    root.close()
     assert step > 15 and bench.state() == bench.state(bench.copy)
 
 

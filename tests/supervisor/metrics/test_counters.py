@@ -2,10 +2,10 @@
 
 import pytest
 
+from stockade.config import parse_address
 from stockade_supervisor.journal import Journal
 from stockade_supervisor.metrics.counters import Debuts, counted, series
 from stockade_supervisor.metrics.exposition import render
-from stockade_supervisor.metrics.server import parse_address
 
 RUNS, BYTES = series("runs"), series("egress_bytes", sandbox="new")
 

@@ -66,8 +66,12 @@ async def serve(opener: Callable[[], Awaitable[aio.Sandbox]], terms: Terms) -> N
 
 async def _leave_on_signal(session: _Session) -> None:
     caught: asyncio.Queue[int] = asyncio.Queue()
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        asyncio.get_running_loop().add_signal_handler(number, caught.put_nowait, number)
+    loop = asyncio.get_running_loop()
+    for number in (each for each in signal.Signals if each.name in ("SIGTERM", "SIGINT", "SIGHUP")):
+        try:
+            loop.add_signal_handler(number, caught.put_nowait, number)
+        except NotImplementedError:
+            signal.signal(number, lambda number, _: loop.call_soon_threadsafe(caught.put_nowait, number))
     code = 128 + await caught.get()
     with contextlib.suppress(StockadeError):
         await session.close()

@@ -21,6 +21,7 @@ from stockade_supervisor.backends.docker.images.contexts import context
 from stockade_supervisor.backends.docker.images.store import ImageStore
 from stockade_supervisor.backends.docker.images.unwanted import UnwantedImages
 from stockade_supervisor.backends.docker.network.allocator import Allocator
+from stockade_supervisor.backends.docker.network.forwarder import DockerForwarder
 from stockade_supervisor.backends.docker.network.gate import FolderGate
 from stockade_supervisor.backends.docker.runs.gate import RunGates
 from stockade_supervisor.backends.docker.runs.process import RunContainers, RunProcess
@@ -101,6 +102,7 @@ class Docker:
         filler = Filler(engine, file_jobs, baselines, records)
         self.detacher = DockerExecs(engine, records, helpers, tasks, execs)
         self.freezer = DockerFreezer(engine, self.detacher)
+        self.forwarder = DockerForwarder(engine, helpers, records)
         self.snapshots = DockerSnapshots(
             engine, file_jobs, helpers, self.freezer, storage, unwanted, baselines, records, journal, home_id
         )

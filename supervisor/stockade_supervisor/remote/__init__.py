@@ -1,0 +1,1 @@
+"""The TLS listener, and all that stands between the network and the API."""
