@@ -1,4 +1,4 @@
-"""HTTP to a home's supervisor: dialling, one request on each connection, and calls with a JSON answer.
+"""HTTP to a home's supervisor: dialling, a request and its answer, and calls with a JSON answer.
 
 Every command imports this. `http.client`, with its TLS and mail parsers, would be a fifth of a `stockade run`.
 """
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 RESTART = "Run `stockade supervisor stop`. The next command starts a new one, and sandboxes run on."
 _REDIAL_SECONDS = 0.01
+_LAST_CHUNK = b"\r\n0\r\n\r\n"
 _compared: dict[str | None, object] = {}
 _warns_of_age = True
 
@@ -43,6 +44,7 @@ class Connection:
         self.sock, self.transport, self._head = sock, transport, head
         self.headers: dict[str, str] = {}
         self.unsent = memoryview(b"")
+        self.is_released = False
         self._reader = sock.makefile("rb")
         self._lines: list[str] = []
         self._parts: list[bytes] = []
@@ -63,7 +65,7 @@ class Connection:
     def send(self, body: bytes, *, more: bool = False) -> None:
         """`drain` sends what the socket does not take at once. With `more`, chunks follow, and an empty one ends."""
         framing = "Transfer-Encoding: chunked" if more else f"Content-Length: {len(body)}"
-        head = f"{self._head}Connection: close\r\n{framing}\r\n\r\n".encode()
+        head = f"{self._head}{framing}\r\n\r\n".encode()
         self.unsent = memoryview(head + (chunk(body) if more else body))
         with contextlib.suppress(BlockingIOError):
             self._flush()
@@ -121,14 +123,30 @@ class Connection:
         payload, self._frame_head = self.read(size), b""
         return kind, payload
 
+    def last_chunk(self) -> None:
+        """Read what ends a chunked answer, after its last frame."""
+        if self._gather(len(_LAST_CHUNK), self._some) != _LAST_CHUNK:
+            raise ConnectionResetError
+
+    def release(self) -> None:
+        """For one whose request was sent whole, and whose answer was read whole. A remote one serves a later call."""
+        if (named := self.transport.home.remote) and self.headers.get("connection") != "close":
+            from stockade.client import remote
+
+            remote.keep(named, cast("TlsSocket", self.sock))
+            self.is_released = True
+
     def hang_up(self) -> None:
         """Unlike closing, this wakes whoever waits on the socket, and what has arrived can still be read."""
+        if self.is_released:
+            return
         with contextlib.suppress(OSError):
             self.sock.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
         self._reader.close()
-        self.sock.close()
+        if not self.is_released:
+            self.sock.close()
 
     def _flush(self) -> None:
         while self.unsent:
@@ -190,7 +208,9 @@ class Call(Generic[T]):
         try:
             connection.send(self._payload)
             await connection.drain()
-            return await connection.until(lambda: self._answer(connection))
+            answer = await connection.until(lambda: self._answer(connection))
+            connection.release()
+            return answer
         except ConnectionError as error:
             raise lost_contact(transport.home) from error
         except BaseException as error:
@@ -226,12 +246,14 @@ async def connect(method: str, path: str, transport: Transport, *, start: bool =
         from stockade.client import remote
 
         lines = "".join(f"{name}: {value}\r\n" for name, value in remote.headers(named).items())
-        link = await transport.offload("dial", lambda: remote.dial(named, blocking=transport.blocks))
+        link = remote.kept(named) or await transport.offload("dial", lambda: remote.dial(named))
+        link.setblocking(transport.blocks)
         return Connection(link, transport, f"{method} {target} HTTP/1.1\r\n{lines}")
     access.require_linux()
     # A member of the socket's group need not know which engine the owner has chosen.
     engine = engine_url() if is_named() or not access.is_anothers(transport.home.path) else ""
     head = f"{method} {target} HTTP/1.1\r\nHost: stockade\r\n{wire.ENGINE_HEADER}: {quote(engine)}\r\n"
+    head += "Connection: close\r\n"
     return Connection(await _dialled(transport) or await _started(transport, start), transport, head)
 
 

@@ -59,6 +59,7 @@ class Exchange(Generic[T]):
         self._connection: Connection | None = None
         self._input_error: Exception | None = None
         self._accepted = self._cancelled = self._ended = False
+        self._all_sent = stdin is None
         self.facts: Facts = {}
         """The keys of the result that are known so far. They hold if contact is lost."""
         self.admitted_at: float | None = None
@@ -102,6 +103,10 @@ class Exchange(Generic[T]):
             while not self._ended:
                 if frame := self._take(connection, *await connection.until(connection.frame)):
                     return frame
+                if self._ended and self._all_sent and self._transport.home.remote:
+                    with contextlib.suppress(ConnectionError):
+                        await connection.until(connection.last_chunk)
+                        connection.release()
             return None
         except (ConnectionError, errors.StockadeError) as error:
             self._ended = True
@@ -174,6 +179,7 @@ class Exchange(Generic[T]):
             while (data := await self._piece(connection, pieces)) is not None and not self._cancelled:
                 await connection.send_chunk(data)
                 if not data:
+                    self._all_sent = True
                     return
 
     async def _piece(self, connection: Connection, pieces: Iterator[bytes]) -> bytes | None:

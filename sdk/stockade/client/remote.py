@@ -6,6 +6,7 @@ import os
 import re
 import socket
 import ssl
+import time
 
 from stockade import errors
 from stockade.client.tls import TlsSocket
@@ -13,9 +14,13 @@ from stockade.host.home import Remote
 from stockade.loading.certificates import read_authorities
 
 DIAL_SECONDS = 20
+KEPT_SECONDS = 50
+"""For an idle connection. The supervisor keeps it longer, so that it never hangs up on a request that is on its way."""
+_MOST_KEPT = 16
 _URL = re.compile(r"https://(?:((?:[\w-]{1,63}\.)*[\w-]{1,63}\.?)|\[([0-9a-f:.]+)\])(?::([0-9]{1,5}))?/?", re.A | re.I)
 # macOS has the second name for the first.
 _PROBES = {"TCP_KEEPIDLE": 15, "TCP_KEEPALIVE": 15, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
+_kept: dict[tuple[int, str, str], list[tuple[float, TlsSocket]]] = {}
 
 
 def address(remote: Remote) -> tuple[str, int]:
@@ -63,7 +68,32 @@ def _context(ca: str, _stamp: int) -> ssl.SSLContext:
     return context
 
 
-def dial(remote: Remote, *, blocking: bool) -> TlsSocket:
+def keep(remote: Remote, link: TlsSocket) -> None:
+    """Take a connection whose answer has been read whole. A handshake costs as much as a command."""
+    if len(idle := _idle(remote)) < _MOST_KEPT:
+        idle.append((time.time(), link))
+    else:
+        link.close()
+
+
+def kept(remote: Remote) -> TlsSocket | None:
+    """A connection that is still open, if there is one."""
+    with contextlib.suppress(IndexError):
+        while True:
+            # By the wall clock, which runs on while a laptop sleeps.
+            since, link = _idle(remote).pop()
+            if abs(time.time() - since) < KEPT_SECONDS and link.is_quiet():
+                return link
+            link.close()
+    return None
+
+
+def _idle(remote: Remote) -> list[tuple[float, TlsSocket]]:
+    """A child of `fork` must not speak on its parent's."""
+    return _kept.setdefault((os.getpid(), remote.url, remote.ca), [])
+
+
+def dial(remote: Remote) -> TlsSocket:
     """Blocks until the supervisor has proved who it is. Nothing of a request has been sent by then."""
     (host, port), context = address(remote), tls_context(remote)
     try:
@@ -71,7 +101,6 @@ def dial(remote: Remote, *, blocking: bool) -> TlsSocket:
             raw = on_failure.enter_context(socket.create_connection((host, port), DIAL_SECONDS))
             watch_peer(raw)
             link = TlsSocket.connected(raw, context, host)
-            raw.setblocking(blocking)
             on_failure.pop_all()
     except ssl.SSLCertVerificationError as error:
         raise errors.Unavailable(

@@ -20,7 +20,7 @@ class _Session(NamedTuple):
     lock: threading.Lock
 
 
-class TlsSocket(io.RawIOBase):
+class TlsSocket:
     """As much of a socket as `Connection` uses. It blocks if `raw` does, and any failure is a ConnectionError."""
 
     def __init__(self, raw: socket.socket, session: _Session) -> None:
@@ -68,11 +68,19 @@ class TlsSocket(io.RawIOBase):
                     incoming.write(data)
         return None
 
-    def readable(self) -> bool:
-        return True
-
     def makefile(self, _mode: str) -> io.BufferedReader:
-        return io.BufferedReader(self)
+        """Closing it leaves the connection open."""
+        return io.BufferedReader(_Borrowed(self))
+
+    def is_quiet(self) -> bool:
+        """Whether it is open, and has nothing to read. Afterwards it does not block."""
+        self._raw.setblocking(False)
+        with contextlib.suppress(ConnectionError):
+            return self.readinto(bytearray(1)) is None
+        return False
+
+    def setblocking(self, blocking: bool) -> None:
+        self._raw.setblocking(blocking)
 
     def dup(self) -> "TlsSocket":
         """For whoever sends from now on."""
@@ -86,7 +94,19 @@ class TlsSocket(io.RawIOBase):
 
     def close(self) -> None:
         self._raw.close()
-        super().close()
+
+    __del__ = close
+
+
+class _Borrowed(io.RawIOBase):
+    def __init__(self, link: TlsSocket) -> None:
+        self._link = link
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int | None:
+        return self._link.readinto(buffer)
 
 
 @contextlib.contextmanager

@@ -164,7 +164,8 @@ class HttpChannel:
             await self._response.prepare(self.request)
         if transport := self.request.transport:
             # So that a stalled reader's connection keeps the rest of one block, and no more.
-            transport.set_write_buffer_limits(0)
+            # With a limit of 0, asyncio's TLS would take an empty buffer for a full one.
+            transport.set_write_buffer_limits(1)
         while self._backlog or not self._complete:
             await self._queued.wait()
             if is_gone(self.request):

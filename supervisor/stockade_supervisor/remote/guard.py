@@ -45,10 +45,10 @@ class Guard:
     async def check(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         if isinstance(token := self._identified(request), web.Response):
             return token
-        if not (request.transport and (guest := self._lobby.seat_of(request.protocol))):
+        if not (guest := self._lobby.seat_of(request.protocol)):
             return web.Response(status=408)
         try:
-            with self._visits.opened(token, request.transport.abort) as (visit, delay), self._lobby.away(guest):
+            with self._visits.opened(token, lambda: guest.break_off()) as (visit, delay), self._lobby.away(guest):
                 if delay > 0:
                     await asyncio.sleep(delay)
                 if is_gone(request):

@@ -3,6 +3,7 @@
 import asyncio
 import asyncio.sslproto
 import contextlib
+import functools
 import socket
 from collections.abc import AsyncIterator
 from typing import Any
@@ -90,4 +91,13 @@ class Listener:
             self._lobby.leave(guest)
             sock.close()
         else:
-            guest.break_off = transport.abort
+            guest.break_off = functools.partial(_abort, sock, transport)
+
+
+def _abort(sock: socket.socket, transport: asyncio.Transport) -> None:
+    """A transport that is closing waits for its peer, and may no longer take an `abort`."""
+    if transport.is_closing():
+        with contextlib.suppress(OSError):
+            sock.shutdown(socket.SHUT_RDWR)
+    else:
+        transport.abort()

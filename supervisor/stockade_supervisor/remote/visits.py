@@ -39,6 +39,9 @@ class RemoteVisit:
         self.has_ended = ""
         """Why, once its token has."""
         self.held = 0
+        left = token.expires_at - time.time()
+        self.timers = [asyncio.get_running_loop().call_later(left, self.end, "has expired")]
+        """They go with the request, since its connection may serve another."""
 
     def hold(self, size: int) -> None:
         if (more := size - self.held) <= 0:
@@ -64,7 +67,7 @@ class RemoteVisit:
         self.has_ended = f"The token {self._token.name} {what_happened}. Ask the operator for a new one."
         if self.on_end:
             self.on_end(self.has_ended)
-            asyncio.get_running_loop().call_later(_LAST_WORD_SECONDS, self._break_off)
+            self.timers.append(asyncio.get_running_loop().call_later(_LAST_WORD_SECONDS, self._break_off))
         else:
             self._break_off()
 
@@ -81,12 +84,12 @@ class Visits:
         """Yields it with the seconds that it must wait for the token's rate. Raises NoCapacity for one too many."""
         share = self._shares.setdefault(token.digest, _Share())
         delay, visit = self._turn(share), RemoteVisit(token, share, self._listen, break_off)
-        expiry = asyncio.get_running_loop().call_later(token.expires_at - time.time(), visit.end, "has expired")
         share.visits.add(visit)
         try:
             yield visit, delay
         finally:
-            expiry.cancel()
+            for timer in visit.timers:
+                timer.cancel()
             share.visits.remove(visit)
             share.held -= visit.held
 
