@@ -59,7 +59,7 @@ def _compared(row):
 
     verdict = "met" if ratio >= row["target"] else "MISSED"
     sides = (*figures(row["ours"]), row["peer"], *figures(row["theirs"]))
-    return row["work"], *sides, f"{ratio:.2f}", f"{row['target']:g}", verdict
+    return row["work"], *sides, f"{ratio:.2f}", *((f"{row['target']:g}", verdict) if row["target"] else ("", ""))
 
 
 def _limited(row):

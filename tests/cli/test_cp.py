@@ -9,7 +9,7 @@ from stockade import Sandbox
 from tests.support.boxes import declared
 from tests.support.site import eventually, unique
 
-pytestmark = pytest.mark.docker
+pytestmark = [pytest.mark.docker, pytest.mark.both_transports]
 
 
 @pytest.fixture(scope="module")

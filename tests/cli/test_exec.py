@@ -12,7 +12,7 @@ import pytest
 from tests.support.commands import client, nap, sleepers
 from tests.support.site import eventually
 
-pytestmark = pytest.mark.docker
+pytestmark = [pytest.mark.docker, pytest.mark.both_transports]
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from stockade import Sandbox
 from tests.support.boxes import declared
 from tests.support.site import docker, inspect, unique
 
-pytestmark = pytest.mark.docker
+pytestmark = [pytest.mark.docker, pytest.mark.both_transports]
 
 
 def out(site, *words, **options):

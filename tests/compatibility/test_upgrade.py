@@ -76,6 +76,8 @@ def world(tmp_path_factory):
         cleanup.enter_context(site)
         base = site.call("POST", "images", {"prepare": True})["agent_reference"]
         site.stop()
+        site.put_journal(None)
+        (site.home.path / "journal.mark").unlink(missing_ok=True)
         release = Release(code, base)
         cleanup.callback(release.remove_images)
         network = cleanup.enter_context(lab())

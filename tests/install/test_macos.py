@@ -6,18 +6,10 @@ import sys
 
 import pytest
 
-from tests.support.startup import at_startup, without
+from tests.support.startup import at_startup
+from tests.support.systems import MACOS
 
 pytestmark = pytest.mark.slow
-LINUX_ONLY = (
-    *("os.O_PATH", "os.O_TMPFILE", "os.splice", "os.pidfd_open", "os.memfd_create", "os.sched_getaffinity"),
-    *("os.pipe2", "os.setresuid", "os.getxattr", "os.posix_fadvise", "os.fdatasync", "os.eventfd", "select.epoll"),
-    *("socket.SO_PEERCRED", "socket.MSG_NOSIGNAL", "socket.SOCK_NONBLOCK", "socket.TCP_KEEPIDLE", "fcntl.F_NOTIFY"),
-    *("fcntl.F_SETPIPE_SZ", "resource.prlimit", "signal.sigtimedwait"),
-)
-# Python's own modules have met the real platform by then. So has psutil, whose build for macOS is not here.
-MACOS = "import asyncio, ctypes, psutil, sys, sysconfig, urllib.request, uuid\nsysconfig.get_config_vars()\n"
-MACOS += f"sys.platform = 'darwin'\n{without(LINUX_ONLY)}"
 LIBRARY = """
 import asyncio, stockade
 from stockade import *

@@ -16,11 +16,14 @@ PRINTS = {
     "run_command.py": r"exited \(0\): 42\ntimed_out \(124\): .*\napproval_required \(126\)",
     "sandbox_files.py": r"working\nThe answer is 42",
 }
-BLOCKS = [
-    pytest.param(code, id=f"{page}-{number}")
+# A run's workspace is a folder of the supervisor's host.
+OF_THE_HOST = re.compile(r"stockade\.run\(.*workspace=")
+EXAMPLES = {file.name: file.read_text() for file in sorted(ROOT.glob("examples/*.py"))}
+BLOCKS = {
+    f"{page}-{number}": code
     for page in ("README.md", "docs/sdk.md", "docs/processes.md", "docs/snapshots.md", "docs/review.md")
     for number, code in enumerate(re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S), 1)
-]
+}
 
 
 def output_of(site, folder, *arguments):
@@ -30,14 +33,22 @@ def output_of(site, folder, *arguments):
     return done.stdout
 
 
-@pytest.mark.parametrize("name", sorted(file.name for file in ROOT.glob("examples/*.py")))
-def test_example(shared, tmp_path, name):
-    assert re.search(PRINTS[name], output_of(shared, tmp_path, ROOT / "examples" / name))
+def check(site, folder, name):
+    if name in EXAMPLES:
+        assert re.search(PRINTS[name], output_of(site, folder, ROOT / "examples" / name))
+        return
+    # A failure of Stockade is a result and raises nothing, so the journal is asked.
+    before = len(site.events("run.finished"))
+    output_of(site, folder, "-c", BLOCKS[name])
+    assert [event for event in site.events("run.finished")[before:] if event["outcome"] == "error"] == []
 
 
-@pytest.mark.parametrize("code", BLOCKS)
-def test_block(shared, tmp_path, code):
-    """A failure of Stockade is a result and raises nothing, so the journal is asked."""
-    before = len(shared.events("run.finished"))
-    output_of(shared, tmp_path, "-c", code)
-    assert [event for event in shared.events("run.finished")[before:] if event["outcome"] == "error"] == []
+@pytest.mark.parametrize("name", [name for name, code in (EXAMPLES | BLOCKS).items() if not OF_THE_HOST.search(code)])
+def test_for_any_caller(shared, tmp_path, name):
+    check(shared, tmp_path, name)
+
+
+@pytest.mark.socket_only
+@pytest.mark.parametrize("name", [name for name, code in (EXAMPLES | BLOCKS).items() if OF_THE_HOST.search(code)])
+def test_with_a_folder_of_the_host(shared, tmp_path, name):
+    check(shared, tmp_path, name)

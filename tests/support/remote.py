@@ -8,14 +8,15 @@ import socket
 from types import SimpleNamespace
 from unittest import mock
 
-from stockade.client import wire
+from stockade.client import remote, wire
+from stockade.errors import Unavailable
 from tests.support.certificates import Authority
 from tests.support.ports import unused_port
 from tests.support.site import Site
 
 
 class Server(Site):
-    """Its own methods use the socket, as its operator would. The supervisor is started again whenever it is stopped."""
+    """Its own methods use the socket, as its operator would."""
 
     def __init__(self, path, config=None, *, host="127.0.0.1", **env):
         super().__init__(path, **env)
@@ -23,30 +24,26 @@ class Server(Site):
         self.authority.issue(host, "localhost", cert=self.home.path / "tls.crt", key=self.home.path / "tls.key")
         self.address = host, unused_port()
         self.url = "https://{}:{}".format(*self.address)
-        self._serves = False
-        self.configure(**config or {})
+        self._write(**config or {})
 
     def __enter__(self):
-        super().__enter__()
-        self._serves = True
-        self.call("GET", "status")
+        super().__enter__().start()
         return self
 
-    def __exit__(self, *error):
-        self._serves = False
-        super().__exit__(*error)
+    def start(self):
+        self.call("GET", "status")
 
-    def configure(self, listen=(), **config):
-        serves, self._serves = self._serves, False
+    def restart(self):
+        self.stop()
+        self.start()
+
+    def configure(self, **config):
+        self._write(**config)
+        self.start()
+
+    def _write(self, listen=(), **config):
         files = {"address": "{}:{}".format(*self.address), "cert": "tls.crt", "key": "tls.key"}
         super().configure(listen=files | dict(listen), **config)
-        self._serves = serves
-        self.stop()
-
-    def stop(self, signal=15):
-        super().stop(signal)
-        if self._serves:
-            self.call("GET", "status")
 
     def token(self, name, role="agent", **grants):
         return self.call("POST", "tokens", {"name": name, "role": role, **grants})["token"]
@@ -86,6 +83,18 @@ class Server(Site):
 
 @contextlib.contextmanager
 def as_an_agent(path, config):
-    """For the tests that run over both transports."""
-    with Server(path, config) as server, server.used_by(server.token("tests", builds=True)):
+    """For the tests that run over both transports. Those that end the supervisor expect the next call to find one."""
+    dial = remote.dial
+
+    def as_under_systemd(named):
+        with contextlib.suppress(Unavailable):
+            return dial(named)
+        server.start()
+        return dial(named)
+
+    with (
+        Server(path, config) as server,
+        server.used_by(server.token("tests", builds=True)),
+        mock.patch.object(remote, "dial", as_under_systemd),
+    ):
         yield server

@@ -59,7 +59,7 @@ def _down(name: str, progress: Progress, purge: bool) -> Removal:
 
 def _report(name: str, removed: bool, purged: bool, *, asked: bool) -> str:
     if purged and not asked:
-        return f"Removed {name} and its data: a sandbox that Pulumi did not make keeps none."
+        return f"Removed {name} and its data: a sandbox that the SDK made keeps none, nor does a remote caller's."
     if purged:
         return f"Removed {name} and its data." if removed else f"Deleted the data of {name}."
     if removed:

@@ -191,6 +191,10 @@ def upload(bundle: Stdin) -> Exchange[answers.Uploaded]:
     return Exchange(_path("uploads"), {}, bundle)
 
 
+def discard_upload(upload: str) -> Call[answers.Empty]:
+    return Call("DELETE", _path("uploads", upload))
+
+
 def changes(name: str, max_bytes: Size | None, ignored: bool) -> Exchange[answers.Compared]:
     return Exchange(_path("sandboxes", name, "changes"), {"max_bytes": max_bytes, "ignored": ignored})
 

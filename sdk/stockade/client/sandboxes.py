@@ -102,11 +102,13 @@ async def _send(transport: Transport, request: dict[str, Any], instance: str | N
     notices: list[str] = []
     if instance:
         request["spec"].setdefault("labels", {})[INSTANCE_LABEL] = instance
-    if workspace := request["spec"].get("workspace"):
-        from stockade.review.client import send_workspace
+    async with contextlib.AsyncExitStack() as stack:
+        if workspace := request["spec"].get("workspace"):
+            from stockade.review.client import send_workspace, using
 
-        request["upload"], notices = await send_workspace(transport, workspace)
-    row = await routes.create_sandbox(request).over(transport, undo=undo)
+            request["upload"], notices = await send_workspace(transport, workspace)
+            await stack.enter_async_context(using(transport, request["upload"]))
+        row = await routes.create_sandbox(request).over(transport, undo=undo)
     for notice in (*notices, *row.get("notices", ())):
         notify(notice)
     return row

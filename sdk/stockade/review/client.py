@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from typing import IO
 
 from stockade import errors
@@ -35,6 +35,17 @@ async def _upload(transport: Transport, pieces: Iterable[bytes]) -> str:
         async for _ in exchange:
             pass
     return exchange.result["upload"]
+
+
+@contextlib.asynccontextmanager
+async def using(transport: Transport, upload: str) -> AsyncIterator[None]:
+    """For the request that takes an upload. If that is refused at the door, the upload would stay for hours."""
+    try:
+        yield
+    except errors.StockadeError:
+        with contextlib.suppress(errors.StockadeError):
+            await routes.discard_upload(upload).over(transport, start=False)
+        raise
 
 
 class Review:
@@ -78,26 +89,25 @@ class Review:
     async def apply(self) -> None:
         if not self.changes:
             return
-        if self.folder is None:
-            raise errors.Refused(
-                f"The workspace of {self._sandbox} was copied from another caller's folder, so only that caller can "
-                f"apply its changes. `stockade diff {self._sandbox}` gives them as a patch."
-            )
-        transport, folder = self._transport, self.folder
-        await transport.offload("copy out", lambda: self._apply(folder))
+        transport = self._transport
+        await transport.offload("copy out", self._apply)
         try:
             size = os.fstat(self._file.fileno()).st_size
             whole = bundle.Stored(bundle.Entry("", "file", size), self._file, 0)
-            await routes.applied(self._sandbox, await _upload(transport, whole.pieces()), len(self.changes)).over(
-                transport
-            )
+            async with using(transport, upload := await _upload(transport, whole.pieces())):
+                await routes.applied(self._sandbox, upload, len(self.changes)).over(transport)
         except errors.NotFound:
             pass
         except errors.StockadeError as error:
             log.warning("The changes were applied, but `diff` will show them again until the next `apply`. %s", error)
 
-    def _apply(self, written: str) -> None:
-        folder, descriptor = check_folder(written, self._transport.home), self._file.fileno()
+    def _apply(self) -> None:
+        if self.folder is None:
+            raise errors.Refused(
+                f"The workspace of {self._sandbox} was copied from another caller's folder, so only that caller can "
+                f"apply its changes. `stockade diff {self._sandbox}` gives them as a patch."
+            )
+        folder, descriptor = check_folder(self.folder, self._transport.home), self._file.fileno()
         from stockade.review import applying
 
         if not applying.HAS_OWN_PROCESS:

@@ -55,6 +55,12 @@ class WorkspaceRoutes:
 
         return {"upload": await while_wanted(self._baselines.receive(whole()), channel, _CUT_SHORT)}
 
+    @route("DELETE /v1/uploads/{id}", WORKERS, answers.Empty)
+    async def discard(self, request: web.Request) -> object:
+        """Delete an upload whose request was refused. Only its sender knows its id."""
+        self._baselines.drop(request.match_info["id"])
+        return {}
+
     @route("POST /v1/sandboxes/{name}/changes", WORKERS, answers.Compared)
     async def changes(self, channel: HttpChannel, body: _Comparison) -> dict[str, Any]:
         """Send a workspace's changes as a bundle. `workspace` is null if it was copied from another caller's folder."""

@@ -71,6 +71,7 @@ def answer(function, *arguments, **keywords):
 
 
 @pytest.mark.docker
+@pytest.mark.socket_only
 def test_the_answers_have_their_types(site):
     with stockade.Sandbox.create(grace=0) as box:
         for function in (routes.get_sandbox, routes.get_claim, routes.verify_sandbox):

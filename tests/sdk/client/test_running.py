@@ -115,6 +115,7 @@ class TestWithoutDocker:
 
 @pytest.mark.docker
 class TestOnDocker:
+    @pytest.mark.socket_only
     def test_a_result_has_every_key(self, shared, tmp_path, monkeypatch):
         monkeypatch.chdir(tmp_path)
         Path("work").mkdir()

@@ -30,11 +30,11 @@ def is_running(box, line):
     return box.exec(["pgrep", "-xf", line]).ok
 
 
-def test_it_goes_with_its_data_even_after_an_exception(shared, monkeypatch):
+def test_it_goes_with_its_data_even_after_an_exception(shared, transport, monkeypatch):
     monkeypatch.setenv("PASSED", "from here")
-    spec = SandboxSpec(ttl="5m", env={"A": "spec"}, pass_env=["PASSED"])
+    spec = SandboxSpec(ttl="5m", env={"A": "spec"}, pass_env=["PASSED"] if transport == "socket" else [])
     with pytest.raises(ZeroDivisionError), Sandbox.create(spec, name=unique(), env={"A": "keyword"}) as box:
-        assert box.exec(["printenv", "A", "PASSED"]).stdout == "keyword\nfrom here\n"
+        assert box.exec(["printenv", "A", "PASSED"]).stdout == "keyword\n" + "from here\n" * len(spec.pass_env)
         assert len(objects(shared, box.name)) == 4
         with pytest.raises(stockade.Conflict):
             Sandbox.create(name=box.name)

@@ -34,6 +34,7 @@ def test_6_samples_3_at_a_time_leave_nothing(shared, tmp_path):
     eventually(lambda: not any(map(shared.objects, ("container", "network", "volume"))))
 
 
+@pytest.mark.socket_only
 def test_a_spec_file_a_setup_script_and_a_refusal(shared, tmp_path):
     (tmp_path / "note").write_text("mounted")
     (tmp_path / "stockade.yaml").write_text("mounts: ['note:/opt/note']")

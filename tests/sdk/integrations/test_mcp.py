@@ -79,6 +79,7 @@ async def test_a_model_writes_runs_reads_and_is_refused(shared, tmp_path):
 
 
 @pytest.mark.docker
+@pytest.mark.socket_only
 async def test_a_model_plots_and_runs_a_background_process(shared, tmp_path):
     async def data(tool, **arguments):
         return json.loads(await call(session, tool, **arguments))

@@ -94,6 +94,7 @@ def saved_texts(tag):
         return b"".join(archive.extractfile(each).read() for each in archive if each.isfile() and each.size < 1 << 16)
 
 
+@pytest.mark.socket_only
 def test_no_passed_value_gets_into_a_root_snapshot(site, monkeypatch):
     monkeypatch.setenv("PASSED", value := os.urandom(8).hex())
     with small_image(["sh", "cat"], "VOLUME /kept", "ENV OWN=its") as image:

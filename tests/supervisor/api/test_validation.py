@@ -37,6 +37,7 @@ BODIES = {
     "POST /v1/sandboxes/{name}/forks": {"count": 2, "ttl": 5},
     "POST /v1/sandboxes/{name}/applied": {"upload": "a", "files": 1},
     "DELETE /v1/images": {"reference": "a"},
+    "POST /v1/tokens": {"name": "a", "role": "agent", "ttl": 5, "replace": True, "ceilings": {"memory": 1 << 30}},
 }
 FRAMED = {
     "POST /v1/backups/volumes": {"name": "a"},
@@ -68,7 +69,7 @@ def home(tmp_path_factory):
 
 
 def send(home, route, payload=b"", *, name="box", query="", headers=""):
-    method, path = route.format(name=name, handle=name, id=name, action="read").split()
+    method, path = route.format(name=name, handle=name, id=name, token=name, port=80, action="read").split()
     with contextlib.closing(connection.begin(method, path + query, home=home)) as link:
         link._head += headers
         with contextlib.suppress(BrokenPipeError):
@@ -133,7 +134,10 @@ def test_a_request_that_is_too_large_or_wrongly_framed_is_refused(home):
 def test_any_name_in_a_path_is_answered(home, route):
     for name in ("%00", "%ff", "%ed%a0%80", "a%0Ab", "..%2F..", "x" * 5000, "x" * 9000):
         answer = ask(home, route, EXAMPLES.get(route, {"rows": 1, "columns": 1}), name=name)
-        assert answer.status in (400, 404) or (answer.status == 200 and "{handle}" in route), (name[:20], answer)
+        assert answer.status in (400, 404) or (answer.status == 200 and ("{handle}" in route or "uploads" in route)), (
+            name[:20],
+            answer,
+        )
 
 
 def test_the_query_of_events(home):
