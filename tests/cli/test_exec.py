@@ -9,6 +9,7 @@ import termios
 
 import pytest
 
+from stockade import Sandbox
 from tests.support.commands import client, nap, sleepers
 from tests.support.site import eventually
 
@@ -18,7 +19,7 @@ pytestmark = [pytest.mark.docker, pytest.mark.both_transports]
 @pytest.fixture(scope="module")
 def name(shared):
     script = r"echo first; printf '\033[2Jcaf\303\251\r\377\n'; echo complaint >&2; sleep 0.3;"
-    return shared.create(command=["sh", "-c", f"{script} mkfifo /tmp/log; exec cat 0<>/tmp/log"])["name"]
+    return Sandbox.create(command=["sh", "-c", f"{script} mkfifo /tmp/log; exec cat 0<>/tmp/log"]).name
 
 
 class Screen:

@@ -52,6 +52,7 @@ def test_processes_and_sessions(shared, tmp_path):
         assert data(shared, "resume", name)["state"] == "running"
 
 
+@pytest.mark.socket_only
 def test_up_with_a_workspace_a_free_port_and_a_snapshot(site, tmp_path):
     (tmp_path / "a").write_text("one\n")
     first, second = unique(), unique()
@@ -79,6 +80,7 @@ def test_up_with_a_workspace_a_free_port_and_a_snapshot(site, tmp_path):
     assert "/workspace of" in site.cli("down", second, check=True).stderr
 
 
+@pytest.mark.socket_only
 def test_what_is_kept_is_shown_read_and_pruned(site, tmp_path):
     down, live = declared(site), Sandbox.create()
     down.sh("head -c 3M /dev/urandom >large; echo kept >note; chmod 600 note")

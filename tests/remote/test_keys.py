@@ -179,6 +179,6 @@ def test_a_remote_workspace_is_never_applied_on_the_supervisors_host(server, tmp
 
 @pytest.mark.docker
 def test_a_refusal_confirms_no_guess_at_the_start_of_a_secret(server):
-    server.create(credentials=[ROUTE], secrets={"HOST_KEY": "/dev/sdx-of-another"})
+    server.create(credentials=[ROUTE], secrets={"HOST_KEY": "sk-guessed-so-far"})
     with server.used_by(server.token("guesser")):
-        assert "/dev/sdx..." in stockade.run(["dd", "of=/dev/sdx..."]).reason
+        assert "sk-guessed..." in stockade.run(["git", "push", "sk-guessed..."]).reason

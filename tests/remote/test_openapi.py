@@ -12,7 +12,7 @@ from scripts.reference import DOCS
 from tests.support.routes import openapi_text, served_routes
 
 FILE = DOCS / "schema/openapi.json"
-# No request may wait for long. Most name the one sandbox, so that they get past the 404.
+# No request may wait for long, or end the token in use. Most name the one sandbox, so that they get past the 404.
 HOOKS = """
 import os
 import schemathesis
@@ -22,6 +22,10 @@ def before_call(context, case, kwargs):
     path, body = case.path_parameters or {}, case.body
     if "name" in path and len(str(path["name"])) % 4 and case.method != "DELETE":
         path["name"] = os.environ["FUZZED"]
+    if str(path.get("token")).startswith("fuzzing"):
+        path["token"] = "another"
+    if isinstance(body, dict) and str(body.get("name")).startswith("fuzzing"):
+        body["name"] = "another"
     if isinstance(case.query, dict):
         case.query.pop("wait", None)
     if isinstance(body, dict):

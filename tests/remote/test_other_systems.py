@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import termios
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -119,6 +120,9 @@ def test_the_command_line(server, env, tmp_path):
 
 @pytest.mark.docker
 async def test_mcp(env):
+    # The MCP library chooses by `sys.platform` whether it uses this.
+    with open(Path(env["PYTHONPATH"].split(os.pathsep)[0], "sitecustomize.py"), "a") as code:
+        code.write("sys.modules.pop('fcntl', None)\n")
     async with Client(StdioServerParameters(command=STOCKADE, args=["mcp"], env=env)) as session:
         answer = await session.call_tool("run_command", {"command": "echo $((6 * 7))"})
     assert json.loads(answer.content[0].text)["stdout"] == "42\n"

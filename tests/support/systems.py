@@ -19,6 +19,7 @@ _SETTLED = """
 import asyncio, concurrent.futures.thread, ctypes, logging, psutil, random, selectors, shutil, sys, sysconfig, tarfile
 import tempfile, urllib.request, uuid
 sysconfig.get_config_vars()
+tempfile._O_TMPFILE_WORKS = False
 selectors.DefaultSelector = selectors.SelectSelector
 """
 _AS_WINDOWS = """

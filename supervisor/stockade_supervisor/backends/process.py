@@ -153,7 +153,9 @@ async def _feed(process: Process, channel: Channel) -> None:
     async for data in channel.stdin():
         if not await process.write(data):
             return
-    process.end_input()
+    # The kill takes a moment, in which input that was cut off must not look complete.
+    if not channel.cancelled.done():
+        process.end_input()
 
 
 async def while_wanted(work: Coroutine[Any, Any, T], channel: Channel, called_off: str) -> T:

@@ -111,6 +111,10 @@ def test_a_write_to_the_image_names_the_profile_that_allows_it(box, tree):
     for write in (lambda: box.write_file("/etc/new", "x"), lambda: box.copy_in(tree, "/tests")):
         with pytest.raises(OSError, match=r"Read-only file system.*`profile: root`"):
             write()
+
+
+@pytest.mark.socket_only
+def test_a_write_to_a_mount_names_no_profile(shared, tree):
     mounts = [{"source": str(tree), "target": "/given"}]
     with Sandbox.create(mounts=mounts) as mounted, pytest.raises(OSError, match="Read-only") as raised:
         mounted.write_file("/given/new", "x")

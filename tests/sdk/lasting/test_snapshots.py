@@ -66,9 +66,10 @@ def test_a_snapshot_holds_all_files_and_outlives_its_sandbox(site, profile):
         Sandbox.create(snapshot="prepared")
 
 
-def test_forks_are_apart_and_were_copied_at_one_moment(shared):
+def test_forks_are_apart_and_were_copied_at_one_moment(shared, transport):
     counter = "i=0; while :; do i=$((i + 1)); echo $i >>~/first; echo $i >>/data/second; done"
-    with Sandbox.create(ports=["0:8000"], labels={"try": "x"}, ttl="1h") as box:
+    ports = ["0:8000"] if transport == "socket" else []
+    with Sandbox.create(ports=ports, labels={"try": "x"}, ttl="1h") as box:
         writer = box.spawn(["sh", "-c", counter])
         eventually(lambda: box.exec(["test", "-s", "second"]).ok)
         forks = box.fork(2, ttl="10m")
@@ -79,7 +80,8 @@ def test_forks_are_apart_and_were_copied_at_one_moment(shared):
             assert first - second in (0, 1) and not fork.processes()
         assert sh(forks[0], "ls") == f"{forks[0].name}\nsecond\n"
         infos = Sandbox.list({"try": "x"})
-        assert len({each.urls for each in infos}) == len({shared.row(each.name)["gate"] for each in infos}) == 3
+        assert len({url for each in infos for url in each.urls}) == 3 * len(ports)
+        assert len({shared.row(each.name)["gate"] for each in infos}) == 3
         assert (box.info().expires_at - forks[0].info().expires_at).total_seconds() > 2000
         with pytest.raises(NoCapacity, match="500 forks"):
             box.fork(500)

@@ -124,3 +124,15 @@ def test_a_crashed_proxy_is_mended_only_once_it_serves_again(tmp_path):
         journalled.append(len(events(journal.path)))
     assert journalled == [0, 1, 1, 2, 2, 4, 4]
     assert [event["type"] for event in events(journal.path)] == ["drift.detected", "drift.repaired"] * 2
+
+
+def test_the_first_releases_journal_gains_owners_and_keeps_its_events(tmp_path):
+    path = tmp_path / "journal.db"
+    open_database(path, MIGRATIONS[:1]).close()
+    sql(path, "INSERT INTO events (time, type, sandbox, actor, details) VALUES (1, 'old', 'box', 'root', '{}')")
+    with contextlib.closing(Journal(path)) as journal:
+        journal.record("new", sandbox="box", tenant="ci.1")
+    assert [event["type"] for event in read_events(path, Filter())] == ["old", "new"]
+    assert [(event["type"], "tenant" in event) for event in read_events(path, Filter(tenant="ci.1"))] == [
+        ("new", False)
+    ]
