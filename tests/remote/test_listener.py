@@ -1,6 +1,7 @@
 """The listener's certificates and limits, and what the client makes of a bad setting or a lost connection."""
 
 import contextlib
+import http.client
 import json
 import os
 import socket
@@ -22,6 +23,13 @@ from tests.support.site import Site, eventually
 def head(token, line, **headers):
     fields = {"Host": "a", "Authorization": f"Bearer {token}"} | {k.replace("_", "-"): v for k, v in headers.items()}
     return "".join([f"{line} HTTP/1.1\r\n", *(f"{key}: {value}\r\n" for key, value in fields.items()), "\r\n"]).encode()
+
+
+def approvals(link, token):
+    link.sendall(head(token, "GET /v1/approvals"))
+    with http.client.HTTPResponse(link) as reply:
+        reply.begin()
+        return reply.read()
 
 
 def is_closed(sock):
@@ -141,8 +149,7 @@ def test_idle_and_slow_connections_starve_nobody_and_are_shown_out(bare):
     token = bare.token("a")
     with contextlib.ExitStack() as held:
         known = held.enter_context(bare.dial())
-        known.sendall(head(token, "GET /v1/approvals"))
-        assert known.recv(1 << 16).startswith(b"HTTP/1.1 200")
+        assert approvals(known, token) == b"[]"
         crowd = [held.enter_context(socket.create_connection(bare.address)) for _ in range(lobby.SEATS + 200)]
         for _ in range(20):
             crowd.append(held.enter_context(bare.dial()))
@@ -152,8 +159,7 @@ def test_idle_and_slow_connections_starve_nobody_and_are_shown_out(bare):
         for each in crowd:
             each.setblocking(False)
         eventually(lambda: all(map(is_closed, crowd)), lobby.FIRST_REQUEST_SECONDS + 30)
-        known.sendall(head(token, "GET /v1/approvals"))
-        assert b"HTTP/1.1 200" in known.recv(1 << 16) + known.recv(1 << 16)
+        assert approvals(known, token) == b"[]"
 
 
 async def test_the_address_with_the_most_seats_loses_one():

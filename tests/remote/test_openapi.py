@@ -16,6 +16,7 @@ FILE = DOCS / "schema/openapi.json"
 HOOKS = """
 import os
 import schemathesis
+from stockade.client import routes
 
 @schemathesis.hook
 def before_call(context, case, kwargs):
@@ -31,6 +32,11 @@ def before_call(context, case, kwargs):
     if isinstance(body, dict):
         for key in ("wait", "wait_approval", "follow"):
             body.pop(key, None)
+
+@schemathesis.hook
+def after_call(context, case, response):
+    if (case.method, case.path, response.status_code) == ("POST", "/v1/sandboxes", 200):
+        routes.release_claim(response.json()["name"], "sdk").send()
 """
 
 
@@ -45,14 +51,23 @@ def test_the_file_is_current_and_has_every_route():
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("role", ["agent", "admin"])
 def test_schemathesis_finds_no_server_error(server, tmp_path, role):
-    """FUZZ_EXAMPLES and FUZZ_PHASES ask for a longer search."""
-    server.configure(pool={"size": 0}, ceilings={"sandboxes": 3, "timeout": "2s", "snapshots": 2, "processes": 4})
+    """FUZZ_EXAMPLES, FUZZ_PHASES and FUZZ_SEED ask for a longer search."""
+    for row in server.call("GET", "sandboxes"):
+        server.call("DELETE", f"claims/{row['name']}", {"owner": "sdk"})
+    server.configure(pool={"size": 0}, ceilings={"sandboxes": 5, "timeout": "2s", "snapshots": 2, "processes": 4})
     token = server.token(f"fuzzing-{role}", role)
     name = server.ask(token, "POST /v1/sandboxes", {"spec": {}}).json["name"]
     (tmp_path / "hooks.py").write_text(HOOKS)
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
     argv = [Path(sys.executable).with_name("schemathesis"), "run", FILE, "--url", server.url, "--checks", checks]
-    argv += ["--header", f"Authorization: Bearer {token}", "--tls-verify", server.authority.path, "--seed", "1"]
+    argv += [
+        "--header",
+        f"Authorization: Bearer {token}",
+        "--tls-verify",
+        server.authority.path,
+        "--seed",
+        os.environ.get("FUZZ_SEED", "1"),
+    ]
     argv += ["--max-examples", os.environ.get("FUZZ_EXAMPLES", "10"), "--request-timeout", "120", "--no-color"]
     argv += ["--phases", os.environ.get("FUZZ_PHASES", "fuzzing"), "--suppress-health-check", "all"]
     env = os.environ | {"SCHEMATHESIS_HOOKS": "hooks", "PYTHONPATH": str(tmp_path), "FUZZED": name}
@@ -60,5 +75,3 @@ def test_schemathesis_finds_no_server_error(server, tmp_path, role):
     print(done.stdout[-20_000:], done.stderr[-2000:])
     assert done.returncode == 0
     assert server.events("sandbox.stopped", sandbox=name)
-    for row in server.call("GET", "sandboxes"):
-        server.call("DELETE", f"claims/{row['name']}", {"owner": "sdk"})

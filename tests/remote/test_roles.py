@@ -73,7 +73,7 @@ def test_every_route_with_every_role_and_with_none(bare):
         for role, token in tokens.items():
             status = bare.ask(token, filled(route)).status
             assert status != 401 and (status != 403) == (role in STATED[f"{method} {path}"]), (route, role)
-    assert bare.ask(None, "GET /no/such/route").status == 401
+    assert [bare.ask(token, "GET /no/such/route").status for token in (None, tokens["agent"])] == [401, 404]
 
 
 def test_a_route_that_states_no_role_is_refused():

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from stockade.errors import NoCapacity, Refused, StockadeError
+from stockade.errors import NoCapacity, Refused, StockadeError, Unavailable
 from stockade_supervisor.access.tokens import Tokens
 from stockade_supervisor.actors import Actor
 from stockade_supervisor.api.app import error_answer
@@ -21,6 +21,7 @@ from stockade_supervisor.remote.lobby import Guest, Lobby
 from stockade_supervisor.remote.refusals import Refusals
 from stockade_supervisor.remote.visits import Visits
 
+_NO_ROUTE = "The supervisor does not know this request. See its OpenAPI file, or have its operator upgrade it."
 _SIOCOUTQNSD = 0x894B
 """Asks the kernel how much it has yet to send."""
 
@@ -83,8 +84,12 @@ class Guard:
         return response
 
     async def _answer(self, request: web.Request, handler: Handler, actor: Actor, token: Token) -> web.StreamResponse:
-        if request.match_info.http_exception:
-            return await handler(request)
+        if unknown := request.match_info.http_exception:
+            # Not NotFound, which a client would take for a sandbox that is gone.
+            response = error_answer(request, Unavailable(_NO_ROUTE))
+            response.set_status(unknown.status)
+            response.headers.update({key: value for key, value in unknown.headers.items() if key == "Allow"})
+            return response
         route = self._routes.get(request.match_info.handler)
         if not (route and token.role in route.roles):
             self._refusals.note("role", token.name, request.remote)
