@@ -153,6 +153,8 @@ def test_ceilings(server):
         for asked in ({"memory": "1g"}, {"timeout": "11m"}, {"profile": "root"}, {"allow": ["other.test"]}):
             with pytest.raises(stockade.Refused, match="beyond the token small"):
                 stockade.run(["true"], **asked)
+        with pytest.raises(stockade.InvalidInput, match=r"tmp\.size"):
+            Sandbox.create(tmp={"size": "300m"})
         assert stockade.run(["true"]).ok
 
         box = Sandbox.create(egress={"allow": ["allowed.test"]})

@@ -6,7 +6,7 @@ _LINUX_ONLY = (
     *("os.O_PATH", "os.O_TMPFILE", "os.splice", "os.pidfd_open", "os.memfd_create", "os.sched_getaffinity"),
     *("os.pipe2", "os.setresuid", "os.getxattr", "os.posix_fadvise", "os.fdatasync", "os.eventfd", "select.epoll"),
     *("socket.SO_PEERCRED", "socket.MSG_NOSIGNAL", "socket.SOCK_NONBLOCK", "socket.TCP_KEEPIDLE", "fcntl.F_NOTIFY"),
-    *("fcntl.F_SETPIPE_SZ", "resource.prlimit", "signal.sigtimedwait"),
+    *("fcntl.F_SETPIPE_SZ", "resource.prlimit", "signal.sigtimedwait", "socket.TCP_USER_TIMEOUT"),
 )
 _UNIX_ONLY = (
     *("os.O_DIRECTORY", "os.O_NOFOLLOW", "os.O_NONBLOCK", "os.O_CLOEXEC", "os.pread", "os.pwrite", "os.fwalk"),

@@ -1,12 +1,13 @@
 """`stockade token`: makes, lists and revokes the tokens of remote callers."""
 
+import contextlib
 import json
 from typing import Any
 
 import click
 
 from stockade.client import answers, routes
-from stockade.errors import InvalidInput
+from stockade.errors import InvalidInput, Refused
 from stockade.spec.units import format_duration, format_size
 from stockade_cli.views.layout import local_time, table
 
@@ -95,7 +96,10 @@ def revoke(name: str, as_json: bool) -> None:
     Example:
       stockade token revoke ci
     """
-    left = [row["name"] for row in routes.list_sandboxes().send() if row.get("token") == name]
     routes.revoke_token(name).send()
+    left = []
+    # The token may have been the caller's own.
+    with contextlib.suppress(Refused):
+        left = [row["name"] for row in routes.list_sandboxes().send() if row.get("token") == name]
     rest = f" Its sandboxes run on. To remove them: stockade down {' '.join(left)}" if left else ""
     click.echo(json.dumps({"name": name, "sandboxes": left}) if as_json else f"Revoked {name}.{rest}")

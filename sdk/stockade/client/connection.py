@@ -247,7 +247,7 @@ async def connect(method: str, path: str, transport: Transport, *, start: bool =
 
         lines = "".join(f"{name}: {value}\r\n" for name, value in remote.headers(named).items())
         link = remote.kept(named) or await transport.offload("dial", lambda: remote.dial(named))
-        link.setblocking(transport.blocks)
+        link.begin_request(blocking=transport.blocks)
         return Connection(link, transport, f"{method} {target} HTTP/1.1\r\n{lines}")
     access.require_linux()
     # A member of the socket's group need not know which engine the owner has chosen.

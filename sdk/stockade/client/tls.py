@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 from stockade.client.transport import QUIET_SEND
 
 _PIECE_BYTES = 64 << 10
+_UNANSWERED_SECONDS = 30
 
 
 class _Session(NamedTuple):
@@ -79,11 +80,18 @@ class TlsSocket:
             return self.readinto(bytearray(1)) is None
         return False
 
-    def setblocking(self, blocking: bool) -> None:
+    def begin_request(self, *, blocking: bool) -> None:
         self._raw.setblocking(blocking)
+        self._give_up_after(_UNANSWERED_SECONDS)
+
+    def _give_up_after(self, seconds: int) -> None:
+        """If what was sent is not acknowledged. With 0, or on another system than Linux, the system decides."""
+        with contextlib.suppress(AttributeError, OSError):
+            self._raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, seconds * 1000)
 
     def dup(self) -> "TlsSocket":
-        """For whoever sends from now on."""
+        """For whoever sends stdin from now on. A command may leave that unread for any time."""
+        self._give_up_after(0)
         return TlsSocket(self._raw.dup(), self._session)
 
     def fileno(self) -> int:

@@ -91,7 +91,9 @@ def admitted(spec: M, token: Token, registries: tuple[str, ...]) -> M:
         return run
     if isinstance(spec, SandboxSpec) and not spec.template:
         token.check_reach(spec.profile, spec.egress.allow)
-        return _lowered(spec, ttl=most.ttl).model_copy(update={"limits": _lowered(spec.limits, memory=most.memory)})
+        limits = _lowered(spec.limits, memory=most.memory).model_dump()
+        # Validated again, since the other keys must fit what has come down.
+        return spec.parse(_lowered(spec, ttl=most.ttl).model_dump(mode="json") | {"limits": limits})
     return spec
 
 
@@ -125,10 +127,9 @@ def _why_not_image(reference: str, registries: tuple[str, ...]) -> str | None:
 
 def _lowered(spec: M, **ceilings: Any) -> M:
     """Only defaults come down. Asking for too much is refused later."""
-    return spec.model_copy(
-        update={
-            key: ceiling
-            for key, ceiling in ceilings.items()
-            if ceiling and key not in spec.model_fields_set and getattr(spec, key) > ceiling
-        }
-    )
+    defaults = ((key, most) for key, most in ceilings.items() if most and key not in spec.model_fields_set)
+    lowered = {key: most for key, most in defaults if getattr(spec, key) > most}
+    spec = spec.model_copy(update=lowered)
+    # They still count as not given, so that the host's own ceilings may bring them down further.
+    spec.model_fields_set.difference_update(lowered)
+    return spec

@@ -49,8 +49,12 @@ class HistoryRoutes:
         wanted = Filter(query.sandbox, query.type, query.since, query.after, limit, tenant)
         give_up = time.monotonic() + min(query.wait, _LONGEST_WAIT)
         self._decisions.catch_up()
-        while not (found := await asyncio.to_thread(find_ids, self._journal.path, wanted)):
-            if time.monotonic() >= give_up or is_gone(request) or request.app[SERVING].stopping.is_set():
+        seen = None
+        while True:
+            # Those who wait for nothing must not keep the threads from other readers.
+            if seen != (seen := self._journal.revision):
+                found = await asyncio.to_thread(find_ids, self._journal.path, wanted)
+            if found or time.monotonic() >= give_up or is_gone(request) or request.app[SERVING].stopping.is_set():
                 break
             await asyncio.sleep(0.2)
         return await send_events(request, self._journal.path, found)

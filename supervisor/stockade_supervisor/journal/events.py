@@ -46,6 +46,11 @@ class Journal:
         self.behind = bool(self._missing or self._mark.was_restored)
         """It was restored or replaced, so what it has of approvals and commands under way may be out of date."""
 
+    @property
+    def revision(self) -> int:
+        """Changes with every write."""
+        return self._database.total_changes
+
     def close(self) -> None:
         self._database.close()
         self._mark.close()
