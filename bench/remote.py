@@ -22,24 +22,26 @@ def measure():
             far = stack.enter_context(stockade.Sandbox.create())
         shells = [stack.enter_context(box.shell()) for box in (far, near)]
 
-        def anew():
+        def anew(work):
             while link := remote.kept(far._home.remote):
                 link.close()
-            _exec(far)
+            work()
 
         rows = [
             paced("A remote `exec`", SOCKET, 0.5, lambda: _exec(far), lambda: _exec(near)),
-            paced("The same with a handshake each time", SOCKET, 0, anew, lambda: _exec(near)),
+            paced(
+                "The same with a handshake each time", SOCKET, 0, lambda: anew(lambda: _exec(far)), lambda: _exec(near)
+            ),
             paced("`shell.run`", SOCKET, 0, *(lambda shell=shell: _ok(shell.run("true")) for shell in shells)),
             paced("100 MiB in and out again", SOCKET, 0, lambda: _copy(far), lambda: _copy(near), calls=2),
         ]
         with _flood(server):
-            calls = [timed(far.info) for _ in range(200)], [timed(anew) for _ in range(40)]
+            calls = [timed(far.info) for _ in range(200)], [timed(lambda: anew(far.info)) for _ in range(200)]
             memory = server.supervisor().memory_info().rss / 1e6
         return [
             *rows,
             limited("In a flood: `info`, on a kept connection", "ms", None, calls[0]),
-            limited("In a flood: `exec`, with a handshake", "ms", None, calls[1]),
+            limited("In a flood: `info`, with a handshake", "ms", None, calls[1]),
             limited("In a flood: the supervisor's memory", "MB", None, [memory]),
         ]
 

@@ -1,7 +1,7 @@
-"""One job with a workspace, a process, sessions, a pause, a snapshot and a fork, done through the SDK in the guest."""
+"""One job with a workspace, a process, sessions, a pause, a snapshot, a fork and a forwarded port, done in the guest."""
 
 _JOB = """
-import pathlib, stockade, sys
+import json, pathlib, socket, stockade, subprocess, sys
 
 pathlib.Path("note").write_text("host")
 with stockade.Sandbox.create(profile=sys.argv[1], workspace=".") as box, box.shell() as shell, box.python() as python:
@@ -13,6 +13,15 @@ with stockade.Sandbox.create(profile=sys.argv[1], workspace=".") as box, box.she
     snapshot = box.snapshot()
     with box.fork()[0] as fork:
         fork.changes().apply()
+    python.run("import socket; server = socket.create_server(('127.0.0.1', 7000))", timeout=300)
+    argv = [sys.executable, "-m", "stockade_cli", "forward", box.name, "0:7000", "--json"]
+    with subprocess.Popen(argv, stdout=subprocess.PIPE) as forward:
+        try:
+            with socket.create_connection(("127.0.0.1", json.loads(forward.stdout.readline())["local"])) as link:
+                link.sendall(b"!")
+                print(python.run("server.accept()[0].recv(1)", timeout=120).text)
+        finally:
+            forward.kill()
     waiting.write("heard", close=True)
     print(waiting.wait(300).stdout, python.run("text", timeout=300).text, pathlib.Path("note").read_text())
 with stockade.Sandbox.create(profile=sys.argv[1], snapshot=snapshot.name) as later:
@@ -23,4 +32,4 @@ stockade.Sandbox.remove_snapshot(snapshot.name)
 
 def check_lasting_job(login, profile):
     printed = login.sh(f"cd $(mktemp -d); /opt/stockade/bin/python - {profile}", _JOB)
-    assert printed.splitlines() == ["paused running", "heard 'hostagent' hostagent", "hostagent"]
+    assert printed.splitlines() == ["paused running", "b'!'", "heard 'hostagent' hostagent", "hostagent"]

@@ -62,7 +62,7 @@ class Certificate:
                 raise self._mistake(f"listen.key: {self._key} is not the key of {self._cert}. Name a pair.") from None
             raise self._mistake(
                 f"listen: {self._cert} must hold a certificate and {self._key} its key, each as PEM text in ASCII, "
-                f"whole and not indented ({getattr(error, 'reason', None) or 'one of them does not'})."
+                f"whole, not indented, and with LF or CRLF line ends ({getattr(error, 'reason', None) or 'one of them does not'})."
             ) from None
         return context
 
