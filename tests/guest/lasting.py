@@ -1,4 +1,4 @@
-"""One job with a workspace, a process, sessions, a pause, a snapshot, a fork and a forwarded port, done in the guest."""
+"""One job with a workspace, a process, sessions, a pause, a snapshot, a fork and a forwarded port, in the guest."""
 
 _JOB = """
 import json, pathlib, socket, stockade, subprocess, sys

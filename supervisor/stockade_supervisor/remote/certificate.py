@@ -58,11 +58,12 @@ class Certificate:
         try:
             context.load_cert_chain(self._cert, self._key, password=self._no_password)
         except OSError as error:
-            if getattr(error, "reason", None) in ("KEY_VALUES_MISMATCH", "NO_CERTIFICATE_ASSIGNED"):
+            reason = getattr(error, "reason", None)
+            if reason in ("KEY_VALUES_MISMATCH", "NO_CERTIFICATE_ASSIGNED"):
                 raise self._mistake(f"listen.key: {self._key} is not the key of {self._cert}. Name a pair.") from None
             raise self._mistake(
                 f"listen: {self._cert} must hold a certificate and {self._key} its key, each as PEM text in ASCII, "
-                f"whole, not indented, and with LF or CRLF line ends ({getattr(error, 'reason', None) or 'one of them does not'})."
+                f"whole, not indented, and with LF or CRLF line ends ({reason or 'one of them does not'})."
             ) from None
         return context
 
