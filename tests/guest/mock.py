@@ -28,7 +28,7 @@ def name_the_key(request):
 
 if __name__ == "__main__":
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(f"/srv/tls/{API}.pem")
+    tls.load_cert_chain(f"/srv/tls/{API}.crt", f"/srv/tls/{API}.key")
     with (
         RecordingResolver({name: [ADDRESS] for name in (SITE, UNLISTED, API)}, ADDRESS, 53),
         Origin(ADDRESS, 80),
