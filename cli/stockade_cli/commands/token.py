@@ -12,7 +12,7 @@ from stockade.spec.units import format_duration, format_size
 from stockade_cli.views.layout import local_time, table
 
 _ROLES = ("agent", "approver", "viewer", "admin")
-_SHOWN = {"memory": format_size, "ttl": format_duration, "profiles": ",".join, "hosts": ",".join}
+_SHOWN: dict[str, Any] = {"memory": format_size, "ttl": format_duration, "profiles": ",".join, "hosts": ",".join}
 
 
 @click.group("token")
@@ -77,9 +77,8 @@ def ls(as_json: bool) -> None:
 
 
 def _cells(row: answers.TokenRow) -> tuple[str, ...]:
-    shown: dict[str, Any] = _SHOWN
     ceilings = [
-        f"{key}={shown.get(key, str)(value) or 'none'}" for key, value in row["ceilings"].items() if value is not None
+        f"{key}={_SHOWN.get(key, str)(value) or 'none'}" for key, value in row["ceilings"].items() if value is not None
     ]
     expires = "expired" if row["expired"] else local_time(row["expires_at"], "%Y-%m-%d %H:%M %Z")
     grants = [*(f"template={name}" for name in row["templates"]), *["builds"] * row["builds"]]

@@ -184,8 +184,8 @@ def apply(folder: Path, changes: Sequence[bundle.Change], caller_left: Callable[
 
 
 if __name__ == "__main__":
-    for _name in ("SIGTERM", "SIGINT", "SIGHUP"):
-        signal.signal(getattr(signal, _name, signal.SIGTERM), signal.SIG_IGN)
+    for _number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(_number, signal.SIG_IGN)
     try:
         with open(int(sys.argv[2]), "rb") as _file:
             _changes = bundle.changes(bundle.read(_file))

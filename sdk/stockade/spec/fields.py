@@ -169,3 +169,10 @@ User = Annotated[
 # One item may stand for a list of one.
 Listed = Annotated[tuple[T, ...], BeforeValidator(_listed)]
 Distinct = Annotated[tuple[H, ...], BeforeValidator(_listed), AfterValidator(_distinct)]
+
+
+def split_registry(reference: str) -> tuple[str | None, str]:
+    """The registry that an image's reference names, if any, and the rest. Docker reads it the same way."""
+    first, slash, rest = reference.partition("/")
+    is_host = slash and ("." in first or ":" in first or first == "localhost" or first != first.lower())
+    return (first, rest) if is_host else (None, reference)

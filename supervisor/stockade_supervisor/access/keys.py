@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from pydantic import BaseModel
 
 from stockade.errors import Refused
+from stockade.spec.fields import split_registry
 from stockade.spec.mistakes import KeyPath, Mistake, listing
 from stockade.spec.model import Model
 from stockade.spec.run import RunSpec
 from stockade.spec.sandbox import SandboxSpec
+from stockade_supervisor.commands.ceilings import lowered
 from stockade_supervisor.grants import Token
 
 M = TypeVar("M", bound=Model)
@@ -85,15 +87,15 @@ def admitted(spec: M, token: Token, registries: tuple[str, ...]) -> M:
         raise Refused(listing([str(each) for each in mistakes]))
     most = token.ceilings
     if isinstance(spec, RunSpec):
-        run = _lowered(spec, memory=most.memory, timeout=most.ttl).model_copy(update={"fallback": "none"})
+        run = lowered(spec, memory=most.memory, timeout=most.ttl).model_copy(update={"fallback": "none"})
         token.check_size(memory=run.memory, ttl=run.timeout)
         token.check_reach(run.profile, run.allow)
         return run
     if isinstance(spec, SandboxSpec) and not spec.template:
         token.check_reach(spec.profile, spec.egress.allow)
-        limits = _lowered(spec.limits, memory=most.memory).model_dump()
+        limits = lowered(spec.limits, memory=most.memory).model_dump()
         # Validated again, since the other keys must fit what has come down.
-        return spec.parse(_lowered(spec, ttl=most.ttl).model_dump(mode="json") | {"limits": limits})
+        return spec.parse(lowered(spec, ttl=most.ttl).model_dump(mode="json") | {"limits": limits})
     return spec
 
 
@@ -114,22 +116,10 @@ def _refusals(spec: BaseModel, path: KeyPath) -> Iterator[Mistake]:
 
 def _why_not_image(reference: str, registries: tuple[str, ...]) -> str | None:
     """The engine pulls from wherever a name says, outside any gate and with the supervisor's logins."""
-    first, slash, rest = reference.partition("/")
-    has_host = slash and (re.search(r"[.:A-Z]", first) or first == "localhost")
-    registry, name = (first, rest) if has_host else (_HUB[0], reference)
-    registry = _HUB[0] if registry in _HUB else registry
+    host, name = split_registry(reference)
+    registry = host if host and host not in _HUB else _HUB[0]
     if registry not in registries:
         return f"Remote callers get no image from {registry}. The operator can add it to listen.registries."
     if registry == _HUB[0] and _OTHERS_IMAGES.fullmatch(name):
         return "That could be an image of another's sandbox. Give a name with its tag, or use `snapshot`."
     return None
-
-
-def _lowered(spec: M, **ceilings: Any) -> M:
-    """Only defaults come down. Asking for too much is refused later."""
-    defaults = ((key, most) for key, most in ceilings.items() if most and key not in spec.model_fields_set)
-    lowered = {key: most for key, most in defaults if getattr(spec, key) > most}
-    spec = spec.model_copy(update=lowered)
-    # They still count as not given, so that the host's own ceilings may bring them down further.
-    spec.model_fields_set.difference_update(lowered)
-    return spec

@@ -4,7 +4,6 @@ They are files of their own, and in no backup: so a restore brings no revoked to
 revocation.
 """
 
-import contextlib
 import hashlib
 import json
 import os
@@ -111,8 +110,7 @@ class Tokens:
         sync(self._file(name))
 
     def _end(self, token: Token) -> None:
-        with contextlib.suppress(KeyError):
-            del self._by_digest[token.digest]
+        del self._by_digest[token.digest]
         for listener in self.on_end:
             listener(token)
 

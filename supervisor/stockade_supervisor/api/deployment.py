@@ -64,9 +64,6 @@ class SandboxBody(_Secrets):
     passed: Strings
     upload: String | None = None
 
-    def request(self) -> Request:
-        return Request(self.spec, self.passed, self.secrets, self.upload)
-
 
 class _Owned(Asked):
     owner: String
@@ -182,7 +179,7 @@ class DeploymentRoutes:
     @route("PUT /v1/leases/{name}", SOCKET_ONLY, answers.Admitted)
     async def lease(self, request: web.Request, body: _Lease) -> object:
         """Admit and start the containers that Pulumi has created."""
-        name, asked = name_of(request), body.request()
+        name, asked = name_of(request), Request(body.spec, body.passed, body.secrets, body.upload)
         terms = asked.terms(body.gate_image, body.agent_image)
         notices = await self._deployments.lease(name, body.owner, asked, terms, body.declared(), actor_of(request))
         return row(self._records.require(name), self._backend) | {"notices": notices}

@@ -5,9 +5,11 @@ from typing import TypeVar
 
 from stockade.client.wire import Frame
 from stockade.config import Config
+from stockade.spec.model import Model
 from stockade.spec.run import CommandSpec, ExecSpec, RunSpec
 from stockade_supervisor.capacity import check_ceilings, check_permitted
 
+M = TypeVar("M", bound=Model)
 S = TypeVar("S", bound=CommandSpec)
 _LIMITS = ("timeout", "max_output", "memory", "cpus", "pids")
 
@@ -18,14 +20,20 @@ def within_ceilings(config: Config, spec: S) -> S:
         check_permitted(config, profile=spec.profile, policy=spec.policy)
     limits = {name: getattr(spec, name) for name in _LIMITS if name in type(spec).model_fields}
     check_ceilings(config, **{name: value for name, value in limits.items() if name in spec.model_fields_set})
-    lowered = {
+    return lowered(spec, **{name: getattr(config.ceilings, name) for name in limits})
+
+
+def lowered(spec: M, **ceilings: float | None) -> M:
+    """Bring defaults down to these ceilings. A value that was given stays, for its own check to refuse."""
+    changes = {
         name: ceiling
-        for name, value in limits.items()
-        if (ceiling := getattr(config.ceilings, name)) is not None and (value is None or value > ceiling)
+        for name, ceiling in ceilings.items()
+        if ceiling is not None
+        and ((value := getattr(spec, name)) is None or (name not in spec.model_fields_set and value > ceiling))
     }
-    spec = spec.model_copy(update=lowered)
-    # These still count as not given, since a fallback refuses a given limit that it cannot honour.
-    spec.model_fields_set.difference_update(lowered)
+    spec = spec.model_copy(update=changes)
+    # They still count as not given: a lower ceiling may follow, and a fallback refuses a given limit that it lacks.
+    spec.model_fields_set.difference_update(changes)
     return spec
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from stockade.errors import InvalidInput
 from stockade.loading.text_file import read_docker_text
+from stockade.spec.fields import split_registry
 
 HUB = "https://index.docker.io/v1/"
 """The name under which Docker Hub's login is stored."""
@@ -25,9 +26,8 @@ class LoginUnreadable(Exception):
 
 
 def registry_of(reference: str) -> str:
-    first, slash, _ = reference.partition("/")
-    is_host = slash and ("." in first or ":" in first or first == "localhost" or first != first.lower())
-    return first if is_host and first not in _HUB_HOSTS else HUB
+    host, _ = split_registry(reference)
+    return host if host and host not in _HUB_HOSTS else HUB
 
 
 def login_for(registry: str) -> Login | None:
