@@ -26,6 +26,7 @@ ENDING_BYTES = 1024
 _HEAD = struct.Struct(">BxxxI")
 _CHUNK = 1 << 18
 _LOOK_SECONDS = 1.0
+_LAST_WORD_SECONDS = 1.0
 
 
 class Ring:
@@ -99,6 +100,8 @@ class Keeper:
         # In place: its blocks are there already, however full the disk is.
         with contextlib.suppress(OSError), open(ENDING, "r+") as file:
             file.write(json.dumps(ending))
+        # Input may be what has ended the command, and its sender must still hear that it was taken.
+        self._writing.acquire(timeout=_LAST_WORD_SECONDS)
 
     def _pump(self) -> None:
         buffer = bytearray()
@@ -141,7 +144,7 @@ class Keeper:
                     self._link.sendall(data)
                 if wish == CLOSE:
                     self._link.shutdown(socket.SHUT_WR)
-            caller.send(TAKEN)
+                caller.send(TAKEN)
 
 
 def _exists(pid: int) -> bool:
