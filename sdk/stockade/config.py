@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from stockade.host.home import Home
 from stockade.loading.documents import load_document
+from stockade.spec.cluster import Kubernetes
 from stockade.spec.fields import (
     Count,
     Cpus,
@@ -150,12 +151,13 @@ class Retention(Model):
 class Config(Model):
     """The operator's settings for one Stockade home. Every key is optional."""
 
-    never_blank = ("approvers", "fallbacks", "profiles", "policies")
+    never_blank = ("approvers", "fallbacks", "profiles", "policies", "kubernetes")
 
     socket_group: _Group | None = Field(
         default=None, description="A group that may use the socket, which is as powerful as Docker's."
     )
     listen: Listen | None = Field(default=None, description="A TLS listener for remote callers. Default: none.")
+    kubernetes: Kubernetes | None = Field(default=None, description="A cluster to use in place of Docker.")
     approvers: Distinct[_Approver] | None = Field(
         default=None, description='Who may approve: user names, UIDs, "@group". Default: all socket users.'
     )

@@ -30,7 +30,7 @@ class Unavailable(StockadeError):
 
 
 class EngineUnavailable(Unavailable):
-    """Docker does not answer."""
+    """Docker, or the cluster's API server, does not answer."""
 
 
 KINDS: dict[str, type[StockadeError]] = {
