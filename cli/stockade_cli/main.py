@@ -17,6 +17,7 @@ SECTIONS = {
     "Snapshots and disk space": ("snapshot", "snapshots", "fork", "volumes", "prune"),
     "Operations": ("events", "top", "doctor", "env", "mcp", "monitoring", "supervisor", "token", "completion"),
     "Backups": ("backup", "restore"),
+    "Clusters": ("kubernetes",),
 }
 _NAMES = [name for names in SECTIONS.values() for name in names]
 # These exit with their command's own code, so every failure of Stockade has one code that stands apart.

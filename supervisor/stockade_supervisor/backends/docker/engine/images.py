@@ -1,4 +1,4 @@
-"""Images: looking up, pulling, importing, committing, building and removing."""
+"""Images: looking up, pulling, pushing, importing, committing, building and removing."""
 
 import asyncio
 import json
@@ -74,20 +74,14 @@ class Images:
 
     async def pull(self, reference: str) -> None:
         """With the login that this process's user has for the registry. A failure says which was used, if any."""
-        registry = logins.registry_of(reference)
-        try:
-            login = await asyncio.to_thread(logins.login_for, registry)
-            remark = f"{'the' if login else 'no'} `docker login` for {registry} was {'used' if login else 'found'}"
-        except logins.LoginUnreadable as error:
-            # A public image needs none.
-            login, remark = None, f"no login was used, as {error}"
         # With no tag at all, Docker would pull every tag.
         tagged = ":" in reference.rpartition("/")[2]
         query = {"fromImage": reference if tagged else f"{reference}:latest"}
-        try:
-            await self._transfer("/images/create", query, headers={"X-Registry-Auth": logins.header(login or {})})
-        except EngineRefused as error:
-            raise EngineRefused(error.status, f"{error.detail.strip()}; {remark}".encode()) from error
+        await self._transfer_logged_in("/images/create", query, reference)
+
+    async def push(self, repository: str, tag: str) -> None:
+        """With the same login as a pull."""
+        await self._transfer_logged_in(f"{_path(repository)}/push", {"tag": tag}, repository)
 
     async def import_root(self, archive: IO[bytes] | AsyncIterable[bytes], reference: str) -> None:
         await self._transfer("/images/create", {"fromSrc": "-", "repo": reference}, data=archive, headers=_TAR)
@@ -124,6 +118,19 @@ class Images:
             await self._transfer("/build", {**query, "forcerm": "1"}, log.add, data=context, headers=_TAR)
         except EngineRefused as error:
             raise BuildFailed(query["t"], error.detail, log.last_lines()) from error
+
+    async def _transfer_logged_in(self, path: str, query: Mapping[str, str], reference: str) -> None:
+        registry = logins.registry_of(reference)
+        try:
+            login = await asyncio.to_thread(logins.login_for, registry)
+            remark = f"{'the' if login else 'no'} `docker login` for {registry} was {'used' if login else 'found'}"
+        except logins.LoginUnreadable as error:
+            # A public image needs none.
+            login, remark = None, f"no login was used, as {error}"
+        try:
+            await self._transfer(path, query, headers={"X-Registry-Auth": logins.header(login or {})})
+        except EngineRefused as error:
+            raise EngineRefused(error.status, f"{error.detail.strip()}; {remark}".encode()) from error
 
     async def _transfer(
         self, path: str, query: Mapping[str, str], hear: Callable[[Any], None] = lambda _: None, **content: Any

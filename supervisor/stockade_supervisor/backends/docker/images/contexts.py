@@ -4,13 +4,13 @@ import functools
 import hashlib
 import io
 import tarfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from stockade.host import assets
-from stockade_supervisor.backends.docker.images import base
+from stockade_supervisor.backends.docker.images import base, downloads, installation
 from stockade_supervisor.files import package_folder
-
-_PACKAGES = {"agent": (), "gate": ("stockade_egress", "h11")}
 
 
 class Context(NamedTuple):
@@ -20,19 +20,58 @@ class Context(NamedTuple):
     archive: bytes
 
 
+def _gate_files() -> dict[str, bytes]:
+    folders = {package: package_folder(package) for package in ("stockade_egress", "h11")}
+    return {
+        f"lib/{package}/{file.relative_to(folder)}": file.read_bytes()
+        for package, folder in folders.items()
+        for file in folder.rglob("*.py")
+    }
+
+
+def _supervisor_files() -> dict[str, bytes]:
+    files = {f"lib/{path}": content for path, content in installation.files().items()}
+    return files | {"requirements.txt": "\n".join(installation.requirements()).encode()}
+
+
+_FILES: dict[str, Callable[[], dict[str, bytes]]] = {
+    "agent": dict,
+    "gate": _gate_files,
+    "pod-gate": _gate_files,
+    "supervisor": _supervisor_files,
+}
+_DOWNLOADS: dict[str, Callable[[], list[Path]]] = {
+    "pod-gate": lambda: downloads.debian_packages("nftables", "busybox-static"),
+    "supervisor": lambda: downloads.wheels(*installation.requirements()),
+}
+
+
 @functools.cache
 def context(name: str) -> Context:
-    files = {"Dockerfile": assets.folder("images") / name / "Dockerfile"}
-    for package in _PACKAGES[name]:
-        folder = package_folder(package)
-        files |= {f"lib/{package}/{file.relative_to(folder)}": file for file in folder.rglob("*.py")}
-    buffer = io.BytesIO()
+    files = {"Dockerfile": (assets.folder("images") / name / "Dockerfile").read_bytes(), **_FILES[name]()}
     digest = hashlib.sha256(base.VERSION.encode())
+    for path, content in sorted(files.items()):
+        digest.update(f"{path}\0{len(content)}\0".encode() + content)
+    buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as archive:
-        for path, file in sorted(files.items()):
-            content = file.read_bytes()
-            digest.update(f"{path}\0{len(content)}\0".encode() + content)
-            entry = tarfile.TarInfo(path)
-            entry.size = len(content)
-            archive.addfile(entry, io.BytesIO(content))
+        _add(archive, files)
+        if name in _DOWNLOADS:
+            folder = tarfile.TarInfo("fetched")
+            folder.type, folder.mode = tarfile.DIRTYPE, 0o755
+            archive.addfile(folder)
     return Context(f"stockade/{name}:{digest.hexdigest()[:12]}", buffer.getvalue())
+
+
+def offline_archive(name: str) -> bytes:
+    """The context with what its build would download, in `fetched/`. The caller holds the build lock."""
+    buffer = io.BytesIO(context(name).archive)
+    with tarfile.open(fileobj=buffer, mode="a") as archive:
+        _add(archive, {f"fetched/{file.name}": file.read_bytes() for file in _DOWNLOADS.get(name, list)()})
+    return buffer.getvalue()
+
+
+def _add(archive: tarfile.TarFile, files: Mapping[str, bytes]) -> None:
+    for path, content in sorted(files.items()):
+        entry = tarfile.TarInfo(path)
+        entry.size = len(content)
+        archive.addfile(entry, io.BytesIO(content))

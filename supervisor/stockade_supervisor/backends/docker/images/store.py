@@ -13,7 +13,7 @@ from stockade_supervisor.backends.base import Notify
 from stockade_supervisor.backends.docker.engine import Engine, EngineRefused
 from stockade_supervisor.backends.docker.engine.build_log import BuildFailed
 from stockade_supervisor.backends.docker.images import base
-from stockade_supervisor.backends.docker.images.contexts import context
+from stockade_supervisor.backends.docker.images.contexts import context, offline_archive
 
 _DEFAULT_IMAGE = re.compile(r"(docker\.io/)?stockade/agent(:latest)?")
 
@@ -23,7 +23,7 @@ def _unheard(_: str) -> None:
 
 
 def own_reference(name: str) -> str:
-    """The tag of Stockade's own `agent` or `gate` image."""
+    """The tag of Stockade's own `agent`, `gate`, `pod-gate` or `supervisor` image. It needs no engine."""
     return context(name).reference
 
 
@@ -34,13 +34,13 @@ class ImageStore:
         self._engine, self._images = engine, engine.images
 
     async def gate(self, notify: Notify = _unheard) -> Image:
-        return await self._own("gate", notify)
+        return await self.own("gate", notify)
 
     async def agent(self, reference: str | None, notify: Notify = _unheard) -> Image:
         """The named image, pulled if need be, or Stockade's own."""
         await self._engine.require_supported()
         if reference is None:
-            return await self._own("agent", notify)
+            return await self.own("agent", notify)
         if image := await self._images.inspect(reference):
             return image
         if _DEFAULT_IMAGE.fullmatch(reference):
@@ -72,20 +72,22 @@ class ImageStore:
         await self.gate(notify)
         await self._images.tag((await self.agent(None, notify)).id, "stockade/agent", "latest")
 
-    async def _own(self, name: str, notify: Notify) -> Image:
-        reference, archive = context(name)
+    async def own(self, name: str, notify: Notify) -> Image:
+        """One of Stockade's images, by the name of its folder in `images/`."""
+        reference = own_reference(name)
         if image := await self._images.inspect(reference):
             return image
         notify(f"Building Stockade's {name} image. This happens once.")
         async with _build_lock():
             if not await self._images.inspect(reference):
-                await self._build(reference, archive, notify)
+                await self._build(name, notify)
                 await self._images.tag(reference, f"stockade/{name}", "latest")
         return await self._present(reference)
 
-    async def _build(self, reference: str, archive: bytes, notify: Notify) -> None:
+    async def _build(self, name: str, notify: Notify) -> None:
+        reference, archive = context(name)
         if offline():
-            return await self._build_from_mirrors(reference, archive, notify)
+            return await self._build_from_mirrors(name, notify)
         try:
             if not await self._images.inspect(base.PUBLIC_BASE):
                 await self._images.pull(base.PUBLIC_BASE)
@@ -94,18 +96,19 @@ class ImageStore:
             first = error
         notify(f"Could not build on {base.PUBLIC_BASE}; using this host's package mirrors instead. {first}")
         try:
-            await self._build_from_mirrors(reference, archive, notify)
+            await self._build_from_mirrors(name, notify)
         except Unavailable as error:
             # Not every caller hears notices once there is an error, and the first reason is the one to mend.
             both = f"Could not build on {base.PUBLIC_BASE}. {first}\nNor from this host's package mirrors. {error}"
             raise Unavailable(both) from error
 
-    async def _build_from_mirrors(self, reference: str, archive: bytes, notify: Notify) -> None:
+    async def _build_from_mirrors(self, name: str, notify: Notify) -> None:
         if not await self._images.inspect(base.REFERENCE):
             notify("Preparing the base image from this host's package mirrors. This can take a minute.")
             with (await base.root_archive()).open("rb") as root:
                 await self._images.import_root(root, base.REFERENCE)
-        await self._images.build(archive, reference, {"BASE": base.REFERENCE}, network=False)
+        archive = await asyncio.to_thread(offline_archive, name)
+        await self._images.build(archive, own_reference(name), {"BASE": base.REFERENCE}, network=False)
 
     async def _present(self, reference: str) -> Image:
         if image := await self._images.inspect(reference):

@@ -1,0 +1,1 @@
+"""The YAML that installs Stockade on a Kubernetes cluster."""
