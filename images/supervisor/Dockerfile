@@ -11,7 +11,7 @@ RUN set -e; \
         source="--no-index --find-links /tmp/fetched"; \
     else \
         apt-get update; \
-        DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends python3-venv ca-certificates git; \
+        DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends python3-venv ca-certificates; \
     fi; \
     python3 -m venv /opt/stockade; \
     pip install --quiet --no-cache-dir --only-binary :all: $source --requirement /tmp/fetched/requirements.txt; \
@@ -28,7 +28,7 @@ RUN set -e; \
 COPY lib/ /opt/stockade/app/
 RUN python3 -m compileall -q --invalidation-mode unchecked-hash /opt/stockade/app \
     && chmod -R a+rX /opt/stockade/app \
-    && stockade --version
+    && python3 -c 'import lightkube, stockade_supervisor.daemon.main'
 
 # A folder inside the volume, since the volume's own root belongs to root and is open to its group.
 ENV STOCKADE_HOME=/var/lib/stockade/home

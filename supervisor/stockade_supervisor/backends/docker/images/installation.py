@@ -8,7 +8,7 @@ from stockade.host import assets
 from stockade_supervisor.files import package_folder
 
 _PACKAGES = ("stockade", "stockade_cli", "stockade_egress", "stockade_infra", "stockade_supervisor", "h11")
-_FOR_PULUMI = ("grpcio", "pip", "protobuf", "pulumi", "pulumi-docker", "semver")
+_FOR_PULUMI = ("grpcio", "pip", "pulumi", "pulumi-docker", "semver")
 _WANTED = re.compile(r"""(?P<range>(?P<name>[\w.-]+)[^;]*?)\s*(;\s*extra == ['"]kubernetes['"])?""")
 
 
