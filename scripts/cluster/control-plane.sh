@@ -12,10 +12,23 @@ api_get() {
 }
 
 start_control_plane() {
-    local common=(--kubeconfig "$keys/admin.conf" --leader-elect=false --secure-port 0)
-    common+=(--kube-api-qps 500 --kube-api-burst 1000)
     start_etcd
     start_api
+    start_controllers
+}
+
+# The controllers start again too, as they do on losing their leadership. Otherwise they would back off for long.
+resume_api() {
+    [ -z "$(part_processes api)" ] || return 0
+    kill_all part_processes controllers
+    kill_all part_processes scheduler
+    start_api
+    start_controllers
+}
+
+start_controllers() {
+    local common=(--kubeconfig "$keys/admin.conf" --leader-elect=false --secure-port 0)
+    common+=(--kube-api-qps 500 --kube-api-burst 1000)
     start_part controllers control "$tools/libexec/kube-controller-manager" "${common[@]}" \
         --root-ca-file "$keys/authority.crt" --service-account-private-key-file "$keys/accounts.key" \
         --node-monitor-period 1s --node-monitor-grace-period 15s --flex-volume-plugin-dir "$work/flex"
@@ -45,7 +58,7 @@ start_api() {
         # The estimate waits for a cache that Debian's old etcd cannot report as fresh.
         --feature-gates SizeBasedListCostEstimate=false
     )
-    [ -n "$(part_processes api)" ] || start_part api control "$tools/libexec/kube-apiserver" "${options[@]}"
+    start_part api control "$tools/libexec/kube-apiserver" "${options[@]}"
     await api "the API server did not start" api_get /readyz
 }
 

@@ -47,7 +47,8 @@ END
 route_to_pods() {
     local node=$1 network
     for network in "${networks[@]}"; do
-        [ "$network" = "$node" ] || in_network "$network" ip route add "${node_pods[$node]}" via "${node_address[$node]}"
+        [ "$network" != "$node" ] || continue
+        in_network "$network" ip route add "${node_pods[$node]}" via "${node_address[$node]}"
     done
 }
 

@@ -25,7 +25,9 @@ record_first_process() {
 # in_node NODE COMMAND...
 in_node() (
     local node=$1 first
-    read -r first 2>/dev/null <"$work/$node/pid" || exit 1
+    first=$(<"$work/$node/pid")
+    # The id may since have gone to another process.
+    grep --quiet --no-messages ":/$cluster_name/$node" "/proc/$first/cgroup" || fail_with_log "$node" "$node has ended"
     enter_cgroup "$node"
     exec env "${without_proxies[@]}" CONTAINERD_NAMESPACE=k8s.io \
         nsenter --target "$first" --mount --uts --ipc --cgroup --pid --net -- "${@:2}"
@@ -78,6 +80,20 @@ stop_kubelet() {
 
 await_node() {
     await "$1-kubelet" "$1 did not become ready" is_ready "$1"
+}
+
+# After a fault, the node's status may be about to turn stale. A new heartbeat rules that out.
+await_heartbeat() {
+    await "$1-kubelet" "$1 sends no heartbeat" has_new_heartbeat "$1" "$(heartbeat "$1")"
+}
+
+heartbeat() {
+    api_get "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/$1" | grep '"renewTime"'
+}
+
+has_new_heartbeat() {
+    local latest
+    latest=$(heartbeat "$1") && [ "$latest" != "$2" ]
 }
 
 # The kubelet answers the API server, reports that it is ready, and no taint of an earlier fault keeps pods away.

@@ -5,10 +5,14 @@
 largest_cache_mib=1024
 
 start_registry() {
-    registry_port=$("$venv/bin/python" -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
+    registry_port=$(free_port)
     restore_layers
     serve_registry host 127.0.0.1
     serve_registry control 0.0.0.0
+}
+
+free_port() {
+    "$venv/bin/python" -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])'
 }
 
 serve_registry() {
