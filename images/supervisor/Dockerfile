@@ -15,7 +15,7 @@ RUN set -e; \
     fi; \
     python3 -m venv /opt/stockade; \
     pip install --quiet --no-cache-dir --only-binary :all: $source --requirement /tmp/fetched/requirements.txt; \
-    pip uninstall --quiet --yes h11 pip setuptools; \
+    pip uninstall --quiet --yes h11 setuptools; \
     echo /opt/stockade/app >"$(python3 -c 'import site; print(site.getsitepackages()[0])')/stockade.pth"; \
     printf '%s\n' '#!/opt/stockade/bin/python3 -P' 'from stockade_cli.main import main' 'main()' \
         >/opt/stockade/bin/stockade; \

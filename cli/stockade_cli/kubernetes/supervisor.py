@@ -81,7 +81,12 @@ def stateful_set(settings: Kubernetes, supervisor: Supervisor, files: Mapping[st
     """Unlike a Deployment, it starts no second pod while the first may still run."""
     # The policy is read again when it changes, so only its coming or going needs a restart.
     checksum = hashlib.sha256(repr((files["config.yaml"], sorted(files))).encode()).hexdigest()
-    annotations = {"checksum/config": checksum, "prometheus.io/scrape": "true", "prometheus.io/port": str(METRICS_PORT)}
+    annotations = {
+        "checksum/config": checksum,
+        "kubectl.kubernetes.io/default-container": "supervisor",
+        "prometheus.io/scrape": "true",
+        "prometheus.io/port": str(METRICS_PORT),
+    }
     spec = {
         "replicas": 1,
         "serviceName": _SERVICE,

@@ -20,8 +20,8 @@ def debian_packages(*names: str) -> list[Path]:
 
     def fetch(folder: Path) -> None:
         on_an_empty_system = ("--simulate", "--no-install-recommends", "--option=Dir::State::status=/dev/null")
-        steps = run(folder, "apt-get", "install", *on_an_empty_system, *names, remedy=_APT_REMEDY)
-        run(folder, "apt-get", "download", *re.findall(r"^Inst (\S+)", steps, re.MULTILINE), remedy=_APT_REMEDY)
+        steps = run(folder, "apt-get", "install", *on_an_empty_system, *names)
+        run(folder, "apt-get", "download", *re.findall(r"^Inst (\S+)", steps, re.MULTILINE))
 
     return _kept("debs", names, fetch)
 
@@ -30,7 +30,7 @@ def wheels(*requirements: str) -> list[Path]:
     """For the base image's Python, which is the distribution's and may not be this one. The caller holds the lock."""
 
     def fetch(folder: Path) -> None:
-        about = run(folder, "apt-cache", "show", "--no-all-versions", "python3", remedy=_APT_REMEDY)
+        about = run(folder, "apt-cache", "show", "--no-all-versions", "python3")
         python = "".join(re.findall(r"^Version: (\d+\.\d+)", about, re.MULTILINE)[:1])
         pip = (sys.executable, "-m", "pip", "download", "--quiet", "--only-binary=:all:", f"--python-version={python}")
         run(folder, *pip, *requirements, remedy="Check that pip reaches a package index.")
@@ -38,13 +38,13 @@ def wheels(*requirements: str) -> list[Path]:
     return _kept("wheels", requirements, fetch)
 
 
-def run(folder: Path, *argv: str, remedy: str) -> str:
+def run(folder: Path, *argv: str, what: str = "an image's packages", remedy: str = _APT_REMEDY) -> str:
     """Return a package tool's output. Raises Unavailable with its last words."""
     try:
         return subprocess.run(argv, cwd=folder, capture_output=True, text=True, check=True).stdout
     except (OSError, subprocess.CalledProcessError) as error:
         said = " ".join(str(getattr(error, "stderr", None) or error).split())[-300:]
-        raise Unavailable(f"Cannot get an image's packages ({said}). {remedy}") from error
+        raise Unavailable(f"Cannot get {what} ({said}). {remedy}") from error
 
 
 def _kept(kind: str, wanted: tuple[str, ...], fetch: Callable[[Path], None]) -> list[Path]:

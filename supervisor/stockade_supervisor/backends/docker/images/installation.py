@@ -8,7 +8,6 @@ from stockade.host import assets
 from stockade_supervisor.files import package_folder
 
 _PACKAGES = ("stockade", "stockade_cli", "stockade_egress", "stockade_infra", "stockade_supervisor", "h11")
-_FOR_PULUMI = ("grpcio", "pip", "pulumi", "pulumi-docker", "semver")
 _WANTED = re.compile(r"""(?P<range>(?P<name>[\w.-]+)[^;]*?)\s*(;\s*extra == ['"]kubernetes['"])?""")
 
 
@@ -28,9 +27,9 @@ def files() -> dict[str, bytes]:
 
 
 def requirements() -> list[str]:
-    """What a supervisor in a cluster imports, at the versions that are installed here."""
+    """With the `kubernetes` extra, at the versions that are installed here. `down` and `doctor` import Pulumi."""
     wanted = filter(None, map(_WANTED.fullmatch, metadata.requires("stockade") or ()))
-    return sorted(_pinned(each["name"]) or each["range"] for each in wanted if each["name"] not in _FOR_PULUMI)
+    return sorted(_pinned(each["name"]) or each["range"] for each in wanted)
 
 
 def _pinned(name: str) -> str | None:

@@ -1,20 +1,19 @@
 """Prometheus for hosts with package mirrors only: Debian's files, fetched on the host, on the base image."""
 
 import asyncio
+import functools
 import hashlib
 import io
 import os
 import re
-import subprocess
 import tarfile
 import tempfile
 from pathlib import Path
 
-from stockade.errors import Unavailable
 from stockade.host import assets
 from stockade_supervisor.backends.base import Notify
 from stockade_supervisor.backends.docker.engine import Engine
-from stockade_supervisor.backends.docker.images import base
+from stockade_supervisor.backends.docker.images import base, downloads
 
 _PROGRAM = "usr/bin/prometheus"
 _WEB = "usr/share/prometheus"
@@ -60,19 +59,10 @@ def _public(entry: tarfile.TarInfo) -> tarfile.TarInfo:
 
 
 def _download(folder: Path) -> Path:
-    needed = _run(folder, "apt-cache", "depends", "--recurse", "--important", "prometheus")
-    _run(folder, "apt-get", "download", "prometheus", *_WEB_PACKAGE.findall(needed))
+    remedy = "Run `sudo apt-get update`, or name an image with --prometheus-image."
+    run = functools.partial(downloads.run, folder, what="the prometheus package", remedy=remedy)
+    needed = run("apt-cache", "depends", "--recurse", "--important", "prometheus")
+    run("apt-get", "download", "prometheus", *_WEB_PACKAGE.findall(needed))
     for package in folder.glob("*.deb"):
-        _run(folder, "dpkg-deb", "--extract", package.name, "root")
+        run("dpkg-deb", "--extract", package.name, "root")
     return folder / "root"
-
-
-def _run(folder: Path, *argv: str) -> str:
-    try:
-        return subprocess.run(argv, cwd=folder, capture_output=True, text=True, check=True).stdout
-    except (OSError, subprocess.CalledProcessError) as error:
-        said = " ".join(str(getattr(error, "stderr", None) or error).split())[-300:]
-        raise Unavailable(
-            f"Cannot get the prometheus package ({said}). Run `sudo apt-get update`, or name an image with "
-            "--prometheus-image."
-        ) from error
