@@ -14,6 +14,8 @@ SECRETS_FILE = "secrets.json"
 ACTIVITY_FILE = "activity"
 STATUS_FILE = "status.json"
 
+POD_NETWORK = "127.0.0.0/8"
+"""In a pod, the gate and the agent share this."""
 PROXY_PORT = 3128
 CREDENTIAL_PORT = 3129
 RELAY_BASE_PORT = 20000

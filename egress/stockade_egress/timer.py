@@ -129,20 +129,25 @@ class Proxy(Children):
         print(f"gate: the proxy {how}; starting it again", file=sys.stderr)
 
 
+def block_signals() -> None:
+    """Before any child is forked, so that `keep_deadline` misses none."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
+
+
 def main(arguments: list[str]) -> None:
     """Arguments: --timer-only, or, for use outside the image, CONTROL SECRETS SPOOL [NAMESERVER:PORT...]."""
-    signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
+    block_signals()
     if arguments == [TIMER_ONLY]:
         # To trace a process or lower its limits, all three of its UIDs must be the caller's, so none will do here.
         # The saved 0 also keeps a capability that the agent lacks, without which nobody can change its priority.
         os.setresuid(GATE_UID, GATE_UID, 0)
-        _keep_deadline(CONTROL_DIR, Children(), outsiders_only=True)
+        keep_deadline(CONTROL_DIR, Children(), outsiders_only=True)
     else:
         arguments = arguments or [CONTROL_DIR, SECRETS_DIR, SPOOL_DIR]
-        _keep_deadline(arguments[0], Proxy(arguments[0], arguments[2], arguments), outsiders_only=False)
+        keep_deadline(arguments[0], Proxy(arguments[0], arguments[2], arguments), outsiders_only=False)
 
 
-def _keep_deadline(control: str, children: Children, *, outsiders_only: bool) -> None:
+def keep_deadline(control: str, children: Children, *, outsiders_only: bool) -> None:
     """`outsiders_only` ignores TERM from within the PID namespace, as from a root agent's `pkill python`."""
     poll = POLL_WHEN_SIGNALLED if signal_changes(control) else POLL
     while left := seconds_left(control):

@@ -1,6 +1,10 @@
-"""The Sandbox component: Pulumi creates the Docker objects, and the supervisor admits and starts them."""
+"""The Sandbox component: Pulumi creates the Docker objects, and the supervisor admits and starts them.
+
+On a cluster it declares only the claim and the lease, and the supervisor makes the pod.
+"""
 
 import dataclasses
+import hashlib
 import json
 import os
 import time
@@ -12,11 +16,13 @@ import pulumi
 import pulumi.dynamic
 import pulumi_docker as docker
 from pulumi import Output, ResourceOptions
+from pulumi.output import UNKNOWN
 
 from stockade import plan
 from stockade.client import routes
 from stockade.host.home import Home
 from stockade.plan import profile
+from stockade.plan.cluster import object_name
 from stockade.plan.sandbox import gate as plan_gate
 from stockade.plan.sandbox import has_timer
 from stockade.plan.sandbox import timer as plan_timer
@@ -82,7 +88,24 @@ class Sandbox(pulumi.ComponentResource):
         # A claim never changes, so one that exists stays known while an update of its resource is previewed.
         claim = Output.from_input(sandbox.held["claim"]) if sandbox.held else self._reservation.claim
         self._claim = claim.apply(plan.Claim.from_dict)
-        self._declare()
+        if sandbox.pod_digest:
+            self._declare_pod(sandbox.pod_digest)
+        else:
+            self._declare()
+        self.register_outputs(self.summary())
+
+    def _declare_pod(self, digest: str) -> None:
+        """The lease is replaced, and with it the pod, when the digest or an image changes."""
+        sandbox, identity = self._sandbox, self._identity
+        facts = [Output.from_input(source.facts or UNKNOWN) for source in (sandbox.gate, sandbox.agent)]
+        pod = _when(
+            lambda *images: hashlib.sha256(repr((digest, *(i.id for i in images))).encode()).hexdigest(), *facts
+        )
+        lease = self._lease({"gate": pod, "agent": pod}, *facts, after=[self._reservation])
+        names = (object_name(str(identity["home_id"]), sandbox.name, role) for role in ("agent", "data"))
+        self.container, self.volume = map(Output.from_input, names)
+        self.gate, self.network, self.urls = self.container, Output.from_input(""), Output.from_input([])
+        self.expires_at = lease.expires_at
 
     def _declare(self) -> None:
         sandbox, spec, name = self._sandbox, self._spec, self._sandbox.name
@@ -111,13 +134,13 @@ class Sandbox(pulumi.ComponentResource):
             after=[agent_image, volume],
             pid_mode=Output.concat("container:", sidecars.get("timer", gate).id),
         )
-        lease = self._lease(sidecars | {"agent": agent}, gate_facts, agent_facts)
+        ids = {role: container.id for role, container in (sidecars | {"agent": agent}).items()}
+        lease = self._lease(ids, gate_facts, agent_facts)
 
         self.container, self.gate, self.volume = agent.name, gate.name, volume.name
         self.network = self._networks[0].name
         self.urls = Output.from_input([f"http://{profile.PUBLISH_ADDRESS}:{port.host}" for port in spec.ports])
         self.expires_at = lease.expires_at
-        self.register_outputs(self.summary())
 
     def summary(self) -> dict[str, Output[Any]]:
         """Return all outputs by name, for `pulumi.export`."""
@@ -176,7 +199,9 @@ class Sandbox(pulumi.ComponentResource):
             opts=self._swept(after, replace_on_changes=["*"], ignore_changes=list(rendering.CONTAINER_UNCOMPARED)),
         )
 
-    def _lease(self, containers: Mapping[str, docker.Container], *facts: Output[plan.Image]) -> Lease:
+    def _lease(
+        self, ids: Mapping[str, Output[str]], *facts: Output[Any], after: list[pulumi.Resource] | None = None
+    ) -> Lease:
         sandbox, began = self._sandbox, time.time()
         gate_image, agent_image = (image.apply(lambda i: json.dumps(dataclasses.asdict(i))) for image in facts)
         # As JSON text, since Pulumi would turn every number into a float.
@@ -187,13 +212,15 @@ class Sandbox(pulumi.ComponentResource):
             "base": str(sandbox.base),
             "secret_names": list(self._spec.secret_names),
             "secret_digest": sandbox.secret_digest,
-            **{f"{role}_id": container.id for role, container in containers.items()},
+            **{f"{role}_id": each for role, each in ids.items()},
             "gate_image": gate_image,
             "agent_image": agent_image,
             **({"copied": sandbox.copied} if sandbox.copied else {}),
         }
         outputs = dict.fromkeys(("expires_at", "notices", "admitted_at"))
-        lease = Lease(LeaseProvider(), sandbox.name, properties | outputs, ResourceOptions(parent=self))
+        lease = Lease(
+            LeaseProvider(), sandbox.name, properties | outputs, ResourceOptions(parent=self, depends_on=after)
+        )
 
         def announce(notices: list[str] | None, admitted_at: float) -> None:
             for notice in (notices or ()) if admitted_at >= began else standing(sandbox.name):

@@ -10,7 +10,7 @@ from stockade.config import Config
 from stockade.errors import NoCapacity, Refused
 from stockade.outcomes import State
 from stockade.spec.sandbox import SandboxSpec
-from stockade.spec.units import format_duration, format_size
+from stockade.spec.units import MAX_SIZE, format_duration, format_size
 from stockade_supervisor.files import SPARE_DISK
 from stockade_supervisor.records.store import Records
 
@@ -54,7 +54,9 @@ def _shown(name: str, value: float | None) -> str:
 
 
 def memory_budget(config: Config) -> int:
-    """What the memory limits of all sandboxes and runs may add up to."""
+    """What the memory limits of all sandboxes and runs may add up to. On a cluster its scheduler decides that."""
+    if config.kubernetes:
+        return MAX_SIZE
     return int(psutil.virtual_memory().total * config.memory_overcommit)
 
 

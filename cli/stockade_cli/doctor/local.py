@@ -27,7 +27,7 @@ def examine(home: Home, notify: Callable[[str], None], *, run: bool) -> list[Fin
 def _as_owner(home: Home) -> list[Finding]:
     config, config_finding = state.config(home)
     status = state.supervisor_status(home)
-    engine = asyncio.run(wiring.diagnose(config))
+    engine = asyncio.run(wiring.diagnose(config, home))
     return [
         *engine.of_engine,
         tools.pulumi(),

@@ -16,6 +16,7 @@ from stockade_egress.contract.ranges import (
     is_public,
     within,
 )
+from stockade_egress.layout import POD_NETWORK
 from stockade_egress.net.link import Stream
 from stockade_egress.proxy.routes import CredentialRoute
 from stockade_egress.refusals import Refusal
@@ -47,7 +48,9 @@ class Rules:
         self._own = tuple(map(ip_network, config.own_subnets))
         # In a container, loopback holds only the engine's resolver and the gate. A gate that itself
         # listens on loopback runs outside one, as in a benchmark, and there a rule may open it.
-        self._on_loopback = within(ip_address(config.inner_address), LOOPBACK)
+        # In a pod it does so too, but there loopback is the sandbox's own network, and stays closed.
+        in_pod = POD_NETWORK in config.own_subnets
+        self._on_loopback = within(ip_address(config.inner_address), LOOPBACK) and not in_pod
         self._gate = {ip_address(config.inner_address), ip_address(config.outer_address)}
         self._proxy = _parse_proxy(config.upstream_proxy) if config.upstream_proxy else None
         self._passed: dict[Target, tuple[Address, ...]] = {}

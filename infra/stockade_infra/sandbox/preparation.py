@@ -1,6 +1,7 @@
 """Everything that can be known and checked about a sandbox before any of it is created."""
 
 import dataclasses
+import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ from stockade.review.packing import check_folder
 from stockade.spec.resolve import Resolved, resolve
 from stockade.spec.sandbox import Port, SandboxSpec, check_name
 from stockade_infra.sandbox import claims
+
+_CHANGED_IN_PLACE = {"ttl", "max_ttl", "idle_timeout", "grace", "restart", "policy", "egress", "credentials"}
 
 
 @dataclass(frozen=True)
@@ -42,20 +45,23 @@ class Prepared:
     """The spec came from secret stack config."""
     copied: str | None = None
     """The folder to copy in. A workspace that comes with a snapshot needs none."""
+    pod_digest: str | None = None
+    """On a cluster: stands for all of the spec that a pod cannot change while it runs."""
 
 
 def prepare(name: str, spec: SandboxSpec, owner: str, base: Path, *, preview: bool) -> Prepared:
     """Outside a preview, this also builds Stockade's own images and pulls the spec's."""
     check_name(name)
-    for key in ("entrypoint", "command"):
-        if "" in (getattr(spec, key) or ()):
-            raise InvalidInput(f"{key}: Pulumi's Docker provider takes no empty argument. Pass it through `sh -c`.")
     resolved = resolve(spec, base)
     spec = resolved.spec
     context = BuildContext(Path(spec.build), Home()) if spec.build else None
     if spec.workspace:
         check_folder(spec.workspace, Home())
     added = routes.preflight(name, owner, spec.model_dump(mode="json")).send()
+    on_cluster = added.get("backend") == "kubernetes"
+    for key in () if on_cluster else ("entrypoint", "command"):
+        if "" in (getattr(spec, key) or ()):
+            raise InvalidInput(f"{key}: Pulumi's Docker provider takes no empty argument. Pass it through `sh -c`.")
     completed = {"ports": tuple(map(Port.parse, added.get("ports", spec.ports))), "workspace": added.get("workspace")}
     images = routes.images(spec.image, prepare=not preview).send()
     digest = routes.secret_digest(resolved.secrets).send()["digest"]
@@ -71,7 +77,18 @@ def prepare(name: str, spec: SandboxSpec, owner: str, base: Path, *, preview: bo
         held=claims.lookup(name),
         notices=[*resolved.notices, *images["notices"]],
         copied=spec.workspace,
+        pod_digest=_pod_digest(resolved) if on_cluster else None,
     )
+
+
+def _pod_digest(resolved: Resolved) -> str:
+    """Keyed by the supervisor, since the values of `pass_env` are in it and it goes into the stack's state."""
+    spec = resolved.spec
+    # Without defaults, so that a key that a later release adds replaces no pod.
+    fixed = spec.model_dump(mode="json", exclude=_CHANGED_IN_PLACE, exclude_defaults=True)
+    fixed["variables"] = [resolved.passed, [(route.url_env, route.secret_env) for route in spec.credentials]]
+    fixed["resolvers"] = spec.egress.resolvers
+    return routes.secret_digest({"pod": json.dumps(fixed, sort_keys=True)}).send()["digest"]
 
 
 def image_facts(reference: str) -> Image | None:

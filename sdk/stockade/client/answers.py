@@ -224,6 +224,8 @@ class Completed(TypedDict, total=False):
     workspace: str | None
     image: dict[str, Any]
     reference: str
+    backend: str
+    """Where the sandbox will be: `docker` or `kubernetes`."""
 
 
 class Digest(TypedDict):

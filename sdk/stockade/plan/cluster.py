@@ -1,7 +1,9 @@
 """What the Kubernetes backend and the manifests that install it must agree on."""
 
+import hashlib
 from typing import NamedTuple
 
+from stockade.plan.objects import docker_name
 from stockade.spec.cluster import Kubernetes
 
 SERVICE_ACCOUNT = "stockade"
@@ -29,6 +31,7 @@ def rights(settings: Kubernetes) -> list[Right]:
     needed = [
         Right("pods", manage),
         Right("pods/exec", ("get", "create")),
+        Right("pods/resize", ("patch",)),
         Right("pods/log", ("get",)),
         Right("persistentvolumeclaims", manage),
         Right("events", ("list",)),
@@ -48,6 +51,13 @@ def own_image(settings: Kubernetes, local_reference: str) -> str:
 def own_pull_policy(settings: Kubernetes) -> str:
     """Without a registry, a pull would fetch a stranger's image of the same name from Docker Hub."""
     return "Never" if settings.registry is None else "IfNotPresent"
+
+
+def object_name(home_id: str, sandbox: str, role: str) -> str:
+    """A name with `_` gets a digest, so that it differs from the one with `-`."""
+    if "_" in sandbox:
+        sandbox = f"{sandbox.replace('_', '-')}-{hashlib.sha256(sandbox.encode()).hexdigest()[:8]}"
+    return docker_name(home_id, sandbox, role)
 
 
 def policy_name(settings: Kubernetes) -> str:

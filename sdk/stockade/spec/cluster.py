@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from stockade.spec.fields import Distinct, Exact, Filled, Listed, Space, Text, matching, number, whole
+from stockade.spec.fields import Distinct, Duration, Exact, Filled, Listed, Space, Text, matching, number, whole
 from stockade.spec.model import Model
 from stockade.spec.units import GIB
 
@@ -61,6 +61,9 @@ class Kubernetes(Model):
     tolerations: Listed[Toleration] = Field(default=(), description="Taints that the pods may run under.")
     storage_class: _ObjectName | None = Field(default=None, description="Of the claims. Default: the cluster's.")
     volume_size: Space = Field(default=10 * GIB, description="What a claim asks for, without limits.disk.")
+    schedule_timeout: Duration = Field(
+        default=15.0, description="How long a pod waits for a node. Raise it where an autoscaler adds them."
+    )
     cpu_overcommit: Annotated[float, BeforeValidator(number(1, 1_000_000))] = Field(
         default=32.0, description="A pod requests its CPU limit divided by this."
     )

@@ -134,7 +134,7 @@ class DeploymentRoutes:
     async def preflight(self, request: web.Request, body: _Preflight) -> object:
         """Check a spec before Pulumi creates anything."""
         spec, snapshot = await self._deployments.preflight(body.name, body.owner, body.spec, actor_of(request))
-        answer = {"ports": list(map(str, spec.ports)), "workspace": spec.workspace}
+        answer = {"ports": list(map(str, spec.ports)), "workspace": spec.workspace, "backend": self._backend.name}
         return answer | (snapshot.model_dump(mode="json", include={"image", "reference"}) if snapshot else {})
 
     @route("POST /v1/secret-digest", SOCKET_ONLY, answers.Digest)

@@ -34,6 +34,7 @@ class Kind(StrEnum):
     ORPHAN = "orphan"
     LOST_VOLUME = "lost_volume"
     LOST_KEYS = "lost_keys"
+    LOST_NODE = "lost_node"
 
 
 class Drift(NamedTuple):

@@ -6,15 +6,18 @@ The tuples here pass between these functions. No part is given one.
 import contextlib
 import functools
 import time
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import structlog
 from aiohttp import web
 
 from stockade.config import Config, Listen, load_config
+from stockade.errors import Refused
 from stockade.host.engine_address import engine_url
 from stockade.host.home import Home
+from stockade.plan.cluster import own_image
+from stockade.spec.cluster import Kubernetes
 from stockade_supervisor.access.templates import Templates
 from stockade_supervisor.access.tenants import Tenants
 from stockade_supervisor.access.tokens import Tokens
@@ -42,12 +45,17 @@ from stockade_supervisor.api.workspaces import WorkspaceRoutes
 from stockade_supervisor.backends.base import Backend, Backups, Images, Leases, Notify
 from stockade_supervisor.backends.decisions import DecisionLog
 from stockade_supervisor.backends.docker.assembly import Docker
-from stockade_supervisor.backends.docker.doctor import diagnose
+from stockade_supervisor.backends.docker.doctor import diagnose as diagnose_docker
 from stockade_supervisor.backends.docker.engine.adapter import Engine
-from stockade_supervisor.backends.docker.images.store import ImageStore
+from stockade_supervisor.backends.docker.images.store import ImageStore, own_reference
 from stockade_supervisor.backends.docker.monitoring import MonitoringContainers
 from stockade_supervisor.backends.docker.sandboxes.placement import NAME as DOCKER
 from stockade_supervisor.backends.docker.sandboxes.placement import read_record
+from stockade_supervisor.backends.findings import Diagnosis
+from stockade_supervisor.backends.kubernetes.assembly import OnCluster
+from stockade_supervisor.backends.kubernetes.doctor import diagnose as diagnose_cluster
+from stockade_supervisor.backends.kubernetes.sandboxes.placement import NAME as KUBERNETES
+from stockade_supervisor.backends.kubernetes.sandboxes.placement import read_record as read_cluster_record
 from stockade_supervisor.backends.native.runners import BubblewrapRunner, HostRunner
 from stockade_supervisor.backends.optional import Freezer, Snapshots
 from stockade_supervisor.backends.reservations import Reservations
@@ -68,7 +76,7 @@ from stockade_supervisor.processes.background import Processes
 from stockade_supervisor.processes.room import Room
 from stockade_supervisor.processes.sessions import Sessions
 from stockade_supervisor.records.copies import RecordCopies
-from stockade_supervisor.records.record import ReadRecord
+from stockade_supervisor.records.record import FIRST_BACKEND, ReadRecord, Record
 from stockade_supervisor.records.store import Clock, Records
 from stockade_supervisor.remote.certificate import Certificate
 from stockade_supervisor.remote.guard import Guard
@@ -142,10 +150,10 @@ async def wire(
     home: Home, config: Config, serving: Serving, *, exit_when_idle: bool
 ) -> AsyncIterator[tuple[web.Application, Loops]]:
     """Take up the home, and yield its API and the loops to run. Of a copy of a home, nothing is taken up."""
-    async with open_docker(home, config) as (stores, docker, workspaces), contextlib.AsyncExitStack() as stack:
+    async with open_backend(home, config) as (stores, parts, workspaces), contextlib.AsyncExitStack() as stack:
         vault, journal, records, _, decisions, reservations, tasks = stores
-        backend, images, meter = docker.backend, docker.images, docker.meter
-        rules = wire_rules(home, config, stores, backend, images, docker.leases, docker.freezer, docker.snapshots)
+        backend, images, meter = parts.backend, parts.images, parts.meter
+        rules = wire_rules(home, config, stores, backend, images, parts.leases, parts.freezer, parts.snapshots)
         claims, on_demand, deployments, lifetimes, exits, execs, queue, resumer, reconciler, sweeper, snapshots = rules
 
         tokens = Tokens(home, config, records)
@@ -153,28 +161,28 @@ async def wire(
         approvals = Approvals(journal, config)
         gateway = Gateway(home.policy, functools.partial(note_reload, journal))
         clearance = Clearance(gateway, approvals, records, journal, vault, config)
-        runners = {**docker.runners, "bubblewrap": BubblewrapRunner(workspaces), "host": HostRunner()}
-        runs = Runs(runners, DOCKER, config, workspaces, journal)
+        runners = {**parts.runners, "bubblewrap": BubblewrapRunner(workspaces), "host": HostRunner()}
+        runs = Runs(runners, backend.name, config, workspaces, journal)
         pipeline = CommandPipeline(clearance, queue, runs, execs, workspaces, records, journal, vault, home)
         budget = OutputBudget(home.path)
         scripts = ScriptRunner(backend, records, execs)
         drafts = Drafts(backend, records, scripts, journal, tasks)
         transfers = Transfers(backend, records, scripts, drafts, journal)
         room, baselines = Room(config), Baselines(home)
-        processes = Processes(docker.detacher, pipeline, execs, room, records, journal, home)
+        processes = Processes(parts.detacher, pipeline, execs, room, records, journal, home)
         sessions = Sessions(backend, pipeline, execs, room, records, journal)
         stack.push_async_callback(processes.let_go)
         stack.push_async_callback(sessions.let_go)
-        inventory = Inventory(docker.stock, snapshots, records, journal, time.time)
-        chores = Chores(home, config, journal, records, approvals, baselines, docker.pools.values(), serving)
+        inventory = Inventory(parts.stock, snapshots, records, journal, time.time)
+        chores = Chores(home, config, journal, records, approvals, baselines, parts.pools.values(), serving)
         description = DescriptionRoutes()
         routes = description.routes = routes_of(
             description,
             ApprovalRoutes(clearance, gateway, approvals, config),
-            BackupRoutes(docker.backups),
+            BackupRoutes(parts.backups),
             BuildRoutes(images),
-            CommandRoutes(pipeline, budget, docker.pools, config),
-            DeploymentRoutes(deployments, claims, backend, docker.leases, images, records, vault),
+            CommandRoutes(pipeline, budget, parts.pools, config),
+            DeploymentRoutes(deployments, claims, backend, parts.leases, images, records, vault),
             FileRoutes(transfers),
             HistoryRoutes(journal, decisions, records, backend),
             ProcessRoutes(processes, execs, records, config),
@@ -195,8 +203,8 @@ async def wire(
             SessionRoutes(sessions, budget, config),
             SnapshotRoutes(snapshots, inventory, backend),
             VerifyRoutes(backend, records, journal),
-            WorkspaceRoutes(docker.snapshots, baselines, records),
-            PortRoutes(docker.forwarder, execs, records),
+            WorkspaceRoutes(parts.snapshots, baselines, records),
+            PortRoutes(parts.forwarder, execs, records),
             TokenRoutes(tokens),
         )
         loops: Loops = {"chores": functools.partial(chores.tidy, exit_when_idle=exit_when_idle)}
@@ -204,9 +212,11 @@ async def wire(
         serving.read_only = await take_ownership(home=home, journal=journal, backend=backend, reservations=reservations)
         if not serving.read_only:
             listener = config.listen and wire_listener(home, config.listen, routes, tokens, records, serving, stack)
+            if isinstance(parts, OnCluster):
+                await parts.call_pods()
             await resumer.resume()
             processes.resume()
-            docker.run_gates.close_leftovers()
+            parts.close_leftovers()
             gauges = Gauges(backend, meter, records, journal, approvals, queue, budget, sweeper)
             endpoints = Endpoints(gauges, backend, records, journal, decisions, gateway, sweeper, serving, home.id)
             await stack.enter_async_context(
@@ -228,7 +238,10 @@ async def wire(
         log.info(
             "started", home=str(home.path), engine=backend.address, metrics=serving.metrics_url, api=serving.api_url
         )
-        yield application(routes, serving=serving, home=home, engine=backend.address), loops
+        yield (
+            application(routes, serving=serving, home=home, engine=None if config.kubernetes else backend.address),
+            loops,
+        )
 
 
 def wire_listener(
@@ -298,10 +311,29 @@ def open_stores(home: Home, read: ReadRecord, clock: Clock = time.time) -> Itera
         yield Stores(vault, journal, records, copies, DecisionLog(journal), reservations, Tasks())
 
 
+def open_backend(
+    home: Home, config: Config
+) -> contextlib.AbstractAsyncContextManager[tuple[Stores, Docker | OnCluster, Workspaces]]:
+    """The one that config.yaml selects."""
+    return open_cluster(home, config, config.kubernetes) if config.kubernetes else open_docker(home, config)
+
+
+@contextlib.asynccontextmanager
+async def open_cluster(
+    home: Home, config: Config, settings: Kubernetes
+) -> AsyncIterator[tuple[Stores, OnCluster, Workspaces]]:
+    """Opening it changes nothing on the cluster."""
+    with open_stores(home, _only(KUBERNETES, read_cluster_record)) as stores:
+        vault, journal, records, _, decisions, _, tasks = stores
+        parts = OnCluster(home, config, settings, _own_images(settings), journal, records, vault, decisions, tasks)
+        async with parts.watching(STOP_SECONDS):
+            yield stores, parts, Workspaces(home, MountRules(home, "/var/run/docker.sock", vault.root))
+
+
 @contextlib.asynccontextmanager
 async def open_docker(home: Home, config: Config) -> AsyncIterator[tuple[Stores, Docker, Workspaces]]:
     """Opening it changes nothing on the engine."""
-    with open_stores(home, read_record) as stores:
+    with open_stores(home, _only(DOCKER, read_record)) as stores:
         vault, journal, records, copies, decisions, reservations, tasks = stores
         engine = Engine(served_engine(engine_url(), journal=journal, records=records, copies=copies))
         mount_rules = MountRules(home, engine.url, vault.root)
@@ -320,14 +352,39 @@ async def open_docker(home: Home, config: Config) -> AsyncIterator[tuple[Stores,
 @contextlib.asynccontextmanager
 async def open_backups(home: Home) -> AsyncIterator[tuple[Backups, str | None]]:
     """For a home that no supervisor serves: its volumes, and why they must be left alone, if it is a copy."""
-    async with open_docker(home, load_config(home)) as (stores, docker, _):
+    async with open_backend(home, load_config(home)) as (stores, parts, _):
         copy = await take_ownership(
-            home=home, journal=stores.journal, backend=docker.backend, reservations=stores.reservations
+            home=home, journal=stores.journal, backend=parts.backend, reservations=stores.reservations
         )
-        yield docker.backups, copy
+        yield parts.backups, copy
+
+
+async def diagnose(config: Config, home: Home | None = None) -> Diagnosis:
+    """What the backend has to tell `doctor`. It starts and changes nothing."""
+    if settings := config.kubernetes:
+        return await diagnose_cluster(home or Home(), config, settings, _own_images(settings))
+    return await diagnose_docker(config)
 
 
 async def prepare_images(notify: Notify) -> None:
     """Build Stockade's own, without a supervisor."""
     async with Engine(engine_url()) as engine:
         await ImageStore(engine).prepare(notify)
+
+
+def _own_images(settings: Kubernetes) -> tuple[str, str]:
+    return own_image(settings, own_reference("pod-gate")), own_image(settings, own_reference("agent"))
+
+
+def _only(backend: str, read: ReadRecord) -> ReadRecord:
+    """A home has one backend at a time. Another would take every sandbox for lost."""
+
+    def checked(row: Mapping[str, Any]) -> Record:
+        if (found := row.get("backend", FIRST_BACKEND)) != backend:
+            raise Refused(
+                f"This home has sandboxes on {found}, and config.yaml selects {backend}. Undo the change to its "
+                "`kubernetes` key and remove them first, or use another STOCKADE_HOME."
+            )
+        return read(row)
+
+    return checked

@@ -11,7 +11,7 @@ from stockade.client.transport import Transport
 from stockade.host.home import Home
 from stockade.review.client import Review
 from stockade.review.packing import Packer
-from stockade_supervisor.backends.docker.snapshots import copier, scanner
+from stockade_supervisor.backends.copying import copier, scanner
 
 
 class Bench:

@@ -9,7 +9,7 @@ import pytest
 from stockade_egress.contract import Decision, Reason
 from stockade_egress.status import write_status
 from stockade_supervisor.backends.decisions import DecisionLog
-from stockade_supervisor.backends.docker.network.spool import Spool
+from stockade_supervisor.backends.spool import Spool
 from stockade_supervisor.journal import Journal, JournalUnavailable
 from stockade_supervisor.journal.database import MIGRATIONS, open_database
 from stockade_supervisor.journal.queries import Filter, read_events

@@ -4,7 +4,7 @@ from contextlib import closing
 
 from stockade_egress.contract import Decision, Reason
 from stockade_supervisor.backends.decisions import DecisionLog
-from stockade_supervisor.backends.docker.network.spool import Spool
+from stockade_supervisor.backends.spool import Spool
 from stockade_supervisor.journal import Journal
 from stockade_supervisor.journal.queries import Filter, read_events
 

@@ -8,7 +8,7 @@ import pytest
 
 from stockade.client.wire import Frame
 from stockade_supervisor.backends.docker.execs.detached import KeptProcess
-from stockade_supervisor.backends.docker.execs.keeper import Ring
+from stockade_supervisor.backends.kept.ring import Ring
 from stockade_supervisor.processes.remarks import Remarks
 
 

@@ -128,6 +128,7 @@ class Docker:
         self.meter = Sampler(engine, home, records)
         self.backups = VolumeArchives(engine, home, helpers, store, allocator, records, kept)
         self.run_gates = RunGates(engine, home, store, allocator, gate_of, vault, tasks)
+        self.close_leftovers = self.run_gates.close_leftovers
         runner = functools.partial(
             DockerRunner,
             engine=engine,

@@ -13,9 +13,10 @@ from stockade.errors import Conflict, Refused
 from stockade.outcomes import Isolation, State
 from stockade.plan.program import is_idle
 from stockade.spec.sandbox import SandboxSpec
+from stockade_supervisor.backends.copying.programs import kept_volumes
 from stockade_supervisor.backends.docker.engine.adapter import Engine
 from stockade_supervisor.backends.docker.execs.execs import DockerExecs
-from stockade_supervisor.backends.docker.execs.on_data import DataExecs, kept_volumes
+from stockade_supervisor.backends.docker.execs.on_data import DataExecs
 from stockade_supervisor.backends.docker.images.store import own_reference
 from stockade_supervisor.backends.docker.network.allocator import Allocator
 from stockade_supervisor.backends.docker.network.gate import FolderGate, GateOf

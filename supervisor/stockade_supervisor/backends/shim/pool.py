@@ -7,18 +7,25 @@ from collections.abc import Callable, Coroutine, Hashable
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar
 
-from stockade_supervisor.backends.shim.shell import ANSWER_SECONDS, Shim
+from stockade_supervisor.backends.shim.shell import ANSWER_SECONDS
 from stockade_supervisor.tasks import Tasks
 
 # Starting a container takes both cores of a small host. By then most commands have answered.
 _REFILL_DELAY = 0.03
 
 
+class Answering(Protocol):
+    async def answers(self, seconds: float) -> bool:
+        """Whether it is fit for a command."""
+
+
 class Waiting(Protocol):
     """A process whose shim has answered."""
 
     id: str
-    shim: Shim
+
+    @property
+    def shim(self) -> Answering: ...
 
     def close(self) -> object:
         """End it, without waiting."""

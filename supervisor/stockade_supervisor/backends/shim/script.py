@@ -74,6 +74,11 @@ def quoted(word: str) -> str:
     return shlex.quote(word).replace("\n", "'\"$_stockade_nl\"'")
 
 
+def lines(token: str, prepare: str, run: str, *, stdin: bool) -> str:
+    """All that a shim reads before it runs."""
+    return f"{token}\n{'1' if stdin else ''}\n{prepare}\n{run}\n"
+
+
 def run_line(argv: Sequence[str] | None, env: Mapping[str, str], *, stdin: bool) -> str:
     """With no argv, the command is the shim's own arguments."""
     steps = [f"export {name}={quoted(value)}" for name, value in env.items()]

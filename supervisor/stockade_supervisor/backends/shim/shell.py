@@ -7,9 +7,10 @@ from typing import NamedTuple, Protocol
 
 from stockade.client.wire import Frame
 from stockade.errors import Unavailable
+from stockade_egress.trailers import TrailerFilter
 from stockade_supervisor.backends.ending import Ending, exited, failure
 from stockade_supervisor.backends.process import Channel, Span
-from stockade_supervisor.backends.shim.trailers import TrailerFilter
+from stockade_supervisor.backends.shim import script
 
 ANSWER_SECONDS = 0.25
 """A waiting shim that is slower than this may have been stopped, and is replaced."""
@@ -79,7 +80,7 @@ class Shim:
 
     def lines(self, prepare: str, run: str, *, stdin: bool) -> str:
         """What `send` sends."""
-        return f"{self.token}\n{'1' if stdin else ''}\n{prepare}\n{run}\n"
+        return script.lines(self.token, prepare, run, stdin=stdin)
 
     async def pump(self, channel: Channel) -> Ending | None:
         """None if the shim ended without a trailer."""

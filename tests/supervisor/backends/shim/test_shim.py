@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
+from stockade_egress.trailers import TrailerFilter
 from stockade_supervisor.backends.shim import script as shim_script
-from stockade_supervisor.backends.shim.trailers import TrailerFilter
 
 TOKEN = b"0123456789abcdef01234567"
 MARKER = b"\x01" + TOKEN + b" "

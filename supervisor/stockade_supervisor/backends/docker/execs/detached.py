@@ -4,46 +4,38 @@ import asyncio
 import contextlib
 import json
 import os
-import shutil
 import socket
 import sys
 import time
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
 
-from stockade.client.wire import Frame
 from stockade.errors import StockadeError, Unavailable
 from stockade.host.home import short_address
+from stockade_egress import trailers
 from stockade_supervisor.backends.docker.execs import keeper
 from stockade_supervisor.backends.docker.execs.memory_kills import MemoryKills
 from stockade_supervisor.backends.ending import Ending
+from stockade_supervisor.backends.kept import ring
+from stockade_supervisor.backends.kept.output import KeptOutput
 from stockade_supervisor.backends.process import START_SECONDS
-from stockade_supervisor.backends.shim import trailers
 from stockade_supervisor.backends.shim.shell import read_trailer
 from stockade_supervisor.files import make_folder, replace_file
 from stockade_supervisor.standalone import standalone
 
-_PROGRAM = standalone(keeper, trailers)
+_PROGRAM = standalone(keeper, trailers, ring)
 # Outside the virtual environment, which an upgrade may replace.
 _PYTHON = (os.path.realpath(sys.executable), "-I", "-S", "-c", "exec(input())", "stockade-keeper")
-_SOCKET, _FACTS = "control", "facts.json"
-_PIECE_BYTES = 1 << 16
+_SOCKET = "control"
 
 
-class KeptProcess:
-    """A `Detached`. `facts` holds its `notes`, its `container`, when it was `born`, and the `most` that it keeps."""
+class KeptProcess(KeptOutput):
+    """A `Detached`. Its `facts` also hold its `container`, and when it was `born`."""
 
     def __init__(self, folder: Path, facts: dict[str, Any], memory_kills: MemoryKills) -> None:
-        self.id, self.lost_output = folder.name, False
-        self.notes: Mapping[str, Any] = facts["notes"]
-        self._folder, self._facts, self._memory_kills = folder, facts, memory_kills
-
-    @classmethod
-    def all_in(cls, parent: Path, memory_kills: MemoryKills) -> Iterator["KeptProcess"]:
-        for file in parent.glob(f"*/{_FACTS}"):
-            with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
-                yield cls(file.parent, json.loads(file.read_bytes()), memory_kills)
+        super().__init__(folder, facts)
+        self._memory_kills = memory_kills
 
     async def launch(self, link: int, **order: Any) -> bool:
         """Hand the link to a new keeper, and return whether the command has begun."""
@@ -54,7 +46,7 @@ class KeptProcess:
             with socket.socket(socket.AF_UNIX) as listener, short_address(self._folder / _SOCKET) as address:
                 listener.bind(address)
                 listener.listen()
-                replace_file(self._folder / _FACTS, json.dumps(self._facts))
+                self.store()
                 order |= {"link": link, "listener": listener.fileno(), "most": self._facts["most"]}
                 parent = await asyncio.create_subprocess_exec(
                     *(*_PYTHON, self.id),
@@ -80,18 +72,6 @@ class KeptProcess:
         finally:
             parent.stdin.close()
 
-    @property
-    def size(self) -> int:
-        return sum(size for stream in (Frame.STDOUT, Frame.STDERR) for _, size in self._parts(stream))
-
-    def length(self, stream: Frame) -> int:
-        return max(map(sum, self._parts(stream)), default=0)
-
-    def remember(self, **notes: Any) -> None:
-        self.notes = self._facts["notes"] = {**self.notes, **notes}
-        with contextlib.suppress(Unavailable):
-            replace_file(self._folder / _FACTS, json.dumps(self._facts))
-
     async def ended(self) -> tuple[Ending | None, float]:
         with contextlib.suppress(FileNotFoundError, ConnectionError):
             async with self._connected(keeper.WATCH) as (reader, _):
@@ -108,17 +88,6 @@ class KeptProcess:
             return await self._memory_kills.ending(facts["container"], report, facts["born"], told["at"]), told["at"]
         return report.ending, told["at"]
 
-    def read(self, stream: Frame, offset: int) -> tuple[int, bytes]:
-        while parts := self._parts(stream):
-            offset = max(offset, sum(parts[-1]) - self._facts["most"])
-            if (start := next((start for start, size in parts if start + size > max(offset, start)), None)) is None:
-                break
-            offset = max(offset, start)
-            # The keeper may have dropped it since the listing.
-            with contextlib.suppress(FileNotFoundError), open(self._part(stream, start), "rb", buffering=0) as file:
-                return offset, os.pread(file.fileno(), _PIECE_BYTES, offset - start)
-        return offset, b""
-
     async def write(self, pieces: AsyncIterator[bytes], *, close: bool) -> bool:
         with contextlib.suppress(FileNotFoundError, ConnectionError):
             async with self._connected(keeper.CLOSE if close else keeper.WRITE) as (reader, writer):
@@ -128,21 +97,6 @@ class KeptProcess:
                 writer.write_eof()
                 return await reader.read(1) == keeper.TAKEN
         return False
-
-    def discard(self) -> None:
-        shutil.rmtree(self._folder, ignore_errors=True)
-
-    def _part(self, stream: Frame, start: int | str) -> Path:
-        return self._folder / f"{stream.name.lower()}.{start}"
-
-    def _parts(self, stream: Frame) -> list[tuple[int, int]]:
-        """The offset and the size of each file, in order."""
-        parts = []
-        with contextlib.suppress(FileNotFoundError):
-            for file in self._folder.glob(self._part(stream, "*").name):
-                with contextlib.suppress(FileNotFoundError):
-                    parts.append((int(file.suffix[1:]), file.stat().st_size))
-        return sorted(parts)
 
     @contextlib.asynccontextmanager
     async def _connected(self, wish: bytes) -> AsyncIterator[tuple[asyncio.StreamReader, asyncio.StreamWriter]]:

@@ -20,6 +20,7 @@ from stockade_supervisor.backends.docker.execs.process import END_OF_FILE_KEY, E
 from stockade_supervisor.backends.docker.helpers.launcher import Helpers
 from stockade_supervisor.backends.docker.sandboxes.placement import Placed
 from stockade_supervisor.backends.ending import Ending, failure
+from stockade_supervisor.backends.kept.output import all_in
 from stockade_supervisor.backends.optional import Detached
 from stockade_supervisor.backends.process import START_SECONDS, Channel, supervise, unless_cancelled
 from stockade_supervisor.backends.progress import Progress, mark
@@ -83,7 +84,9 @@ class DockerExecs:
             raise
 
     def find(self, record: Record) -> list[Detached]:
-        return list(KeptProcess.all_in(_processes(Placed.of(record)), self._memory_kills))
+        return list(
+            all_in(_processes(Placed.of(record)), functools.partial(KeptProcess, memory_kills=self._memory_kills))
+        )
 
     @contextlib.asynccontextmanager
     async def held_back(self, name: str) -> AsyncIterator[None]:

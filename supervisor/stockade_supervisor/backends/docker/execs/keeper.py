@@ -14,10 +14,10 @@ import struct
 import sys
 import threading
 import time
-from collections import deque
 from typing import Any
 
-from stockade_supervisor.backends.shim.trailers import TrailerFilter
+from stockade_egress.trailers import TrailerFilter
+from stockade_supervisor.backends.kept.ring import Ring
 
 WATCH, WRITE, CLOSE = b"w", b"i", b"c"
 TAKEN = b"."
@@ -27,47 +27,6 @@ _HEAD = struct.Struct(">BxxxI")
 _CHUNK = 1 << 18
 _LOOK_SECONDS = 1.0
 _LAST_WORD_SECONDS = 1.0
-
-
-class Ring:
-    """The last `most` bytes of a stream, and at most a quarter more."""
-
-    def __init__(self, name: str, most: int) -> None:
-        self._name, self._most = name, most
-        self._starts: deque[int] = deque()
-        self._file: int | None = None
-        self._total = 0
-        self.lost = False
-        """Whether the disk has refused some of it."""
-
-    def add(self, data: bytes) -> None:
-        try:
-            while data:
-                written = os.write(self._current(), data)
-                self._total, data = self._total + written, data[written:]
-        except OSError:
-            self.lost, self._total = True, self._total + len(data)
-            self._close()
-        while len(self._starts) > 1 and self._starts[1] <= self._total - self._most:
-            with contextlib.suppress(OSError):
-                os.unlink(f"{self._name}.{self._starts.popleft()}")
-
-    def _current(self) -> int:
-        if self._file is not None and self._total - self._starts[-1] >= self._most // 4 + 1:
-            self._close()
-        if self._file is None:
-            # A full disk must not collect empty files.
-            if self._starts and not os.stat(last := f"{self._name}.{self._starts[-1]}").st_size:
-                os.unlink(last)
-                self._starts.pop()
-            self._file = os.open(f"{self._name}.{self._total}", os.O_WRONLY | os.O_CREAT, 0o600)
-            self._starts.append(self._total)
-        return self._file
-
-    def _close(self) -> None:
-        if self._file is not None:
-            os.close(self._file)
-        self._file = None
 
 
 class Keeper:

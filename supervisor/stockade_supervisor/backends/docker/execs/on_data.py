@@ -9,8 +9,9 @@ from typing import Any
 
 from stockade.client.wire import Frame
 from stockade.errors import Conflict, NotFound
-from stockade.plan import Mount, Plan, profile
-from stockade.plan.folders import is_within
+from stockade.plan import Mount, profile
+from stockade_egress.trailers import TrailerFilter
+from stockade_supervisor.backends.copying.programs import kept_volumes
 from stockade_supervisor.backends.docker.engine.adapter import Engine
 from stockade_supervisor.backends.docker.helpers.attached import Attached
 from stockade_supervisor.backends.docker.helpers.launcher import Helpers
@@ -20,24 +21,15 @@ from stockade_supervisor.backends.docker.storage.kept import KeptData
 from stockade_supervisor.backends.docker.storage.volumes import Storage
 from stockade_supervisor.backends.ending import Ending, exited
 from stockade_supervisor.backends.process import Channel, Span, supervise
-from stockade_supervisor.backends.shim.trailers import TrailerFilter
 from stockade_supervisor.records.record import Record
 from stockade_supervisor.records.store import Records
 
-_HELPERS_OWN = ("/bin", "/etc", "/lib", "/usr/bin", "/usr/lib")
 # Soon after an exit, Docker drops what a slow reader has left in the pipe. So a helper waits until its trailer is read.
 _AWAIT_READER = '"$@" </dev/null; code=$?; printf "\\001%s \\n" "$0"; read -r _; exit $code'
 
 
 _Access = tuple[dict[str, Any], AbstractAsyncContextManager[None]]
 """How a helper departs from the usual one, and the block within which it can be started."""
-
-
-def kept_volumes(plan: Plan) -> list[Mount]:
-    """Those on disk, unless they would cover the helper's own programs."""
-    kept = {profile.DATA, *(path for path, volume in plan.folders.items() if not volume.options)}
-    harmless = {path for path in kept if not is_within(path, _HELPERS_OWN) and path != "/usr"}
-    return [mount for mount in plan.agent.mounts if mount.target in harmless]
 
 
 class _Helper:

@@ -2,18 +2,31 @@
 
 import asyncio
 import dataclasses
+import functools
 import weakref
 
 from stockade.plan import Image
 from stockade_supervisor.backends.base import Notify
 from stockade_supervisor.backends.docker.engine.adapter import Engine
+from stockade_supervisor.backends.docker.engine.archives import Archives
 from stockade_supervisor.backends.docker.helpers.launcher import Helpers
 from stockade_supervisor.backends.docker.images.builder import Builder
-from stockade_supervisor.backends.docker.images.contents import OWN_CONTENTS, look_into
 from stockade_supervisor.backends.docker.images.store import ImageStore, own_reference
 from stockade_supervisor.backends.docker.images.unwanted import UnwantedImages
+from stockade_supervisor.backends.image_contents import OWN_CONTENTS, look_into
 
 _MOST_REMEMBERED = 1024
+
+
+class _ContainerFiles:
+    """The `ImageFiles` of a container that never starts."""
+
+    def __init__(self, archives: Archives, ref: str) -> None:
+        self._find = functools.partial(archives.find, ref)
+        self.read, self.size = functools.partial(archives.read, ref), functools.partial(archives.size, ref)
+
+    async def is_folder(self, path: str) -> bool | None:
+        return found.is_folder if (found := await self._find(path)) else None
 
 
 class ImageCatalogue:
@@ -59,7 +72,8 @@ class ImageCatalogue:
         if image.id not in known:
             async with self._locks.setdefault(image.id, asyncio.Lock()):
                 if image.id not in known:
-                    known[image.id] = await look_into(self._engine.archives, self._helpers, image)
+                    async with self._helpers.unstarted(image.id) as ref:
+                        known[image.id] = await look_into(_ContainerFiles(self._engine.archives, ref), image)
         found = dataclasses.replace(known[image.id], reference=image.reference)
         if len(known) > _MOST_REMEMBERED:
             del known[next(iter(known))]

@@ -2,24 +2,20 @@
 
 import asyncio
 import contextlib
-import dataclasses
-import hashlib
 import os
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from stockade.errors import Unavailable
 from stockade.plan import Claim, networks, profile
-from stockade.plan.sandbox import relay_port, route_name
 from stockade.spec.sandbox import SandboxSpec
 from stockade_egress import contract
+from stockade_supervisor.backends import gate_settings
 from stockade_supervisor.backends.decisions import DecisionLog
 from stockade_supervisor.backends.docker.network.allocator import RUN_PREFIX
-from stockade_supervisor.backends.docker.network.spool import LAST_TIME, Spool, remove_entry
+from stockade_supervisor.backends.spool import LAST_TIME, Spool, remove_entry
 from stockade_supervisor.files import ensure_file, make_folder, write_identity
 from stockade_supervisor.vault import Vault
 
-READY_SECONDS = 30
 _LIFE_CHECK_SECONDS = 0.5
 _USED_FILE = "used"
 
@@ -91,29 +87,17 @@ class FolderGate(Spool):
         if claim.inner_subnet is None:
             return None
         inner, outer = networks(claim)
-        egress = spec.egress
-        config = contract.GateConfig(
+        place = contract.GateConfig(
             revision=self._vault.digest(self._vault.secrets(claim.name)),
             inner_address=inner.gate_address,
             outer_address=outer.gate_address,
             agent_address=inner.agent_address,
             host_address=outer.gateway,
-            allow=tuple(map(contract.parse_target, egress.allow)),
-            private=tuple(contract.PrivateRule(rule.host, rule.port, rule.cidr) for rule in egress.private),
-            routes=tuple(
-                contract.Route(route_name(c), c.upstream, c.header, c.secret_env, c.methods, c.paths)
-                for c in spec.credentials
-            ),
-            relays=tuple(contract.Relay(relay_port(index), port.agent) for index, port in enumerate(spec.ports)),
             own_subnets=(self._own_subnets, inner.subnet, outer.subnet),
-            upstream_proxy=egress.upstream_proxy,
-            upstream_proxy_secret=egress.upstream_proxy_secret_env,
-            extra_ca=extra_ca,
         )
-        revision = hashlib.sha256(config.to_json().encode()).hexdigest()[:16]
-        text = dataclasses.replace(config, revision=revision).to_json()
-        ensure_file(self._path("control", contract.CONFIG_FILE), text)
-        return revision
+        config = gate_settings.with_rules(place, spec, extra_ca)
+        ensure_file(self._path("control", contract.CONFIG_FILE), config.to_json())
+        return config.revision
 
     def read_settings(self) -> contract.GateConfig | None:
         """None if they are missing or damaged."""
@@ -131,20 +115,15 @@ class FolderGate(Spool):
         if revision is None:
             return
         clock = asyncio.get_running_loop().time
-        give_up, checked = clock() + READY_SECONDS, clock()
+        give_up, checked = clock() + gate_settings.READY_SECONDS, clock()
         while (status := self.status()).revision != revision:
             ended = False
             if self._lives and clock() > checked + _LIFE_CHECK_SECONDS:
                 ended, checked = not await self._lives(), clock()
             if ended or clock() > give_up:
-                why = status.problem or ("it has ended" if ended else "no answer")
-                raise Unavailable(
-                    f"The gate of {self._claim.name} did not take its settings ({why}). "
-                    f"`stockade logs {self._claim.name} --gate` may say why."
-                )
+                raise gate_settings.not_taken(self._claim.name, status, ended=ended)
             await asyncio.sleep(0.02)
-        if status.problem:
-            raise Unavailable(f"The gate of {self._claim.name} cannot use its settings: {status.problem}")
+        gate_settings.require_sound(self._claim.name, status)
 
     def mark_used(self) -> None:
         with contextlib.suppress(OSError):

@@ -8,12 +8,12 @@ from pathlib import Path
 from stockade.host.home import Home
 from stockade.plan import networks
 from stockade_egress import contract
+from stockade_supervisor.backends.cgroup_limits import Limits
 from stockade_supervisor.backends.docker.engine import SeenContainer, SeenNetwork, SeenVolume
 from stockade_supervisor.backends.docker.engine.adapter import Engine
 from stockade_supervisor.backends.docker.sandboxes.placement import Placed
 from stockade_supervisor.backends.docker.storage import quota
 from stockade_supervisor.backends.docker.usage.cgroups import Cgroup
-from stockade_supervisor.backends.docker.usage.limits import Limits
 from stockade_supervisor.vault import Vault
 
 

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 
 from stockade.errors import Conflict, Refused
 from stockade.plan import Mount, Plan, profile
+from stockade_supervisor.backends.copying.programs import BASELINE
 from stockade_supervisor.backends.docker.engine.adapter import Engine
 from stockade_supervisor.backends.docker.engine.seen import SeenContainer
 from stockade_supervisor.backends.docker.sandboxes.placement import Placed
@@ -37,11 +38,11 @@ class Filler:
         copied = [profile.WORKSPACE] if seed["workspace"] else []
         targets = {path: f"/to/{number}" for number, path in enumerate([*sources, *copied])}
         mounts += [Mount(volumes[path], place, read_only=False, kind="volume") for path, place in targets.items()]
-        mounts += [Mount(str(self._baselines.of_sandbox(box.name)), jobs.BASELINE) for _ in copied]
+        mounts += [Mount(str(self._baselines.of_sandbox(box.name)), BASELINE) for _ in copied]
         async with self._jobs.copier(
             mounts,
             copies=[(source, targets[path]) for path, source in sources.items()],
-            unpack=copied and (f"{jobs.BASELINE}/0", targets[profile.WORKSPACE]),
+            unpack=copied and (f"{BASELINE}/0", targets[profile.WORKSPACE]),
             hand_over=[targets[path] for path in (targets if seed["hand_over"] else copied)],
             owner=box.user,
         ) as helper:

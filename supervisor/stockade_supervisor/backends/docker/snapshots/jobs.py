@@ -9,23 +9,17 @@ from typing import Any
 
 from stockade.client.wire import Frame
 from stockade.errors import NoCapacity, Unavailable
-from stockade.loading import secret_files
 from stockade.plan import Mount
-from stockade.review import bundle
+from stockade_egress.trailers import TrailerFilter
 from stockade_supervisor.backends.base import Lost
+from stockade_supervisor.backends.copying.programs import COPIER, SCANNER, is_full
 from stockade_supervisor.backends.docker.engine.adapter import Engine
 from stockade_supervisor.backends.docker.helpers.attached import Attached
 from stockade_supervisor.backends.docker.helpers.launcher import PYTHON, Helpers
 from stockade_supervisor.backends.docker.images.store import ImageStore
-from stockade_supervisor.backends.docker.snapshots import copier, scanner
-from stockade_supervisor.backends.shim.trailers import TrailerFilter
-from stockade_supervisor.standalone import standalone
 
 SECONDS = 3600
-BASELINE = "/baseline"
-_COPIER, _SCANNER = (standalone(each, secret_files, bundle) for each in (copier, scanner))
 _KEEPS_OWNERS = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID")
-_FULL = ("No space left on device", "Disk quota exceeded")
 
 
 class FileJobs:
@@ -36,12 +30,12 @@ class FileJobs:
 
     def copier(self, mounts: Sequence[Mount], **order: Any) -> contextlib.AbstractAsyncContextManager[Attached]:
         """`outcome` waits for it."""
-        return self._started(_COPIER, order, mounts, _KEEPS_OWNERS)
+        return self._started(COPIER, order, mounts, _KEEPS_OWNERS)
 
     @contextlib.asynccontextmanager
     async def scanner(self, mounts: Sequence[Mount], order: Mapping[str, Any]) -> AsyncIterator[AsyncIterator[bytes]]:
         token = os.urandom(12).hex()
-        async with self._started(_SCANNER, {**order, "token": token}, mounts, ("DAC_OVERRIDE",)) as helper:
+        async with self._started(SCANNER, {**order, "token": token}, mounts, ("DAC_OVERRIDE",)) as helper:
             yield _printed(helper, TrailerFilter(token.encode()))
 
     @contextlib.asynccontextmanager
@@ -76,10 +70,6 @@ async def outcome(helper: Attached, remedy: str) -> int:
     if is_full(problem):
         raise NoCapacity(f"No capacity: the disk is full, and the files were not copied. {remedy}")
     raise Unavailable(f"The files could not be copied ({problem!r}). Try again.")
-
-
-def is_full(complaint: str) -> bool:
-    return any(words.lower() in complaint.lower() for words in _FULL)
 
 
 async def _printed(helper: Attached, trailer: TrailerFilter) -> AsyncIterator[bytes]:

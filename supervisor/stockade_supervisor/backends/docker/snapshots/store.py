@@ -15,6 +15,7 @@ from pydantic import ValidationError
 
 from stockade.errors import Conflict, NoCapacity, StockadeError
 from stockade.plan import HOME_LABEL, ROLE_LABEL, Image, Mount, Volume, profile
+from stockade_supervisor.backends.copying.programs import BASELINE, is_full
 from stockade_supervisor.backends.docker.engine import Engine, EngineRefused, SeenContainer
 from stockade_supervisor.backends.docker.helpers.launcher import Helpers
 from stockade_supervisor.backends.docker.images.unwanted import UnwantedImages
@@ -145,7 +146,7 @@ class DockerSnapshots:
         async with contextlib.AsyncExitStack() as held:
             async with self._records.lock(name):
                 volume = Placed.of(self._records.require(name)).plan().folders[profile.WORKSPACE]
-                baseline = Mount(str(self._baselines.of_sandbox(name)), jobs.BASELINE)
+                baseline = Mount(str(self._baselines.of_sandbox(name)), BASELINE)
                 mounts = (Mount(volume.name, profile.WORKSPACE, kind="volume"), baseline)
                 changes = await held.enter_async_context(self._jobs.scanner(mounts, order))
             yield changes
@@ -198,6 +199,6 @@ def _full_disk() -> Iterator[None]:
     try:
         yield
     except EngineRefused as error:
-        if jobs.is_full(error.detail):
+        if is_full(error.detail):
             raise NoCapacity(f"No capacity: the engine's disk is full, and nothing was copied. {FREE_SPACE}") from error
         raise

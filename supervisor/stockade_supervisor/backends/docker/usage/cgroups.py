@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from stockade_supervisor.backends.docker.usage.limits import Limits
+from stockade_supervisor.backends.cgroup_limits import Limits
 
 _UNIFIED = ""
 

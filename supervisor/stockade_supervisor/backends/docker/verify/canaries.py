@@ -10,7 +10,6 @@ from typing import Any
 from stockade.client.wire import Frame
 from stockade.errors import Unavailable
 from stockade.plan import Container, Network, profile
-from stockade_egress import contract
 from stockade_supervisor.backends.docker.engine import SeenContainer
 from stockade_supervisor.backends.docker.engine.adapter import Engine
 from stockade_supervisor.backends.docker.helpers.launcher import Helpers
@@ -19,8 +18,8 @@ from stockade_supervisor.backends.docker.verify import probes
 from stockade_supervisor.backends.docker.verify.probes.network import CLOSED_PORT, Address, connects
 from stockade_supervisor.backends.docker.verify.processes import PROBE_SECONDS
 from stockade_supervisor.backends.docker.verify.reach import NetworkProbe
+from stockade_supervisor.backends.gate_settings import CANARY_NAME, drills
 
-NAME = "canary.stockade-verify.test"
 _NOBODY = "65534:65534"
 _ENGINE_RESOLVER = ("127.0.0.11", 53)
 
@@ -30,7 +29,7 @@ async def probe_network(
 ) -> NetworkProbe:
     if agent.settings["network_namespace"] != "own":
         raise Unavailable("the agent shares another's network, where no probe is sent")
-    order: dict[str, Any] = {"side": "inside", "name": NAME, "dial": [], "ask": [], "requests": []}
+    order: dict[str, Any] = {"side": "inside", "name": CANARY_NAME, "dial": [], "ask": [], "requests": []}
     networks, forwarders = box.plan().networks, agent.settings["dns"]
     host: list[Address] = []
     outside: dict[str, Any] | None = None
@@ -44,7 +43,7 @@ async def probe_network(
                 host = [(address, CLOSED_PORT) for address in gateways]
             else:
                 host = await _host_canaries(stack, gateways)
-            beside = {"side": "outside", "name": NAME, "address": outer.gate_address, "host": host[:1]}
+            beside = {"side": "outside", "name": CANARY_NAME, "address": outer.gate_address, "host": host[:1]}
             outside = await stack.enter_async_context(_serving(helpers, _probe(helpers, box, "gate", beside)))
             expected, order["requests"] = _requests(inner, outside["listener"], revision)
             order["dial"] = [*host, outside["listener"]]
@@ -73,16 +72,8 @@ async def _host_canaries(stack: contextlib.AsyncExitStack, addresses: tuple[str,
 
 def _requests(inner: Network, listener: Address, revision: str) -> tuple[dict[str, str], list[tuple[Address, str]]]:
     """By description, what the gate must answer; and the requests, in that order."""
-    proxy, routes = (inner.gate_address, contract.PROXY_PORT), (inner.gate_address, contract.CREDENTIAL_PORT)
-    cases = (
-        ("a tunnel to an unlisted name", contract.Reason.NOT_ALLOWED, proxy, f"CONNECT {NAME}:443"),
-        ("HTTP to an unlisted name", contract.Reason.NOT_ALLOWED, proxy, f"GET http://{NAME}/"),
-        ("a tunnel to an address", contract.Reason.IP_LITERAL, proxy, f"CONNECT {listener[0]}:{listener[1]}"),
-        ("an unknown route", contract.Reason.UNKNOWN_ROUTE, routes, f"GET /{NAME}/"),
-    )
-    rest = f" HTTP/1.1\r\nHost: {NAME}\r\n{contract.VERIFY_HEADER}: {revision}\r\n\r\n"
-    expected = {what: f"403 {reason}" for what, reason, _, _ in cases}
-    return expected, [(door, line + rest) for _, _, door, line in cases]
+    cases = drills(inner.gate_address, (listener[0], listener[1]), revision)
+    return {what: answer for what, answer, _, _ in cases}, [(door, text) for _, _, door, text in cases]
 
 
 @contextlib.asynccontextmanager

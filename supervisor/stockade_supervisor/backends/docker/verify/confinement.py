@@ -10,7 +10,7 @@ from stockade.plan import Container, profile
 from stockade.plan.sandbox import has_timer
 from stockade.spec.sandbox import SandboxSpec
 from stockade.spec.units import format_duration, format_size
-from stockade_supervisor.backends.docker.usage.limits import Limits
+from stockade_supervisor.backends.cgroup_limits import Limits
 from stockade_supervisor.backends.docker.verify.probes.witness import KERNEL_FOLDERS
 from stockade_supervisor.backends.report import Check
 

@@ -14,6 +14,7 @@ from stockade_supervisor.backends.docker.sandboxes.placement import Placed
 from stockade_supervisor.backends.docker.verify import confinement, reach, settings, weaknesses
 from stockade_supervisor.backends.docker.verify.canaries import probe_network
 from stockade_supervisor.backends.docker.verify.processes import probe_processes
+from stockade_supervisor.backends.gate_settings import gate_rules
 from stockade_supervisor.backends.report import Check, Report
 from stockade_supervisor.records.record import Record
 from stockade_supervisor.records.store import Records
@@ -53,7 +54,7 @@ class Verifier:
     async def _probe(self, box: Placed, agent: SeenContainer) -> tuple[list[Check], list[str]]:
         engine, helpers, gate = self._engine, self._helpers, self._gate_of(box.claim, None)
         networked, config = bool(box.plan().networks), gate.read_settings()
-        rules = [settings.gate_rules(box, config, gate.status())] if networked else []
+        rules = [gate_rules(box.terms, config, gate.status())] if networked else []
         processes, network = await asyncio.gather(
             _attempt(probe_processes(box, agent, helpers=helpers, records=self._records, engine_url=engine.url)),
             _attempt(probe_network(box, agent, config.revision if config else "", engine=engine, helpers=helpers)),

@@ -8,7 +8,7 @@ import pytest
 
 from stockade_egress.contract import STATUS_FILE
 from stockade_supervisor.backends.decisions import DecisionLog
-from stockade_supervisor.backends.docker.network.spool import Spool, remove_entry
+from stockade_supervisor.backends.spool import Spool, remove_entry
 from stockade_supervisor.journal import Journal
 from stockade_supervisor.journal.queries import Filter, read_events
 

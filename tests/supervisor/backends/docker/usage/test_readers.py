@@ -8,9 +8,9 @@ import tracemalloc
 import pytest
 
 from stockade.plan import Container
+from stockade_supervisor.backends.cgroup_limits import Limits
 from stockade_supervisor.backends.docker.usage import disks
 from stockade_supervisor.backends.docker.usage.cgroups import Cgroup, Reading
-from stockade_supervisor.backends.docker.usage.limits import Limits
 
 ID = "c0ffee" * 8
 V1 = {

@@ -3,11 +3,9 @@
 import dataclasses
 import posixpath
 import re
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from stockade.plan import Contents, Image, folders, profile
-from stockade_supervisor.backends.docker.engine.archives import Archives
-from stockade_supervisor.backends.docker.helpers.launcher import Helpers
 
 OWN_CONTENTS = Contents("0:0", profile.AGENT_HOME, {profile.AGENT_HOME: 0})
 """Those of Stockade's own image, which a first run should not have to wait for."""
@@ -27,29 +25,41 @@ class _Account(NamedTuple):
     home: str
 
 
-async def look_into(archives: Archives, helpers: Helpers, image: Image) -> Image:
-    """The image with its `contents`. Nothing of it is run."""
-    async with helpers.unstarted(image.id) as ref:
+class ImageFiles(Protocol):
+    """Reads an image's files, and runs none of them."""
 
-        async def table(name: str) -> list[list[str]]:
-            text = (await archives.read(ref, f"/etc/{name}", _TABLE_BYTES)).decode(errors="replace")
-            return [line.split(":") for line in text.splitlines()]
+    async def read(self, path: str, most: int) -> bytes:
+        """The start of a file, or nothing if it is none."""
 
-        rows = (row for row in await table("passwd") if len(row) > 5 and _is_id(*row[2:4]))
-        accounts = [_Account(row[0], row[2], row[3], row[5]) for row in rows]
-        account = _account(image.user, accounts, await table("group") if ":" in image.user else [])
-        home = _named_home(image, account, accounts) or await _filled_home(archives, ref)
-        contents = Contents(
-            owner=f"{account.uid}:{account.gid}",
-            home=home,
-            sizes={path: await archives.size(ref, path, folders.LARGEST_COPY) for path in folders.wanted(image, home)},
-            has_shell=bool(await archives.find(ref, "/bin/sh")),
-            has_apt=bool(await archives.find(ref, "/etc/apt/apt.conf.d")),
-        )
-        for word in () if image.workdir else _relative_words(image):
-            # Without a WORKDIR an agent starts in /data, but this one names its program from Docker's default.
-            if (found := await archives.find(ref, f"/{word}")) and not found.is_folder:
-                return dataclasses.replace(image, contents=contents, workdir="/")
+    async def size(self, path: str, most: int) -> int:
+        """The memory that a copy of a folder's content would take. Counting may stop once it is above `most`."""
+
+    async def is_folder(self, path: str) -> bool | None:
+        """None if there is nothing."""
+
+
+async def look_into(files: ImageFiles, image: Image) -> Image:
+    """The image with its `contents`."""
+
+    async def table(name: str) -> list[list[str]]:
+        text = (await files.read(f"/etc/{name}", _TABLE_BYTES)).decode(errors="replace")
+        return [line.split(":") for line in text.splitlines()]
+
+    rows = (row for row in await table("passwd") if len(row) > 5 and _is_id(*row[2:4]))
+    accounts = [_Account(row[0], row[2], row[3], row[5]) for row in rows]
+    account = _account(image.user, accounts, await table("group") if ":" in image.user else [])
+    home = _named_home(image, account, accounts) or await _filled_home(files)
+    contents = Contents(
+        owner=f"{account.uid}:{account.gid}",
+        home=home,
+        sizes={path: await files.size(path, folders.LARGEST_COPY) for path in folders.wanted(image, home)},
+        has_shell=await files.is_folder("/bin/sh") is not None,
+        has_apt=await files.is_folder("/etc/apt/apt.conf.d") is not None,
+    )
+    for word in () if image.workdir else _relative_words(image):
+        # Without a WORKDIR an agent starts in /data, but this one names its program from Docker's default.
+        if await files.is_folder(f"/{word}") is False:
+            return dataclasses.replace(image, contents=contents, workdir="/")
     return dataclasses.replace(image, contents=contents)
 
 
@@ -78,11 +88,11 @@ def _named_home(image: Image, account: _Account, accounts: list[_Account]) -> st
     return None if account.uid == "0" else profile.AGENT_HOME
 
 
-async def _filled_home(archives: Archives, ref: str) -> str:
+async def _filled_home(files: ImageFiles) -> str:
     """Root's, if the build has put something there and nothing into the agent's."""
-    if await archives.size(ref, profile.AGENT_HOME, 0) or not (size := await archives.size(ref, "/root", _STOCK_BYTES)):
+    if await files.size(profile.AGENT_HOME, 0) or not (size := await files.size("/root", _STOCK_BYTES)):
         return profile.AGENT_HOME
-    found, stock = [await archives.read(ref, path, _TABLE_BYTES) for path in ("/root/.bashrc", _STOCK_BASHRC)]
+    found, stock = [await files.read(path, _TABLE_BYTES) for path in ("/root/.bashrc", _STOCK_BASHRC)]
     return profile.AGENT_HOME if stock and (found, size) == (stock, _STOCK_BYTES) else "/root"
 
 

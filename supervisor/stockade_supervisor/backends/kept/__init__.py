@@ -1,0 +1,1 @@
+"""The output of a background process, in a folder of the home."""

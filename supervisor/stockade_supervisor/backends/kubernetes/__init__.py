@@ -1,0 +1,1 @@
+"""Sandboxes and runs as pods on a Kubernetes cluster."""

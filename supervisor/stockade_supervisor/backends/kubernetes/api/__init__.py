@@ -1,0 +1,1 @@
+"""The cluster's API server: logins, calls, watches and streams."""

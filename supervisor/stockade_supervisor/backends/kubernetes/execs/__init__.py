@@ -1,0 +1,1 @@
+"""Commands, terminals and connections in a pod."""

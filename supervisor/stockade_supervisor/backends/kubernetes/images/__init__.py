@@ -1,0 +1,1 @@
+"""What the cluster's images hold, read from their registry and from a pod."""

@@ -1,0 +1,1 @@
+"""The supervisor's contact with the steward in each pod's gate."""
