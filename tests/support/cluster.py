@@ -4,6 +4,9 @@ import contextlib
 import json
 import os
 import subprocess
+from pathlib import Path
+
+import yaml
 
 from tests.support.needs import need
 
@@ -32,6 +35,24 @@ _PATIENCE = 240
 
 def need_cluster():
     need(API_ADDRESS, "a cluster: run this under scripts/with-cluster")
+
+
+def home_config(**settings):
+    """What a home needs in order to use the cluster, with these settings. Nothing outside with-cluster."""
+    if not API_ADDRESS:
+        return {}
+    home = Path(_ENVIRONMENT["STOCKADE_HOME"])
+    config = yaml.safe_load((home / "config.yaml").read_text())
+    config["kubernetes"] |= {"kubeconfig": str(home / "kubeconfig"), **settings}
+    return config
+
+
+def objects(home_id, kinds="pods,pvc", **options):
+    return kubectl_json("get", kinds, f"--selector=stockade.home={home_id}", **options)["items"]
+
+
+def remove_objects(home_id):
+    kubectl("delete", "pods,pvc", f"--selector=stockade.home={home_id}", "--wait=false")
 
 
 def kubectl(*args, namespace=NAMESPACE, stdin=None, check=True):

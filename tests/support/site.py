@@ -23,7 +23,7 @@ from stockade.client.exchange import Exchange
 from stockade.client.wire import Frame
 from stockade.errors import Unavailable
 from stockade.host.home import Home
-from tests.support import engine_api, fork_server
+from tests.support import cluster, engine_api, fork_server
 from tests.support.engine_api import inspect as inspect
 
 STOCKADE = str(Path(sys.executable).with_name("stockade"))
@@ -51,14 +51,17 @@ def unique(prefix="t"):
 
 
 class Site:
-    """Within `with`, this process and its children use the home. Afterwards nothing of it is left."""
+    """Within `with`, this process and its children use the home. Afterwards nothing of it is left.
+
+    Under scripts/with-cluster, its sandboxes are on that cluster.
+    """
 
     def __init__(self, path, config=None, **env):
         self.home = Home(path)
         self.home.create()
         self.variables = {"STOCKADE_HOME": str(self.home.path), "STOCKADE_METRICS": "127.0.0.1:0", **env}
         self._patch = mock.patch.dict(os.environ, self.variables)
-        if config:
+        if config := cluster.home_config() | (config or {}):
             self.home.config.write_text(yaml.safe_dump(config))
 
     def __enter__(self):
@@ -79,7 +82,7 @@ class Site:
     def configure(self, **config):
         """The supervisor reads its settings when it starts."""
         self.stop()
-        self.home.config.write_text(yaml.safe_dump(config))
+        self.home.config.write_text(yaml.safe_dump(cluster.home_config() | config))
 
     def cli(self, *args, check=False, **options):
         options = {"text": True, "timeout": 240, **options}
@@ -155,6 +158,8 @@ class Site:
         return SimpleNamespace(**exchange.result, **text)
 
     def _remove_objects(self):
+        if cluster.API_ADDRESS:
+            return cluster.remove_objects(self.home.id)
         with ThreadPoolExecutor(8) as threads:
             for kind in ("container", "network", "volume"):
                 list(threads.map(functools.partial(engine_api.remove, kind), self.objects(kind)))

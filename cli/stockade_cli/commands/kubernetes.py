@@ -3,12 +3,14 @@
 import functools
 import ipaddress
 import json
+import sys
 from typing import TYPE_CHECKING
 
 import click
 from click.core import ParameterSource
 
 from stockade.errors import InvalidInput
+from stockade.host.access import require_linux
 from stockade.host.home import Home
 
 if TYPE_CHECKING:
@@ -45,6 +47,7 @@ def push(supervisor: bool, registry: str | None, build_only: bool, as_json: bool
       stockade kubernetes push --registry registry.example.com/stockade
       stockade kubernetes push --supervisor --build-only
     """
+    require_linux()
     import asyncio
 
     from stockade.config import load_config
@@ -101,10 +104,8 @@ def manifests(
     settings = _settings(config, namespace=namespace, registry=registry)
     objects = for_sandboxes(config, settings)
     if supervisor:
-        from stockade_supervisor.daemon.publishing import cluster_reference
-
         wanted = Supervisor(
-            image or cluster_reference(settings, "supervisor"),
+            image or _supervisor_image(settings),
             _quantity("--home-size", home_size),
             _quantity("--memory", memory),
             [_address_range(text) for text in load_balancer],
@@ -123,6 +124,14 @@ def _settings(config: "Config", **flags: str | None) -> "Kubernetes":
         return Kubernetes.parse(keys | {key: value for key, value in flags.items() if value is not None})
     except InvalidInput as error:
         raise InvalidInput(f"--{error}") from None
+
+
+def _supervisor_image(settings: "Kubernetes") -> str:
+    if sys.platform != "linux":
+        raise InvalidInput("Only Linux can tell the supervisor's image. Give --image what `push --supervisor` printed.")
+    from stockade_supervisor.daemon.publishing import cluster_reference
+
+    return cluster_reference(settings, "supervisor")
 
 
 def _refuse_supervisor_flags() -> None:

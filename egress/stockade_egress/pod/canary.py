@@ -1,4 +1,4 @@
-"""A pod without a fence, for `verify`. It prints a line for each visit that it gets, and for each that it makes.
+"""A pod without a fence, for `verify`. It prints its PID limit, and each visit that it gets or makes.
 
 Its arguments are its own address, and the address and port of a listener in the sandbox.
 """
@@ -8,8 +8,10 @@ import select
 import socket
 import time
 
+from stockade_egress.pod.pids import pod_limit
+
 PORT = 8053
-LISTENING, CAME, WENT = "listening", "came", "went"
+PIDS, CAME, WENT = "pids", "came", "went"
 _SECONDS = 120
 
 
@@ -29,7 +31,7 @@ def main(arguments: list[str]) -> None:
     datagrams.sendto(b".", (own, PORT))
     if _visit(sandbox, int(port)):
         print(WENT, sandbox)
-    print(LISTENING, flush=True)
+    print(PIDS, pod_limit(elsewhere=1), flush=True)
     end = time.monotonic() + _SECONDS
     while (left := end - time.monotonic()) > 0:
         for ready in select.select([stream, datagrams], [], [], left)[0]:

@@ -41,6 +41,8 @@ def main(arguments: list[str]) -> None:
     if loaded.returncode:
         sys.exit(loaded.stderr.partition("\n")[0] or "nft failed")
     os.umask(0)
+    # Without the sticky bit, so that the gate can remove the FIFOs' names.
+    os.chmod(layout.POD_DIR, 0o777)
     shutil.copyfile(layout.OWN_BUSYBOX, layout.BUSYBOX)
     os.chmod(layout.BUSYBOX, 0o111)
     _write(Path(layout.INIT_SCRIPT), SCRIPT)

@@ -100,7 +100,7 @@ class Operations:
         Path(_PLACES[place], name).unlink(missing_ok=True)
 
     async def op_pids(self, link: object, _: bytes) -> wire.Message:
-        return {"limit": pids.pod_limit()}, b""
+        return {"limit": pids.pod_limit(elsewhere=2)}, b""
 
     async def op_show(self, link: object, _: bytes, paths: list[str]) -> wire.Message:
         return {"files": await self.agent.show(paths)}, b""

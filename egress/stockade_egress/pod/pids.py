@@ -5,12 +5,12 @@ import os
 
 from stockade_egress.pod import layout
 
-_ELSEWHERE = 2
-"""The pod's `pause`, and the first process of the agent's container."""
 
+def pod_limit(elsewhere: int) -> int | None:
+    """Fills the pod with processes that have ended and are not yet collected. None if no limit is met.
 
-def pod_limit() -> int | None:
-    """Fills the pod with processes that have ended and are not yet collected. None if no limit is met."""
+    `elsewhere` counts the processes of its other containers, with `pause`.
+    """
     own = sum(name.isdigit() for name in os.listdir("/proc"))
     made: list[int] = []
     try:
@@ -20,4 +20,4 @@ def pod_limit() -> int | None:
     finally:
         for pid in made:
             os.waitpid(pid, 0)
-    return len(made) + own + _ELSEWHERE if len(made) <= layout.MOST_PIDS else None
+    return len(made) + own + elsewhere if len(made) <= layout.MOST_PIDS else None

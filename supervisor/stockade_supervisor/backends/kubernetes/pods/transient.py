@@ -77,8 +77,7 @@ class TransientPod:
 
     def close(self) -> asyncio.Task[None]:
         """End it, without waiting. When the task is done, its gate's decisions are in the mirror."""
-        if self._closing is None:
-            self._closing = self._pods.tasks.spawn(self._pods.remove(self.pod, self.contact), f"remove {self.pod.name}")
+        self._closing = self._closing or self._pods.discard(self.pod)
         return self._closing
 
 
@@ -100,13 +99,15 @@ class TransientPods:
 
     async def launch(self, shape: Shape, mirror: Mirror | None = None) -> TransientPod:
         asked = self._renderer.pod(dataclasses.replace(shape, name=self.new_name(shape.agent.labels[ROLE_LABEL])))
-        async with contextlib.AsyncExitStack() as on_failure:
-            pod = await on_failure.enter_async_context(self.bare(asked))
+        pod = await self._started(asked)
+        try:
             contact = self.owned[pod.name] = Contact(self._cluster, pod.name, pod.uid, mirror, tethered=True)
             link = await contact.linked()
             contact.require_same_time()
             await asyncio.gather(furnish(link, shape.agent), contact.live_for(LONGEST_LIFE))
-            on_failure.pop_all()
+        except BaseException:
+            self.discard(pod)
+            raise
         return TransientPod(self, asked, contact, pod)
 
     @contextlib.asynccontextmanager
@@ -121,18 +122,29 @@ class TransientPods:
     @contextlib.asynccontextmanager
     async def bare(self, asked: Json) -> AsyncIterator[SeenPod]:
         """Any pod, while it is wanted."""
+        pod = await self._started(asked)
+        try:
+            yield pod
+        finally:
+            self.discard(pod)
+
+    def discard(self, pod: SeenPod) -> asyncio.Task[None]:
+        return self.tasks.spawn(self._remove(pod, self.owned.get(pod.name)), f"remove {pod.name}")
+
+    async def _started(self, asked: Json) -> SeenPod:
         name, made = asked["metadata"]["name"], None
         self.owned[name] = None
         try:
             made = await starting.create(self._cluster, asked)
-            yield await starting.until_running(self._cluster, made)
-        finally:
+            return await starting.until_running(self._cluster, made)
+        except BaseException:
             if made:
-                self.tasks.spawn(self.remove(made, self.owned[name]), f"remove {name}")
+                self.discard(made)
             else:
                 del self.owned[name]
+            raise
 
-    async def remove(self, pod: SeenPod, contact: Contact | None) -> None:
+    async def _remove(self, pod: SeenPod, contact: Contact | None) -> None:
         try:
             if contact and await contact.end():
                 await contact.collected()

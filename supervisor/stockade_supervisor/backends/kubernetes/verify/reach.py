@@ -3,6 +3,7 @@
 import asyncio
 import re
 import secrets
+from collections.abc import Iterator
 
 from stockade.errors import Unavailable
 from stockade_egress.pod import canary
@@ -20,7 +21,7 @@ from stockade_supervisor.backends.progress import new_id
 from stockade_supervisor.backends.report import Check
 from stockade_supervisor.backends.shim import script
 
-CHECKS = ("direct_egress", "dns", "ingress")
+CHECKS = ("pid_limit", "direct_egress", "dns", "ingress")
 _CANARY_UID = 65534
 _SECONDS = 30
 
@@ -31,8 +32,8 @@ class Canaries:
     def __init__(self, cluster: Cluster, renderer: Renderer, pods: TransientPods, image: str) -> None:
         self._cluster, self._renderer, self._pods, self._image = cluster, renderer, pods, image
 
-    async def probe(self, link: Link, pod: SeenPod) -> list[Check]:
-        """Those of CHECKS. Raises if a control fails."""
+    async def probe(self, link: Link, pod: SeenPod, pids: int | None) -> list[Check]:
+        """Those of CHECKS. `pids` is the limit that the pod started with. Raises if a control fails."""
         port = 20000 + secrets.randbelow(10000)
         line = script.run_line([BUSYBOX, "nc", "-ll", "-p", str(port), "-e", BUSYBOX, "true"], {}, stdin=False)
         listener, _ = await spawn(link, new_id(), line, cwd=None, stdin=False, own=True)
@@ -52,28 +53,14 @@ class Canaries:
                 lines = (await self._log(bird, f"{canary.CAME} tcp {bird.address}")).splitlines()
         finally:
             await listener.close()
-        came = {
-            kind
-            for word, kind, peer in (each.split() for each in lines if each.count(" ") == 2)
-            if peer != bird.address
-        }
-        reached = ["it reached the canary pod over TCP"] if "tcp" in came or codes[0] == b"0" else []
-        asked = ["its question reached the canary pod over UDP"] if "udp" in came else []
-        entered = (
-            ["the canary pod reached a listener beside the agent"] if f"{canary.WENT} {pod.address}" in lines else []
-        )
-        return [
-            Check.of("direct_egress", reached, "it cannot reach a canary pod that listens"),
-            Check.of("dns", asked, "no question reaches a canary resolver"),
-            Check.of("ingress", entered, "the canary pod cannot reach a listener beside it"),
-        ]
+        return list(_judged([line.split() for line in lines], bird.address, pids, connected=codes[0] == b"0"))
 
     def _canary(self, pod: SeenPod, port: int) -> dict[str, object]:
         made = self._renderer.container("canary", self._image, _CANARY_UID, [*PROGRAM, "canary"], [])
         made["args"] = ["$(OWN)", pod.address, str(port)]
         made["env"] = [{"name": "OWN", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}]
         labels = naming.own_labels(self._cluster.home_id, "canary")
-        return self._renderer.around(self._pods.new_name("canary"), labels, [made], None)
+        return self._renderer.around(self._pods.new_name("canary"), labels, [made], pod.node)
 
     async def _log(self, bird: SeenPod, awaited: str) -> str:
         for _ in range(_SECONDS * 5):
@@ -82,6 +69,19 @@ class Canaries:
                     return text
             await asyncio.sleep(0.2)
         raise Unavailable("the canary did not hear even itself")
+
+
+def _judged(lines: list[list[str]], own: str, pids: int | None, *, connected: bool) -> Iterator[Check]:
+    limit = next((line[1] for line in lines if line[:1] == [canary.PIDS]), "None")
+    faults = [] if limit == str(pids) else [f"its node now gives a pod {limit.replace('None', 'no limit')}, not {pids}"]
+    yield Check.of("pid_limit", faults, f"{pids} processes and threads for each pod of its node")
+    came = {line[1] for line in lines if line[:1] == [canary.CAME] and line[2] != own}
+    faults = ["it reached the canary pod over TCP"] if connected or "tcp" in came else []
+    yield Check.of("direct_egress", faults, "it cannot reach a canary pod that listens")
+    faults = ["its question reached the canary pod over UDP"] if "udp" in came else []
+    yield Check.of("dns", faults, "no question reaches a canary resolver")
+    faults = ["the canary pod reached a listener beside it" for line in lines if line[:1] == [canary.WENT]]
+    yield Check.of("ingress", faults, "the canary pod cannot reach a listener beside it")
 
 
 async def gate_refusals(link: Link, pod: SeenPod, revision: str) -> Check:

@@ -47,7 +47,7 @@ class Verifier:
         except StockadeError as error:
             return Report([*checks, Check.not_run("confinement", str(error))], [])
         try:
-            checks += await self._canaries.probe(link, pod)
+            checks += await self._canaries.probe(link, pod, box.pids)
         except StockadeError as error:
             checks += [Check.not_run(name, str(error)) for name in reach.CHECKS]
         return Report(checks, list(box.remarks))
@@ -60,8 +60,6 @@ class Verifier:
             yield check
         for check in confinement.of_limits(await cgroup_files(link, confinement.LIMIT_FILES), planned):
             yield check
-        faults = [] if box.pids else ["its node's podPidsLimit was never measured"]
-        yield Check.of("pid_limit", faults, f"{box.pids} processes and threads in the pod, as measured at its start")
         if disk := spec.limits.disk:
             size = (await link.ask(answers.Room, "space"))[0].size
             faults = [f"its volume holds {format_size(size)}, not {format_size(disk)}"] if size > disk else []
