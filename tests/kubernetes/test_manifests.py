@@ -270,6 +270,6 @@ def test_the_account_has_these_rights_and_no_more(installed):
     verbs = ("get", "list", "watch", "create", "delete")
     assert granted(installed.namespace, installed.account) - anyones == {
         *(f"{verb} {resource}" for verb in verbs for resource in ("pods", "persistentvolumeclaims")),
-        *("get pods/exec", "create pods/exec", "get pods/log", "list events", "get secrets login"),
+        *("get pods/exec", "create pods/exec", "get pods/log", "patch pods/resize", "list events", "get secrets login"),
     }
     assert granted("default", installed.account) == anyones
