@@ -5,10 +5,10 @@ BIN := .venv/bin
 SOURCES := cli infra supervisor sdk egress
 
 .DEFAULT_GOAL := help
-.PHONY: help setup demo test test-fast test-guest test-platforms check format generate bench
+.PHONY: help setup demo test test-fast test-guest test-platforms test-kubernetes demo-kubernetes check format generate bench
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 setup: .venv/.product ## Make .venv with the stockade command, and get Pulumi and the images
 	@scripts/system-packages product
@@ -19,6 +19,9 @@ setup: .venv/.product ## Make .venv with the stockade command, and get Pulumi an
 demo: setup ## Deploy a sandbox, show what it can and cannot do, and clean up
 	@$(BIN)/python -m demo
 
+demo-kubernetes: setup .venv/.kubernetes ## Show the same on a throwaway cluster of two nodes; needs root
+	@scripts/with-cluster python -m demo.on_kubernetes
+
 test: setup .venv/.dev .venv/downloads .venv/agent-packages ## Run all tests; those that need Docker are skipped without it
 	@scripts/system-packages tests
 	$(BIN)/pytest -q -n 5 --dist loadfile --no-loadscope-reorder --quick-engine $(ARGS)
@@ -28,6 +31,9 @@ test-fast: .venv/.dev ## Run the tests that need no Docker, in under a minute
 
 test-platforms: setup .venv/agent-packages ## Run the platform tests on Docker 28 with conda-forge's newest Python; ENGINE=26 for that one
 	scripts/test-platforms $(or $(ENGINE),28) $(ARGS)
+
+test-kubernetes: setup .venv/.dev ## Run the tests of the Kubernetes backend on a throwaway cluster; needs root
+	scripts/test-kubernetes $(ARGS)
 
 test-guest: setup .venv/.dev ## Test in a QEMU guest with cgroup v2, systemd and AppArmor; needs root
 	@scripts/system-packages guest
@@ -60,7 +66,7 @@ $(BIN)/pip:
 	$(BIN)/pip install -q -e .
 	@touch $@
 
-.venv/.dev .venv/.bench: .venv/.%: .venv/.product
+.venv/.dev .venv/.bench .venv/.kubernetes: .venv/.%: .venv/.product
 	$(BIN)/pip install -q -e '.[$*]'
 	@touch $@
 

@@ -10,7 +10,7 @@ import psutil
 from bench.report import table
 from tests.support.site import docker
 
-GROUPS = ("commands", "lasting", "remote", "tunnels", "scale", "journal", "faults", "burst", "chaos")
+GROUPS = ("commands", "lasting", "remote", "tunnels", "scale", "journal", "faults", "burst", "kubernetes", "chaos")
 
 
 def main(groups):

@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from collections.abc import Callable
 
 from demo import with_docker, without_docker
 from demo.stage import Stage, Unexpected
@@ -15,10 +16,9 @@ def _has_docker() -> bool:
     return bool(shutil.which("docker")) and not subprocess.run(["docker", "info"], capture_output=True).returncode
 
 
-def main() -> int:
+def perform(tour: Callable[[Stage], None]) -> int:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
-    tour = with_docker.tour if _has_docker() else without_docker.tour
     try:
         with Stage() as stage:
             tour(stage)
@@ -33,4 +33,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(perform(with_docker.tour if _has_docker() else without_docker.tour))

@@ -26,10 +26,10 @@ class Stage:
         self.confirmed = 0
         self._step = 0
         root = Path(self.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="stockade-demo-")))
-        self.folder = root / "work"
+        self.folder, self.home = root / "work", root / "home"
         self.folder.mkdir()
         self._env = {name: value for name, value in os.environ.items() if not name.startswith("PULUMI_")}
-        self._env |= {"STOCKADE_HOME": str(root / "home"), "STOCKADE_METRICS": "127.0.0.1:0"}
+        self._env |= {"STOCKADE_HOME": str(self.home), "STOCKADE_METRICS": "127.0.0.1:0"}
 
     def __enter__(self) -> Self:
         self.cleanup.callback(self.run, "stockade", "supervisor", "stop", shown=False)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import fork_server, order, quick_engine
+from tests.support import cluster, fork_server, order, quick_engine
 from tests.support.needs import need
 from tests.support.remote import as_an_agent
 from tests.support.site import Site
@@ -70,9 +70,17 @@ def pytest_collection():
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
+    if cluster.API_ADDRESS:
+        items[:] = filter(_suits_a_cluster, items)
     for item in items:
         _MARKS[item.path].update(mark.name for mark in item.iter_markers())
     items.sort(key=lambda item: order.rank(item.path, _MARKS[item.path]))
+
+
+def _suits_a_cluster(item):
+    """The transport is left out too, since it does not depend on the backend."""
+    case = item.callspec.id.replace(" ", "-").split("-") if hasattr(item, "callspec") else ()
+    return not (item.get_closest_marker("docker_only") or "root" in case or "tls" in case)
 
 
 def pytest_terminal_summary(terminalreporter):

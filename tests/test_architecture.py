@@ -24,12 +24,16 @@ def test_the_contracts_name_every_backend(kind):
     contracts = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
     (contract,) = (each for each in contracts if each["type"] == kind)
     named = {module.rpartition(".")[2] for module in contract.get("modules") or contract["protected_modules"]}
-    assert named == {path.parent.name for path in BACKENDS.glob("*/__init__.py")} - {"shim"}
+    assert named == {path.parent.name for path in BACKENDS.glob("*/__init__.py")} - {"copying", "kept", "shim"}
 
 
 def test_the_manual_shows_every_folder():
     tree = (ROOT / "docs/architecture.md").read_text().partition("## The tree")[2].split("```")[1]
-    folders = [folder for package in [*PACKAGES, BACKENDS, BACKENDS / "docker"] for folder in package.iterdir()]
+    folders = [
+        folder
+        for package in [*PACKAGES, BACKENDS, BACKENDS / "docker", BACKENDS / "kubernetes"]
+        for folder in package.iterdir()
+    ]
     names = {folder.name for folder in folders if (folder / "__init__.py").exists()}
     assert names == set(re.findall(r"(?<= )(\w+)/(?=\s)", tree)) - {"stockade"}
 

@@ -68,6 +68,12 @@ def apply(*objects, namespace=NAMESPACE):
     kubectl("apply", "--filename=-", namespace=namespace, stdin="\n".join(map(json.dumps, objects)))
 
 
+def resize(pod, **limits):
+    """Of the agent's container."""
+    patch = {"spec": {"initContainers": [{"name": "agent", "resources": {"limits": limits}}]}}
+    kubectl("patch", "pod", pod, "--subresource=resize", f"--patch={json.dumps(patch)}")
+
+
 def in_node(node, *argv, check=True):
     """What a program prints in the node's namespaces. This needs neither the API server nor the kubelet."""
     return _run("cluster", "in-node", node, *argv, check=check)
@@ -76,6 +82,21 @@ def in_node(node, *argv, check=True):
 def import_image(image, node="all"):
     """Copies an image from the host's Docker, for pods that do not pull it."""
     _run("cluster", "import", node, image)
+
+
+@contextlib.contextmanager
+def reachable(image):
+    """The name by which a sandbox can have an image of the host's Docker. Outside with-cluster that is its own."""
+    if not API_ADDRESS:
+        yield image
+        return
+    pushed = f"{REGISTRY}/{image}"
+    _run("docker", "tag", image, pushed)
+    try:
+        _run("docker", "push", pushed)
+    finally:
+        _run("docker", "rmi", pushed)
+    yield pushed
 
 
 def api_stopped():

@@ -12,6 +12,7 @@ import time
 
 import psutil
 
+from tests.support import cluster
 from tests.support.site import STOCKADE, Site, docker, eventually, unique
 
 PATHS = ("warm", "cold")
@@ -36,6 +37,7 @@ class Commands:
     def __init__(self, site, path, sandbox=None):
         self.site, self.path, self.sandbox = site, path, sandbox
         self._warmed = None
+        self._has_pool = not (sandbox and cluster.API_ADDRESS)
 
     def __call__(self, *argv, **spec):
         self.prepare(**spec)
@@ -47,7 +49,7 @@ class Commands:
         return self("sh", "-c", script, **spec)
 
     def prepare(self, **spec):
-        if self.path == "warm":
+        if self.path == "warm" and self._has_pool:
             kind = {key: spec[key] for key in _FIXED_AT_CREATION if key in spec}
             pool = "exec" if self.sandbox else "run"
             if kind != self._warmed or "workspace" in kind or not settled(self.site, pool):
@@ -56,7 +58,7 @@ class Commands:
             assert settled(self.site, pool)
 
     def check_path(self):
-        assert last_finished(self.site)["pool"] == {"warm": "hit", "cold": "miss"}[self.path]
+        assert not self._has_pool or last_finished(self.site)["pool"] == {"warm": "hit", "cold": "miss"}[self.path]
 
     def _send(self, *argv, **spec):
         return self.site.exec(self.sandbox, *argv, **spec) if self.sandbox else self.site.run(*argv, **spec)
@@ -113,6 +115,7 @@ def small_image(programs, *changes):
         lines = ("ENV PATH=/bin", f"LABEL test={tag}", *changes)
         docker("import", *(f"--change={line}" for line in lines), "-", tag, stdin=archive)
     try:
-        yield tag
+        with cluster.reachable(tag) as reference:
+            yield reference
     finally:
         docker("rmi", "-f", tag, check=False)

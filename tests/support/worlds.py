@@ -1,4 +1,4 @@
-"""A supervisor's rules inside the test's own process: on the fake backend, where no wait is real, or on Docker."""
+"""A supervisor's rules inside the test's own process: on the fake backend, where no wait is real, or a real one."""
 
 import asyncio
 import contextlib
@@ -7,12 +7,12 @@ import selectors
 import time
 from types import SimpleNamespace
 
-from stockade.config import Config
+from stockade.config import Config, load_config
 from stockade.spec import SandboxSpec
 from stockade.spec.run import ExecSpec
 from stockade_supervisor.actors import Actor
 from stockade_supervisor.backends.progress import Progress
-from stockade_supervisor.daemon.wiring import open_docker, open_stores, wire_rules
+from stockade_supervisor.daemon.wiring import open_backend, open_stores, wire_rules
 from stockade_supervisor.journal.queries import Filter, read_events
 from stockade_supervisor.records.record import Record
 from stockade_supervisor.sandboxes.admission import Request
@@ -59,7 +59,7 @@ def in_world(scenario):
 
 @contextlib.contextmanager
 def opened(kind, home):
-    """`kind` is `fake` or `docker`. Nothing looks at the sandboxes until `supervise` is called."""
+    """`kind` is `fake`, or else the home's backend. Nothing looks at the sandboxes until `supervise` is called."""
     with asyncio.Runner(loop_factory=VirtualLoop if kind == "fake" else None) as runner:
         world = World(runner, home)
         runner.run(world.open(kind))
@@ -83,9 +83,10 @@ class World:
             self._more = (self.backend,) * 3
         else:
             self.clock = time.time
-            self.stores, docker, _ = await self._stack.enter_async_context(open_docker(self.home, Config()))
-            self.backend, self.images = docker.backend, docker.images
-            self._more = docker.leases, docker.freezer, docker.snapshots
+            opening = open_backend(self.home, load_config(self.home))
+            self.stores, parts, _ = await self._stack.enter_async_context(opening)
+            self.backend, self.images = parts.backend, parts.images
+            self._more = parts.leases, parts.freezer, parts.snapshots
         self.records = self.stores.records
         self.configure()
 

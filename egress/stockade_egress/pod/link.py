@@ -21,5 +21,6 @@ def main(_: list[str]) -> None:
         sys.exit("the steward does not listen")
     socket.send_fds(door, [b"."], [0, 1])
     os.dup2(door.fileno(), 0)
-    # It takes a tenth of the memory.
+    # `cat` takes a tenth of the memory. While it waits it would keep its output's pipe locked, also for the steward.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     os.execv(layout.OWN_BUSYBOX, ["cat"])

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import fcntl
 import json
 import os
 import signal
@@ -19,7 +18,6 @@ from stockade_egress.watch import signal_changes
 _MOST_LINKS = 4
 """A link whose supervisor is cut off stays open for long, so the oldest makes way."""
 _LAST_WORD_SECONDS = 0.05
-_PIPE_BYTES = 1 << 20
 
 
 class Link:
@@ -30,8 +28,6 @@ class Link:
         self._input, self._output = socket.recv_fds(holder, 1, 2)[1]
         for descriptor in (self._input, self._output):
             os.set_blocking(descriptor, False)
-            with contextlib.suppress(OSError):
-                fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
         self._sending = asyncio.Lock()
 
     async def serve(self) -> None:

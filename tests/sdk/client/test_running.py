@@ -71,6 +71,7 @@ def test_requests(given, sent, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.docker_only
 class TestWithoutDocker:
     def test_the_bare_host_warns_in_the_result_and_on_stderr_every_time(self, engineless, capsys):
         for _ in range(2):
@@ -116,6 +117,7 @@ class TestWithoutDocker:
 @pytest.mark.docker
 class TestOnDocker:
     @pytest.mark.socket_only
+    @pytest.mark.docker_only
     def test_a_result_has_every_key(self, shared, tmp_path, monkeypatch):
         monkeypatch.chdir(tmp_path)
         Path("work").mkdir()

@@ -19,6 +19,7 @@ from stockade import Sandbox
 from stockade.client.exchange import Exchange
 from stockade.files.packing import Packer
 from stockade_supervisor.backends.docker.storage import quota
+from tests.support import cluster
 from tests.support.needs import need
 from tests.support.site import docker, eventually, unique
 
@@ -114,6 +115,7 @@ def test_a_write_to_the_image_names_the_profile_that_allows_it(box, tree):
 
 
 @pytest.mark.socket_only
+@pytest.mark.docker_only
 def test_a_write_to_a_mount_names_no_profile(shared, tree):
     mounts = [{"source": str(tree), "target": "/given"}]
     with Sandbox.create(mounts=mounts) as mounted, pytest.raises(OSError, match="Read-only") as raised:
@@ -189,6 +191,7 @@ def test_a_stopped_sandbox_gives_and_takes_its_data(shared, tree, tmp_path):
     assert not shared.objects("volume", sandbox=box.name)
 
 
+@pytest.mark.docker_only
 def test_a_quota_refuses_a_write_and_a_stopped_volume_with_one_is_read(shared):
     need(not quota.obstacle(), "loop devices")
     with Sandbox.create(limits={"disk": "16m"}) as box:
@@ -211,7 +214,7 @@ def test_an_image_without_tools_is_served_by_a_helper(shared, tree, tmp_path, pr
     (tmp_path / "layer.tar").write_bytes(layer.getvalue())
     docker("import", tmp_path / "layer.tar", image := unique("stockade-test-bare"))
     try:
-        with Sandbox.create(image=image, command=["/bin/sleep", "600"]) as box:
+        with cluster.reachable(image) as named, Sandbox.create(image=named, command=["/bin/sleep", "600"]) as box:
             box.copy_in(tree)
             box.copy_out("tree", tmp_path / "back")
             assert contents(tmp_path / "back") == contents(tree)

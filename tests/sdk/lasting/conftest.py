@@ -1,3 +1,5 @@
+import functools
+
 import pytest
 
 from stockade import Sandbox
@@ -5,15 +7,15 @@ from stockade import Sandbox
 
 @pytest.fixture(scope="module")
 def boxes(shared):
-    """By profile. The home takes them along."""
-    return {profile: Sandbox.create(profile=profile, limits={"memory": "256m"}) for profile in ("strict", "root")}
+    """Makes one of each profile. The home takes them along."""
+    return functools.cache(lambda profile: Sandbox.create(profile=profile, limits={"memory": "256m"}))
 
 
 @pytest.fixture
 def box(boxes):
-    return boxes["strict"]
+    return boxes("strict")
 
 
 @pytest.fixture(params=["strict", "root"])
 def either(boxes, request):
-    return boxes[request.param]
+    return boxes(request.param)

@@ -122,6 +122,7 @@ async def test_the_asyncio_form(box):
 
 
 @pytest.mark.socket_only
+@pytest.mark.docker_only
 def test_a_server_and_its_output_outlive_the_supervisor(site):
     site.configure(pool={"size": 0}, ceilings={"processes": 4})
     box, duration = Sandbox.create(ports=["0:8000"]), nap()

@@ -44,6 +44,7 @@ def test_the_agent_works_and_commits_in_a_copy(shared, project, profile):
     assert (project / "a.txt").read_text() == "three\n" and not list(shared.home.path.glob("uploads/*"))
 
 
+@pytest.mark.docker_only
 async def test_a_snapshot_carries_the_workspace_unless_another_is_given(shared, project):
     async with aio.Sandbox.create(workspace=project) as box:
         await box.exec(["sh", "-c", "echo prepared >a.txt; touch ~/installed"])

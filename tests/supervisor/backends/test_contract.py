@@ -10,17 +10,21 @@ from stockade.spec import SandboxSpec
 from stockade_supervisor.backends.base import Lost
 from stockade_supervisor.backends.status import Drift, Kind
 from stockade_supervisor.records.record import Record
+from tests.support import cluster
 from tests.support.boxes import GATED
 from tests.support.site import docker, unique
 from tests.support.worlds import in_world
 
-pytestmark = pytest.mark.parametrize("world", ["fake", pytest.param("docker", marks=pytest.mark.docker)], indirect=True)
+WORLDS = ["kubernetes"] if cluster.API_ADDRESS else ["fake", pytest.param("docker", marks=pytest.mark.docker)]
+pytestmark = pytest.mark.parametrize("world", WORLDS, indirect=True)
 
-LIMITS = Drift(Kind.LIMITS, "agent.pids", 256, 999)
-# By backend, how somebody else raises a sandbox's PID limit.
+# A pod's PID limit is its node's, so there it is the memory limit.
+LIMITS = Drift(Kind.LIMITS, *(("agent.memory", 1 << 30, 2 << 30) if cluster.API_ADDRESS else ("agent.pids", 256, 999)))
+# By backend, how somebody else raises that limit.
 LOOSEN = {
     "fake": lambda backend, record: backend.gate(record).damage(LIMITS),
     "docker": lambda backend, record: docker("update", "--pids-limit=999", backend.names(record)["container"]),
+    "kubernetes": lambda backend, record: cluster.resize(backend.names(record)["container"], memory="2Gi"),
 }
 
 
@@ -118,8 +122,12 @@ async def test_drift_is_announced_seen_and_mended_in_place(world):
     backend, record, changed = world.backend, await world.on_demand(), asyncio.Queue()
     await world.spawn(backend.changes(changed.put_nowait, lambda: None))
     LOOSEN[backend.name](backend, record)
-    assert await asyncio.wait_for(changed.get(), 90) == record.name
-    seen = await backend.observe(record)
+    async with asyncio.timeout(90):
+        # The start's own last news may come first.
+        while True:
+            assert await changed.get() == record.name
+            if (seen := await backend.observe(record)).drifts:
+                break
     assert seen.drifts == (LIMITS,)
     seen = await backend.observe(await backend.converge(record, seen))
     assert (seen.drifts, seen.agent_alive) == ((), True)

@@ -8,6 +8,7 @@ import random
 import pytest
 
 from stockade.errors import NotFound
+from tests.support import cluster
 from tests.support.commands import PATHS, Commands, client, last_finished, nap, site_for, sleepers, small_image
 from tests.support.site import docker, eventually
 
@@ -21,7 +22,9 @@ def box(request, tmp_path_factory):
     """The paths differ only in when the shim is started, so most tests take one."""
     path = getattr(request, "param", "warm")
     with site_for(path, tmp_path_factory.mktemp("home")) as site:
-        row = site.create(command=["sleep", f"9{AGENT}"], limits={"memory": "128m", "pids": 48})
+        row = site.create(
+            command=["sleep", f"9{AGENT}"], limits={"memory": "128m", "pids": None if cluster.API_ADDRESS else 48}
+        )
         yield Commands(site, path, row["name"])
 
 
@@ -92,6 +95,7 @@ def test_a_command_that_stops_its_shim_ends_at_the_timeout(box):
     eventually(lambda: box("test", "-e", f"/proc/{result.stdout.strip()}").exit_code == 1)
 
 
+@pytest.mark.docker_only
 def test_a_waiting_shim_that_was_stopped_is_replaced(box):
     box.prepare()
     row = box.site.row(box.sandbox)
@@ -180,7 +184,10 @@ def test_a_dead_sandbox_is_an_error_and_not_a_failed_command(box):
         box.site.exec("no-such-sandbox", "true")
 
 
-@pytest.mark.parametrize(("ending", "tty"), [("kill", False), ("kill", True), ("stop", False)])
+@pytest.mark.parametrize(
+    ("ending", "tty"),
+    [*(pytest.param("kill", tty, marks=pytest.mark.docker_only) for tty in (False, True)), ("stop", False)],
+)
 def test_a_sandbox_that_is_ended_under_a_command_is_an_error(box, ending, tty):
     doomed, long = another(box), nap()
     with concurrent.futures.ThreadPoolExecutor(1) as thread:

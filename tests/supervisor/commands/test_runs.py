@@ -45,6 +45,7 @@ def test_arguments_and_variables_arrive_untouched_by_any_shell(run):
 
 
 @on_both_paths
+@pytest.mark.docker_only
 def test_the_container_is_hardened_and_has_no_network(run):
     result = run.sh(
         "id -u; pwd; ls -A; ls /sys/class/net; grep -E '^(CapEff|CapBnd|NoNewPrivs|Seccomp):' /proc/self/status;"
@@ -68,7 +69,8 @@ def test_the_container_is_hardened_and_has_no_network(run):
         ("exit 137", 137, None),
         ("kill -9 $$", 137, "SIGKILL"),
         ("exec no-such-program", 127, None),
-        ("kill -9 -1; kill -9 1; kill -STOP 1; kill -TERM 1; exit 7", 7, None),
+        ("kill -9 1; kill -STOP 1; kill -TERM 1; kill -INT 1; exit 7", 7, None),
+        pytest.param("kill -9 -1; exit 7", 7, None, marks=pytest.mark.docker_only),
     ],
 )
 def test_a_commands_own_ending_is_no_timeout_and_no_memory_kill(run, script, code, name):
@@ -85,6 +87,7 @@ def test_memory_kills_are_told_from_the_kernels_count(run):
     assert "memory limit" in result.warning
 
 
+@pytest.mark.docker_only
 def test_the_pid_limit_holds(run):
     result = run.sh("for i in $(seq 60); do sleep 60 & echo $i; done", pids=20)
     assert 10 < len(result.stdout.split()) < 20
@@ -171,6 +174,7 @@ def test_the_timeout_holds_when_the_caller_is_killed(run):
     run.check_path()
 
 
+@pytest.mark.docker_only
 def test_ctrl_c_cancels_the_run(run):
     long = nap()
     run.prepare()
@@ -182,6 +186,7 @@ def test_ctrl_c_cancels_the_run(run):
     run.check_path()
 
 
+@pytest.mark.docker_only
 def test_a_container_killed_through_docker_is_not_the_commands_failure(run):
     long = nap()
     run.prepare()
@@ -192,6 +197,7 @@ def test_a_container_killed_through_docker_is_not_the_commands_failure(run):
     run.check_path()
 
 
+@pytest.mark.docker_only
 def test_an_images_entrypoint_is_skipped_and_its_volumes_are_not_made(run):
     long, changes = nap(), ('ENTRYPOINT ["false"]', "VOLUME /var/cache/x /workspace /tmp")
     with small_image(["sh", "true", "false", "touch", "sleep"], *changes) as image:

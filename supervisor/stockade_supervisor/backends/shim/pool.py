@@ -15,6 +15,8 @@ _REFILL_DELAY = 0.03
 
 
 class Answering(Protocol):
+    """A shim, or what stands for one."""
+
     async def answers(self, seconds: float) -> bool:
         """Whether it is fit for a command."""
 
@@ -25,7 +27,8 @@ class Waiting(Protocol):
     id: str
 
     @property
-    def shim(self) -> Answering: ...
+    def shim(self) -> Answering:
+        """Asked before it is handed out."""
 
     def close(self) -> object:
         """End it, without waiting."""

@@ -13,6 +13,8 @@ SEGMENT = r"^([0-9]{20}\.jsonl)?$"
 
 
 class AgentExit(BaseModel):
+    """How its program ended. It was not `by_itself` if the gate had given the order."""
+
     code: Annotated[int, Field(ge=0, le=255)]
     at: Time
     out_of_memory: bool
@@ -32,10 +34,14 @@ class PodState(BaseModel):
 
 
 class Stated(BaseModel):
+    """An answer with the state in it."""
+
     state: PodState
 
 
 class Hello(Stated):
+    """`protected` says that the agent cannot trace its first process. `time` is by the node's clock."""
+
     version: int
     protected: bool
     time: Time
@@ -50,6 +56,8 @@ class News(Stated):
 
 
 class StreamEnding(BaseModel):
+    """Without a trailer, the shim did not live to report."""
+
     at: Time
     lost: bool
     trailer: list[str] = []
@@ -64,21 +72,31 @@ class Pulled(BaseModel):
 
 
 class Written(BaseModel):
+    """Input is not `taken` once the other side has closed it."""
+
     taken: bool
 
 
 class Dialled(BaseModel):
+    """Whether anything listens there."""
+
     connected: bool
 
 
 class Files(BaseModel):
+    """Texts by path. One that cannot be read is empty."""
+
     files: dict[str, str]
 
 
 class Room(BaseModel):
+    """Of the volume, in bytes."""
+
     size: Count
     free: Count
 
 
 class PidLimit(BaseModel):
+    """None if the pod has none."""
+
     limit: Count | None

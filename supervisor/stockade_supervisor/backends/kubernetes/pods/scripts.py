@@ -60,7 +60,7 @@ def environment(agent: Container) -> str:
     """What every process beside the agent starts with."""
     folder = shlex.quote(agent.workdir)
     lines = [f"unset {' '.join(_FROM_KUBELET)}", f"ulimit -n {profile.OPEN_FILES} 2>/dev/null", _LAUNCH]
-    lines += [f"cd {folder} 2>/dev/null || {{ mkdir -p {folder} && cd {folder}; }} 2>/dev/null", "unset OLDPWD"]
+    lines += [f"cd {folder} 2>/dev/null || {{ mkdir -p {folder} && cd {folder}; }} 2>/dev/null", "unset OLDPWD SHLVL"]
     return "\n".join([*lines, *_exports(agent.env), ""])
 
 

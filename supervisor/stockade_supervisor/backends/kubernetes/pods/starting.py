@@ -5,7 +5,7 @@ import time
 
 from stockade.errors import NoCapacity, NotFound, Refused, StockadeError, Unavailable
 from stockade.plan.cluster import FENCE
-from stockade_supervisor.backends.kubernetes.api.client import Json
+from stockade_supervisor.backends.kubernetes.api.client import CALL_SECONDS, Json
 from stockade_supervisor.backends.kubernetes.api.refusals import one_line
 from stockade_supervisor.backends.kubernetes.cluster import Cluster
 from stockade_supervisor.backends.kubernetes.pods.departures import departures
@@ -28,6 +28,8 @@ async def create(cluster: Cluster, asked: Json) -> SeenPod:
             f"The cluster changed {', '.join(changed[:5])} of Stockade's pod, so it is not started. Exempt the "
             f"namespace {cluster.api.namespace} from the webhook or policy that does this, such as a service mesh's."
         )
+    pods = cluster.pods
+    await pods.changed.until(lambda: pods.problem or cluster.pod(made.name, made.uid), CALL_SECONDS)
     return made
 
 
@@ -40,7 +42,6 @@ async def until_running(cluster: Cluster, made: SeenPod) -> SeenPod:
         pod = cluster.pod(made.name, made.uid)
         return bool(pods.problem or pod is None or _runs(pod) or obstacle(pod))
 
-    await pods.changed.until(lambda: pods.problem or cluster.pod(made.name, made.uid), patience)
     while True:
         slow = not await pods.changed.until(settled, patience)
         await pods.require_current()
