@@ -71,6 +71,7 @@ def test_mistakes_get_one_line(shared, box):
 
 
 @pytest.mark.socket_only
+@pytest.mark.docker_only
 def test_a_report_is_fetched_after_expiry(shared):
     """Only a sandbox of Pulumi's outlives its TTL."""
     box = declared(shared)

@@ -63,22 +63,28 @@ def test_a_higher_pid_limit_than_the_nodes_is_said(shared):
         (on_node("nowhere"), "NoCapacity: .*cannot be scheduled .*affinity/selector.*node_selector"),
         ({"storage_class": "absent"}, 'Unavailable: .*"absent" not found.*storage_class'),
         ({"runtime_class": "absent"}, "Refused: .*RuntimeClass.*runtime_class"),
-        ({"registry": f"{cluster.REGISTRY}/empty"}, "NotFound: .*cannot pull .*/empty/pod-gate.*kubernetes push"),
     ],
-    ids=["scheduling", "storage", "runtime", "registry"],
+    ids=["scheduling", "storage", "runtime"],
 )
 def test_a_pod_that_cannot_start(tmp_path, settings, words):
     with site_with(tmp_path, schedule_timeout=3, **settings) as site:
         assert re.search(words, refusal(site))
 
 
-def test_an_image_that_cannot_be_pulled(shared):
+def test_an_image_that_cannot_be_pulled(site):
     image = f"{cluster.REGISTRY}/absent:1"
-    assert re.match(r"NotFound: .*it has no such image.*pull_secrets", refusal(shared, {"image": image}))
+    assert re.match(r"NotFound: .*it has no such image.*pull_secrets", refusal(site, {"image": image}))
     assert re.match(
-        r"NotFound: .*cannot pull .*absent:1.*pull_secrets", refusal(shared, {"image": image, "entrypoint": []})
+        r"NotFound: .*cannot pull .*absent:1.*pull_secrets", refusal(site, {"image": image, "entrypoint": []})
     )
-    assert "cannot pull" in shared.run("true", image=image).reason
+    assert "cannot pull" in site.run("true", image=image).reason
+
+
+def test_own_images_that_were_never_pushed(tmp_path):
+    registry = f"{cluster.REGISTRY}/empty"
+    with own_namespace(tmp_path, registry=registry) as settings, site_with(tmp_path / "home", **settings) as site:
+        said = refusal(site, namespace=settings["namespace"])
+    assert re.match(r"NotFound: .*cannot pull .*/empty/pod-gate.*kubernetes push", said)
 
 
 def findings(site):
@@ -144,7 +150,8 @@ def test_the_settings_reach_the_pod(tmp_path):
 
 def test_a_home_with_sandboxes_keeps_to_its_backend_and_namespace(site, tmp_path):
     on_demand(site)
-    site.configure(kubernetes=None)
+    site.stop()
+    site.home.config.write_text("{}")
     assert "has sandboxes on kubernetes, and config.yaml selects docker" in site.cli("ls").stderr
     with own_namespace(tmp_path) as settings:
         site.configure(**cluster.home_config(**settings))

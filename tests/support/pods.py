@@ -35,10 +35,10 @@ def on_node(node):
 
 
 @contextlib.contextmanager
-def own_namespace(folder, *kinds_left_out):
+def own_namespace(folder, *kinds_left_out, **settings):
     """Yields the settings of a new namespace with the shipped manifests, and a login as its service account."""
     name = unique("ns")
-    with site_with(folder / "manifests", namespace=name) as site:
+    with site_with(folder / "manifests", namespace=name, **settings) as site:
         objects = yaml.safe_load_all(site.cli("kubernetes", "manifests", check=True).stdout)
     objects = [each for each in objects if each and each["kind"] not in kinds_left_out]
     cluster.apply(*objects, namespace=name)
@@ -49,7 +49,7 @@ def own_namespace(folder, *kinds_left_out):
             kubeconfig = yaml.safe_load(file)
         kubeconfig["users"][0]["user"] = {"tokenFile": "token"}
         (folder / "kubeconfig").write_text(yaml.safe_dump(kubeconfig))
-        yield {"namespace": name, "kubeconfig": str(folder / "kubeconfig")}
+        yield {"namespace": name, "kubeconfig": str(folder / "kubeconfig"), **settings}
     finally:
         text = "\n".join(map(json.dumps, objects))
         cluster.kubectl("delete", "--filename=-", "--wait=false", "--ignore-not-found", namespace=name, stdin=text)

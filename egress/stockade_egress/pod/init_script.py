@@ -4,6 +4,7 @@ It obeys the gate through two FIFOs, whose names are removed before anything of 
 orders end, and it kills every process. It needs no new process for that, nor to kill a command, so both work at the
 PID limit. As PID 1 it takes no signal from the agent.
 
+A spawned script has its stdio on FIFOs, a fourth as descriptor 5, and the container's log as 7 and 8.
 An order is a number and a line of shell. The reply is any lines `NUMBER> TEXT`, and then `NUMBER= STATUS`.
 """
 
@@ -15,7 +16,7 @@ _SCRIPT = r"""
 [ $$ = 1 ] || { echo "The agent's container has no PID namespace of its own." >&2; exit 125; }
 # The kubelet starts a sidecar again when it ends. The agent has had its one life then.
 if [ ! -p ORDERS ]; then trap 'exit 0' TERM; while :; do sleep 3600 & wait; done; fi
-exec 3<ORDERS 4>REPLIES 5>&1 6>&2 2>/dev/null
+exec 3<ORDERS 4>REPLIES 7>&1 8>&2 2>/dev/null
 trap '@woken=1' CHLD INT
 
 @say() { printf '%s> %s\n' $@number "$1" >&4; }
@@ -29,11 +30,13 @@ trap '@woken=1' CHLD INT
 }
 
 # NAME SCRIPT FED. With `&` the command could never get SIGINT, so this forks by a process substitution.
-@spawn() { : < <(exec 3<&- 4>&- <"POD_DIR/$1.0" >"POD_DIR/$1.1" 2>"POD_DIR/$1.2"; trap - CHLD INT; @enter "$2" "$3"); }
+@spawn() { : < <(@enter "POD_DIR/$1" "$2" "$3"); }
 @enter() {
+  trap - CHLD INT
+  exec 3<&- 4>&- <"$1.0" >"$1.1" 2>"$1.2" 5>"$1.3"
   # A program that opens /dev/stdin would hang on a FIFO whose input has ended, but not on a pipe.
-  [ -z "$2" ] || exec < <(exec cat 2>/dev/null 5>&- 6>&-)
-  . "POD_DIR/$1"
+  [ -z "$3" ] || exec < <(exec cat 2>/dev/null 5>&- 7>&- 8>&-)
+  . "POD_DIR/$2"
 }
 
 @marked() {

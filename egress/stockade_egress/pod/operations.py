@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import json
 import os
 import socket
@@ -123,7 +124,7 @@ class Operations:
         self, link: object, lines: bytes, name: str, script: str, token: str, mark: int, fed: bool, kept: int | None
     ) -> wire.Message:
         """Start a shim, send it its lines, and answer like a first pull."""
-        command = self._streams[name] = Command(name, token)
+        command = self._streams[name] = Command(name, token, functools.partial(self._kill, mark))
         command.reader, command.kept, self._marks[name] = link, kept, mark
         command.on_growth = self.trim
         try:
@@ -144,8 +145,7 @@ class Operations:
     async def op_let_go(self, link: object, _: bytes, name: str, kill: bool) -> None:
         await self.op_delete(link, b"", "shared", name)
         if (watched := self._watched.pop(name, None)) and kill:
-            with contextlib.suppress(Ended):
-                await self.agent.kill_tree(watched[1], 0)
+            await self._kill(watched[1])
 
     async def op_knock(self, link: object, request: bytes, host: str, port: int) -> wire.Message:
         """The start of the proxy's answer."""
@@ -183,10 +183,13 @@ class Operations:
         if stream is None:
             return
         if mark and not (stream.ending or {}).get("trailer"):
-            with contextlib.suppress(Ended):
-                await self.agent.kill_tree(mark, 0)
+            await self._kill(mark)
         self._closing.add(task := asyncio.create_task(stream.close()))
         task.add_done_callback(self._closing.discard)
+
+    async def _kill(self, mark: int) -> None:
+        with contextlib.suppress(Ended):
+            await self.agent.kill_tree(mark, 0)
 
     def _stream(self, name: str) -> Stream:
         if name not in self._streams:

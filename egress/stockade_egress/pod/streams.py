@@ -6,7 +6,7 @@ import os
 import socket
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from stockade_egress.pod import layout, wire
@@ -14,6 +14,7 @@ from stockade_egress.trailers import TrailerFilter
 
 STDOUT, STDERR = 1, 2
 _READ_BYTES = 1 << 18
+_DRAINING_SECONDS = 1.0
 _WINDOW = 1 << 19
 """With more than this unread, a writer waits for the supervisor that is reading."""
 
@@ -179,12 +180,15 @@ class Connection(Stream):
 
 
 class Command(Stream):
-    """A process beside the agent, with three FIFOs for its stdio. With a `token` it is a shim, and has trailers."""
+    """A process beside the agent, with three FIFOs for its stdio. A fourth is held by its shim alone.
 
-    def __init__(self, name: str, token: str) -> None:
+    `token` is that of the shim's trailers.
+    """
+
+    def __init__(self, name: str, token: str, on_orphaned: Callable[[], Awaitable[None]] | None = None) -> None:
         super().__init__()
         self.name, self._began = name, False
-        self._paths = [f"{layout.POD_DIR}/{name}.{number}" for number in range(3)]
+        self._paths = [f"{layout.POD_DIR}/{name}.{number}" for number in range(4)]
         self._filters = {source: TrailerFilter(token.encode()) for source in (STDOUT, STDERR)}
         self._open = {STDOUT, STDERR}
         for path in self._paths:
@@ -194,6 +198,7 @@ class Command(Stream):
         self._input = self._opened(0, os.O_RDWR)
         for source in (STDOUT, STDERR):
             self._start(self._pump(source, self._opened(source, os.O_RDONLY)))
+        self._start(self._outlive(self._opened(3, os.O_RDONLY), on_orphaned))
 
     @property
     def began(self) -> bool:
@@ -217,6 +222,15 @@ class Command(Stream):
                 await self._finish(source)
         await self._add(source, trailer.rest())
         await self._finish(source)
+
+    async def _outlive(self, descriptor: int, on_orphaned: Callable[[], Awaitable[None]] | None) -> None:
+        """A command that has killed its shim would otherwise hold the streams open, and never be reported."""
+        while await read_some(descriptor):
+            pass
+        if on_orphaned and self.ending is None:
+            await on_orphaned()
+            await asyncio.sleep(_DRAINING_SECONDS)
+            self._end({"trailer": []})
 
     async def _finish(self, source: int) -> None:
         self._open.discard(source)

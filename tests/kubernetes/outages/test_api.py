@@ -33,7 +33,7 @@ def test_an_outage_is_said_and_survived(site):
             eventually(lambda: not site.call("GET", "status")["engine_up"])
             assert "API server" in site.exec(box.name, "true").reason
             assert "API server" in site.run("true", fallback="none").reason
-            for change in (lambda: box.do("extend", seconds=60), site.create):
+            for change in (lambda: box.do("extend", by=60), site.create):
                 with pytest.raises(stockade.Unavailable, match="API server"):
                     change()
     eventually(lambda: site.exec(box.name, "true").exit_code == 0, 60)
@@ -117,15 +117,15 @@ async def test_throttling_is_waited_out(tmp_path):
                 return any(line.startswith("apiserver_flowcontrol_rejected") and name in line for line in lines)
 
             try:
-                for _ in range(50):
-                    call = asyncio.create_task(seen.api.listing("pods", {}))
-                    if not (await asyncio.wait([call], timeout=0.5))[0] and rejected():
+                # One request at a time is let through.
+                for _ in range(20):
+                    answers = await asyncio.gather(*(seen.api.listing("pods", {}) for _ in range(6)))
+                    assert [items for items, _ in answers] == [[]] * 6
+                    if rejected():
                         break
-                    await asyncio.sleep(0.2)
-                assert rejected() and not call.done()
+                assert rejected()
             finally:
                 cluster.kubectl("delete", "flowschema,prioritylevelconfiguration", name)
-            assert (await call)[0] == []
 
 
 def test_a_rotated_token_is_read_again(tmp_path):

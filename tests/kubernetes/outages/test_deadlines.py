@@ -23,7 +23,7 @@ STUBBORN = """
 def extended(site, script="trap '' TERM; exec sleep {}"):
     box = on_demand(site, command=["sh", "-c", script.format(long := nap())], ttl=TTL, grace=0)
     first = box.deadline
-    box.do("extend", seconds=EXTENSION)
+    box.do("extend", by=EXTENSION)
     assert box.deadline == pytest.approx(first + EXTENSION, abs=0.01)
     eventually(lambda: sleepers(long))
     return box, box.deadline, long

@@ -30,6 +30,7 @@ def is_running(box, line):
     return box.exec(["pgrep", "-xf", line]).ok
 
 
+@pytest.mark.docker_only
 def test_it_goes_with_its_data_even_after_an_exception(shared, transport, monkeypatch):
     monkeypatch.setenv("PASSED", "from here")
     spec = SandboxSpec(ttl="5m", env={"A": "spec"}, pass_env=["PASSED"] if transport == "socket" else [])

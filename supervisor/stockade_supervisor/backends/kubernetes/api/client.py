@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import random
 import time
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
@@ -91,7 +92,8 @@ class Api:
             if got.status == 401 and not renewed:
                 self._login, renewed = None, True
             elif refusals.is_passing(got.status, message) and time.monotonic() < give_up:
-                await asyncio.sleep(min(int(pause), 5) if pause.isdigit() else 0.2)
+                # Those that were turned away together must not come back together.
+                await asyncio.sleep((min(int(pause), 5) if pause.isdigit() else 0.2) + random.random() / 2)
             else:
                 raise refusals.explained(got.status, message, self.namespace)
 

@@ -67,7 +67,7 @@ def environment(agent: Container) -> str:
 def shim(*, of_image: bool) -> str:
     """Under the image's shell, where it has one and that is wanted."""
     arguments = shlex.join(script.ARGV[1:])
-    lines = ["exec 5>&- 6>&-", _ENTER if of_image else "", *_exports(script.ENV)]
+    lines = ["exec 7>&- 8>&-", _ENTER if of_image else "", *_exports(script.ENV)]
     lines += [f"[ ! -x {script.ARGV[0]} ] || exec {script.ARGV[0]} {arguments}"] if of_image else []
     return "\n".join([*lines, f"exec {BUSYBOX} sh {arguments}", ""])
 
@@ -77,7 +77,7 @@ def program(agent: Container) -> str:
     stdin = "" if agent.open_stdin else "</dev/null"
     argv = shlex.join((*agent.entrypoint, *agent.command))
     tell = "read -r _stockade_pid _stockade_rest </proc/self/stat; echo $_stockade_pid"
-    return f"echo\n({tell}; exec >&5 2>&6 5>&- 6>&- {stdin}\n{_ENTER}_stockade_launch {argv})\necho $?\n"
+    return f"echo\n({tell}; exec >&7 2>&8 5>&- 7>&- 8>&- {stdin}\n{_ENTER}_stockade_launch {argv})\necho $?\n"
 
 
 def terminal(argv: Sequence[str], env: Mapping[str, str], cwd: str | None, mark: int, size: tuple[int, int]) -> str:
