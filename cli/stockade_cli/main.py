@@ -46,7 +46,7 @@ class _Commands(click.Group):
 @click.group("stockade", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="stockade", message="stockade %(version)s")
 def cli() -> None:
-    """Run AI agents and their commands safely on this Docker host, or on that of STOCKADE_URL.
+    """Run AI agents and their commands safely on Docker or Kubernetes, here or behind STOCKADE_URL.
 
     \b
     Examples:

@@ -97,7 +97,7 @@ def _health() -> list[Panel]:
     attention = {None: "text", 1: "orange"}
     return [
         switch("Supervisor", "Whether it can be scraped.", f"min(up{{{_SUPERVISOR}}})", off="down", on="up"),
-        switch("Docker", "Whether the engine answers.", f"min({_of('engine_up')})", off="down", on="up"),
+        switch("Engine", "Whether Docker, or the cluster, answers.", f"min({_of('engine_up')})", off="down", on="up"),
         figure("Last sweep", "Since every sandbox was checked.", "s", age, colours={None: "green", 130: "red"}),
         figure("Running", "Sandboxes running now.", "short", sandboxes("running")),
         figure("Quarantined", "Stopped for drift beyond repair.", "short", sandboxes("quarantined"), colours=attention),

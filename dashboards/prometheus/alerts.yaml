@@ -23,7 +23,7 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: Docker does not answer the supervisor.
+          summary: Docker, or the cluster, does not answer the supervisor.
           runbook: docs/runbook.md#stockadeenginedown
 
       - alert: StockadeJournalFailing

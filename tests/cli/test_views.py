@@ -88,7 +88,7 @@ def test_top_fits_its_screen_with_the_busiest_first(journal, count):
     }
     lines = top_view.frame(facts, (80, 24))
     assert len(lines) <= 24 and max(map(len, lines)) <= 80
-    assert "DOCKER IS DOWN" in lines[0] and f"n{count - 1} " in lines[3]
+    assert "DOCKER OR THE CLUSTER IS DOWN" in lines[0] and f"n{count - 1} " in lines[3]
     assert lines[lines.index("RECENT BLOCKS") + 1].endswith("x2  r: j")
     left_out = sum(int(line.split()[1]) for line in lines if line.startswith("and "))
     assert sum("900m/999m" in line for line in lines) + left_out == count

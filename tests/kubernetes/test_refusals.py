@@ -5,10 +5,14 @@ import re
 
 import pytest
 
-from stockade.errors import StockadeError
+from stockade.config import load_config
+from stockade.errors import Refused, StockadeError
+from stockade.plan import Container
+from stockade_supervisor.backends.kubernetes.pods import starting
+from stockade_supervisor.backends.kubernetes.pods.rendering import Renderer, Shape
 from tests.support import cluster
 from tests.support.boxes import on_demand
-from tests.support.pods import on_node, own_namespace, pod_of, site_with
+from tests.support.pods import on_node, own_namespace, pod_of, site_with, watched
 from tests.support.site import eventually, unique
 
 
@@ -158,3 +162,15 @@ def test_a_home_with_sandboxes_keeps_to_its_backend_and_namespace(site, tmp_path
         assert "has none of them" in site.cli("ls").stderr
     site.configure()
     assert [row["state"] for row in site.call("GET", "sandboxes")] == ["running"]
+
+
+async def test_a_fence_that_fails_starts_nothing(site):
+    config = load_config(site.home)
+    agent = Container("", cluster.IMAGES["agent"], "1000", 1 << 28, 1, 256, {"stockade.home": site.home.id})
+    asked = Renderer(config, config.kubernetes, [cluster.IMAGES["pod-gate"]]).pod(Shape(unique(), agent))
+    asked["spec"]["initContainers"][0]["securityContext"]["capabilities"]["add"] = []
+    async with watched(site) as seen:
+        made = await starting.create(seen, asked)
+        with pytest.raises(Refused, match=r"refuses the fence .*not permitted.*nftables"):
+            await starting.until_running(seen, made)
+        assert "waiting" in seen.pod(made.name).state("agent")

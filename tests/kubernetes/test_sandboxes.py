@@ -4,6 +4,7 @@ import contextlib
 import json
 import shutil
 import time
+from pathlib import Path
 
 import pytest
 
@@ -36,6 +37,21 @@ def test_the_agent_can_neither_touch_its_first_process_nor_write_outside_its_fol
         done; whoami; env | grep KUBERNETES; ls /var/run/secrets 2>/dev/null; true
     """
     assert box.sh(script) == "agent"
+
+
+@pytest.mark.parametrize("limit", ["nofile=0:0", "nofile=9:9", "as=1:1", "stack=1:1"])
+def test_an_agent_that_cripples_its_first_process_gains_no_time(shared, limit):
+    box = on_demand(shared, command=["sleep", long := nap()], grace=0)
+    shared.exec(box.name, "sh", "-c", f"prlimit --pid 1 --{limit}; exec sleep {long}", timeout=1)
+    eventually(lambda: len(sleepers(long)) < 2, what="the command is ended")
+    with contextlib.suppress(stockade.StockadeError):
+        box.do("stop")
+    assert not sleepers(long)
+
+
+def test_orphans_are_collected(box):
+    zombies = "for n in $(seq 600); do (true &); sleep 0.002; done; sleep 0.3; ps -e -o stat | grep -c Z; true"
+    assert box.sh(zombies) == "0"
 
 
 def test_usage_reaches_top_and_the_metrics(shared, box):
@@ -211,3 +227,15 @@ def test_the_gate_ends_an_agent_at_its_deadline(shared):
     assert time.time() >= deadline
     assert box.until("ttl.expired")
     box.until("sandbox.removed")
+
+
+def test_a_memory_kill_that_takes_the_whole_agent_is_told_as_such(shared):
+    """As every one does under cgroup v2."""
+    box = on_demand(shared, command=["sleep", long := nap()], limits={"memory": "64m"})
+    first = eventually(lambda: sleepers(long))[0].parent().parent()
+    for process in (first, *first.children(recursive=True)):
+        Path(f"/proc/{process.pid}/oom_score_adj").write_text("1000" if process is first else "0")
+    spared = "for pid in $$ $PPID; do echo 0 >/proc/$pid/oom_score_adj; done"
+    result = shared.exec(box.name, "sh", "-c", f"{spared}; python3 -c 'x = b\"x\" * (300 << 20)'")
+    assert (result.outcome, "has ended with it" in result.warning) == ("out_of_memory", True)
+    assert box.until("sandbox.exited", cause="out_of_memory")

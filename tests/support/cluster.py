@@ -16,6 +16,7 @@ NAMESPACE = "stockade"
 # All are empty outside with-cluster, so that test files can still be collected.
 API_ADDRESS = os.environ.get("CLUSTER_API_ADDRESS", "")
 """The control plane's. A test's own servers can listen there, and pods reach them."""
+FOLDER = os.environ.get("CLUSTER_FOLDER", "")
 API_PORT = int(os.environ.get("CLUSTER_API_PORT", "0"))
 API_SERVICE = os.environ.get("CLUSTER_API_SERVICE", "")
 NODE_ADDRESSES = {node: os.environ.get(f"CLUSTER_{node.upper()}", "") for node in NODES}

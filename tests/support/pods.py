@@ -1,10 +1,14 @@
 """A sandbox's pod, as its cluster's administrator sees it."""
 
+import asyncio
 import contextlib
 import json
 
 import yaml
 
+from stockade.config import load_config
+from stockade_supervisor.backends.kubernetes.cluster import Cluster
+from stockade_supervisor.tasks import cancel
 from tests.support import cluster
 from tests.support.site import Site, eventually, unique
 
@@ -53,3 +57,16 @@ def own_namespace(folder, *kinds_left_out, **settings):
     finally:
         text = "\n".join(map(json.dumps, objects))
         cluster.kubectl("delete", "--filename=-", "--wait=false", "--ignore-not-found", namespace=name, stdin=text)
+
+
+@contextlib.asynccontextmanager
+async def watched(site):
+    """The home's view of the cluster, in the test's own process."""
+    made = Cluster(site.home, load_config(site.home).kubernetes)
+    following = asyncio.create_task(made.follow())
+    try:
+        await made.require_current()
+        yield made
+    finally:
+        await cancel(following)
+        await made.api.aclose()

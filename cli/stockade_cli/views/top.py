@@ -47,7 +47,7 @@ def _headline(facts: Top) -> str:
     states = Counter(each["state"] for each in facts["sandboxes"])
     parts = [
         time.strftime("%H:%M:%S"),
-        None if facts["engine_up"] else "DOCKER IS DOWN",
+        None if facts["engine_up"] else "DOCKER OR THE CLUSTER IS DOWN",
         ", ".join(f"{count} {state}" for state, count in states.most_common()) or "no sandboxes",
         f"{facts['approvals_pending']} awaiting approval" if facts["approvals_pending"] else None,
     ]

@@ -15,6 +15,8 @@ from stockade_egress.pod.streams import Command, read_some, write_all
 _KILLED = 137
 _MEMORY_EVENTS = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
 _DYING_SECONDS = 1.0
+_BUSY_SECONDS, _IDLE_SECONDS = 0.025, 1.0
+_SILENCE_SECONDS = 60
 
 
 class Ended(Exception):
@@ -30,7 +32,7 @@ class Agent:
         self.exit: dict[str, Any] | None = None
         self._orders: int | None = os.open(layout.ORDERS, os.O_RDWR | os.O_NONBLOCK)
         self._number, self._pid = 0, 0
-        self._sending = asyncio.Lock()
+        self._sending, self._spawned = asyncio.Lock(), asyncio.Event()
         self._greeting = asyncio.get_running_loop().create_future()
         self._waiting: dict[bytes, tuple[list[bytes], asyncio.Future[int]]] = {b"0": ([], self._greeting)}
         self._listening = asyncio.create_task(self._listen(os.open(layout.REPLIES, os.O_RDONLY | os.O_NONBLOCK)))
@@ -55,6 +57,7 @@ class Agent:
         """False if no process could be made."""
         if self.exit or not await self.is_protected():
             raise Ended
+        self._spawned.set()
         return not (await self._order("spawn", command.name, script, "1" if fed else ""))[0]
 
     async def kill_tree(self, mark: int, spared: int) -> None:
@@ -74,6 +77,18 @@ class Agent:
     async def terminate(self) -> None:
         if self._pid and not self.exit:
             await self._send(f"kill -TERM {self._pid}")
+
+    async def tend(self, is_busy: Callable[[], bool]) -> None:
+        """Have it collect orphans, more often while commands run. Returns if it stops answering."""
+        await self.is_protected()
+        with contextlib.suppress(TimeoutError):
+            while True:
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._spawned.wait(), _BUSY_SECONDS if is_busy() else _IDLE_SECONDS)
+                self._spawned.clear()
+                await asyncio.sleep(_BUSY_SECONDS)
+                with contextlib.suppress(Ended):
+                    await asyncio.wait_for(self._send(":"), _SILENCE_SECONDS)
 
     async def end(self) -> bool:
         """End every process, and return whether they are known to be gone."""
@@ -101,10 +116,11 @@ class Agent:
         await self._send("kill -KILL -1")
         self._exited(code, out_of_memory=bool(kills))
 
-    def _exited(self, code: int, *, out_of_memory: bool = False) -> None:
+    def _exited(self, code: int, *, out_of_memory: bool = False, first_died: bool = False) -> None:
         if self.exit is None:
             by_itself = self._orders is not None
             self.exit = {"code": code, "at": time.time(), "out_of_memory": out_of_memory, "by_itself": by_itself}
+            self.exit["first_died"] = first_died and by_itself
             self._changed()
 
     async def _order(self, function: str, *arguments: str) -> tuple[int, list[bytes]]:
@@ -134,7 +150,7 @@ class Agent:
                     self._waiting[head[:-1]][0].append(text)
                 else:
                     self._waiting.pop(head[:-1])[1].set_result(int(text))
-        self._exited(_KILLED)
+        self._exited(_KILLED, first_died=True)
         for _, status in self._waiting.values():
             status.set_exception(Ended())
             status.exception()

@@ -2,7 +2,7 @@
 
 It obeys the gate through two FIFOs, whose names are removed before anything of the agent runs. When the gate ends, its
 orders end, and it kills every process. It needs no new process for that, nor to kill a command, so both work at the
-PID limit. As PID 1 it takes no signal from the agent.
+PID limit. As PID 1 it takes no signal from the agent. It collects the agent's orphans after each order.
 
 A spawned script has its stdio on FIFOs, a fourth as descriptor 5, and the container's log as 7 and 8.
 An order is a number and a line of shell. The reply is any lines `NUMBER> TEXT`, and then `NUMBER= STATUS`.
@@ -16,33 +16,36 @@ _SCRIPT = r"""
 [ $$ = 1 ] || { echo "The agent's container has no PID namespace of its own." >&2; exit 125; }
 # The kubelet starts a sidecar again when it ends. The agent has had its one life then.
 if [ ! -p ORDERS ]; then trap 'exit 0' TERM; while :; do sleep 3600 & wait; done; fi
-exec 3<ORDERS 4>REPLIES 7>&1 8>&2 2>/dev/null
-trap '@woken=1' CHLD INT
+exec 7>&1 8>&2 <ORDERS >REPLIES 2>/dev/null
+# The agent can lower this process's limit on open files, and a shell that then cannot put a descriptor back tries for
+# ever. So from here on only descriptor 9 is redirected, which is otherwise closed. Nor is there a trap that the agent
+# could spring without end.
+trap '' INT
 
-@say() { printf '%s> %s\n' $@number "$1" >&4; }
+@say() { printf '%s> %s\n' $@number "$1"; }
 
 @show() {
   for @file; do
     @say "#$@file"
-    while IFS= read -r @text; do @say " $@text"; done <"$@file"
+    while IFS= read -r -u 9 @text; do @say " $@text"; done 9<"$@file"
   done
   return 0
 }
 
 # NAME SCRIPT FED. With `&` the command could never get SIGINT, so this forks by a process substitution.
-@spawn() { : < <(@enter "POD_DIR/$1" "$2" "$3"); }
+@spawn() { : 9< <(@enter "POD_DIR/$1" "$2" "$3"); }
 @enter() {
-  trap - CHLD INT
-  exec 3<&- 4>&- <"$1.0" >"$1.1" 2>"$1.2" 5>"$1.3"
+  trap - INT
+  exec <"$1.0" >"$1.1" 2>"$1.2" 5>"$1.3"
   # A program that opens /dev/stdin would hang on a FIFO whose input has ended, but not on a pipe.
   [ -z "$3" ] || exec < <(exec cat 2>/dev/null 5>&- 7>&- 8>&-)
   . "POD_DIR/$2"
 }
 
 @marked() {
-  while read -r @text; do
+  while read -r -u 9 @text; do
     case $@text in *" $2 "*) return 0 ;; "Max resident"*) break ;; esac
-  done <"/proc/$1/limits"
+  done 9<"/proc/$1/limits"
   return 1
 }
 
@@ -51,7 +54,7 @@ trap '@woken=1' CHLD INT
   @mark=$1 @spared=$2 @found=' ' @others=
   for @folder in /proc/[0-9]*; do
     @pid=${@folder#/proc/} @stat=
-    read -r -d '' @stat <"$@folder/stat"
+    read -r -d '' -u 9 @stat 9<"$@folder/stat"
     case $@pid in 1 | "$@spared") continue ;; esac
     [ "$@stat" ] || continue
     set -- ${@stat##*) }
@@ -85,21 +88,17 @@ trap '@woken=1' CHLD INT
   [ "$@found" = ' ' ] || kill -KILL $@found
   [ $@interpreter = 0 ] || { kill -USR2 $@interpreter; kill -CONT $@interpreter; }
   [ $@crowd -lt 48 ] || kill -CONT -1
-  # The agent can lower this process's limits until it reads nothing.
-  [ $@round != 8 ] && read -r @text </proc/1/stat
+  # With too low a limit it has read nothing.
+  [ $@round != 8 ] && read -r -u 9 @text 9</proc/1/stat
 }
 
-[ -O /proc/1/environ ] && echo '0= 1' >&4 || echo '0= 0' >&4
-while :; do
-  @woken=
-  if read -r @number @order <&3; then
-    command eval "$@order"
-    echo "$@number= $?" >&4
-  elif [ -z "$@woken" ]; then
-    kill -KILL -1
-    exit 137
-  fi
+[ -O /proc/1/environ ] && echo '0= 1' || echo '0= 0'
+while read -r @number @order; do
+  command eval "$@order"
+  echo "$@number= $?"
 done
+kill -KILL -1
+exit 137
 """
 
 PREFIX = "_stockade_"

@@ -18,6 +18,7 @@ from stockade_egress.pod.streams import Command, Connection, Stream
 _PLACES = {"control": layout.CONTROL, "secrets": layout.SECRETS, "shared": layout.POD_DIR}
 _QUIET_SECONDS = 20
 _DIAL_SECONDS = 10
+_BUSY_SECONDS = 5
 BACKLOG_BYTES = 32 << 20
 """Of all background commands' output, while no supervisor takes it."""
 
@@ -34,6 +35,7 @@ class Operations:
         self._streams: dict[str, Stream] = {}
         self._marks: dict[str, int] = {}
         self._watched: dict[str, tuple[object, int]] = {}
+        self._busy_until = 0.0
         self._closing: set[asyncio.Task[None]] = set()
 
     def announce(self) -> None:
@@ -52,6 +54,10 @@ class Operations:
             "proxy": json.loads(_read(f"{SPOOL_DIR}/{STATUS_FILE}") or "{}"),
             "activity": activity,
         }
+
+    def is_busy(self) -> bool:
+        """Whether a command has begun or got input lately. A server that only waits makes no orphans."""
+        return time.monotonic() < self._busy_until
 
     def trim(self) -> None:
         """Keep the backlog within its bound."""
@@ -126,7 +132,7 @@ class Operations:
         """Start a shim, send it its lines, and answer like a first pull."""
         command = self._streams[name] = Command(name, token, functools.partial(self._kill, mark))
         command.reader, command.kept, self._marks[name] = link, kept, mark
-        command.on_growth = self.trim
+        command.on_growth, self._busy_until = self.trim, time.monotonic() + _BUSY_SECONDS
         try:
             if await self.agent.spawn(command, script, fed=fed):
                 await command.write(lines, close=False)
@@ -176,6 +182,7 @@ class Operations:
         return await stream.pull(have, began)
 
     async def op_write(self, link: object, data: bytes, name: str, close: bool) -> wire.Message:
+        self._busy_until = time.monotonic() + _BUSY_SECONDS
         return {"taken": await self._stream(name).write(data, close=close)}, b""
 
     async def op_close(self, link: object, _: bytes, name: str) -> None:

@@ -85,6 +85,9 @@ async def _serve() -> None:
     door = socket.create_server(layout.SOCKET, family=socket.AF_UNIX)
     door.setblocking(False)
     accepting = asyncio.create_task(_accept(operations, door))
+    # An agent whose timeouts nobody can keep is ended with its gate, by the kubelet.
+    tending = asyncio.create_task(operations.agent.tend(operations.is_busy))
+    tending.add_done_callback(lambda _: stopping.set())
     await stopping.wait()
     accepting.cancel()
     operations.ended = await operations.agent.end()

@@ -14,6 +14,8 @@ from stockade_egress.trailers import TrailerFilter
 
 STDOUT, STDERR = 1, 2
 _READ_BYTES = 1 << 18
+_SMALL, _PIECE_COST = 4096, 160
+"""A piece takes so much memory beside its bytes, so small ones are joined."""
 _DRAINING_SECONDS = 1.0
 _WINDOW = 1 << 19
 """With more than this unread, a writer waits for the supervisor that is reading."""
@@ -73,7 +75,7 @@ class Stream:
     async def pull(self, have: list[int], began: bool) -> wire.Message:
         """`have` is the end of what the supervisor has of stdout and stderr, and `began` whether it knows of that."""
         while self._pieces and (first := self._pieces[0])[1] + len(first[2]) <= have[first[0] - 1]:
-            self.size -= len(self._pieces.popleft()[2])
+            self.size -= len(self._pieces.popleft()[2]) + _PIECE_COST
         self.wake()
         while not (self._pieces or self.ending is not None or (self.began and not began)):
             await self.changed.wait()
@@ -97,7 +99,7 @@ class Stream:
 
     def drop_oldest(self) -> None:
         source, offset, data = self._pieces.popleft()
-        self.size -= len(data)
+        self.size -= len(data) + _PIECE_COST
         self.lost = self.lost or offset + len(data) > self._totals[source] - (self.kept or 0)
 
     def wake(self) -> None:
@@ -137,7 +139,11 @@ class Stream:
 
     async def _add(self, source: int, data: bytes) -> None:
         if data:
-            self._pieces.append((source, self._totals[source], data))
+            if self._pieces and (last := self._pieces[-1])[0] == source and len(last[2]) < _SMALL:
+                self._pieces[-1] = source, last[1], last[2] + data
+            else:
+                self._pieces.append((source, self._totals[source], data))
+                self.size += _PIECE_COST
             self._totals[source] += len(data)
             self.size += len(data)
             self.on_growth()

@@ -1,21 +1,17 @@
 """The API server goes away, forgets, throttles, pages and turns tokens down."""
 
 import asyncio
-import contextlib
 import json
 
 import pytest
 
 import stockade
-from stockade.config import load_config
 from stockade_supervisor.backends.kubernetes.api import client
-from stockade_supervisor.backends.kubernetes.cluster import Cluster
-from stockade_supervisor.tasks import cancel
 from tests.support import cluster
 from tests.support.boxes import on_demand
 from tests.support.commands import client as in_background
 from tests.support.commands import nap, sleepers
-from tests.support.pods import ORIGIN_URL, TO_ORIGIN, own_namespace, site_with, uid_of
+from tests.support.pods import ORIGIN_URL, TO_ORIGIN, own_namespace, site_with, uid_of, watched
 from tests.support.site import eventually, unique
 
 
@@ -62,18 +58,6 @@ def claim(site, name):
         "metadata": {"name": name, "labels": labels},
         "spec": spec,
     }
-
-
-@contextlib.asynccontextmanager
-async def watched(site):
-    made = Cluster(site.home, load_config(site.home).kubernetes)
-    following = asyncio.create_task(made.follow())
-    try:
-        await made.require_current()
-        yield made
-    finally:
-        await cancel(following)
-        await made.api.aclose()
 
 
 async def test_a_list_in_pages_and_a_watch_that_has_expired(site, monkeypatch):

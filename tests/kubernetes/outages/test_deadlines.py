@@ -14,8 +14,8 @@ TTL, EXTENSION, LATEST = 8, 8, 5
 # It tries all that its user may do to the process that is to end it, and then keeps its cores busy.
 STUBBORN = """
     trap '' TERM HUP
-    kill -STOP 1; renice -n 19 -p 1; prlimit --pid 1 --nofile=0:0
-    for n in 1 2 3 4; do (while :; do :; done) & done
+    renice -n 19 -p 1; chrt --idle -p 0 1
+    for signal in STOP KILL CHLD INT; do (while :; do kill -$signal 1; done) & done
     exec sleep {}
 """
 

@@ -1,4 +1,6 @@
-"""A node is cut off while its containers run on."""
+"""A node is cut off while its containers run on, or is set up wrongly."""
+
+from pathlib import Path
 
 import pytest
 
@@ -6,7 +8,7 @@ import stockade
 from tests.support import cluster
 from tests.support.boxes import on_demand
 from tests.support.commands import nap, sleepers
-from tests.support.pods import node_of, pod_of, site_with
+from tests.support.pods import node_of, on_node, pod_of, site_with
 from tests.support.site import eventually
 
 
@@ -39,3 +41,18 @@ def test_a_pod_that_is_deleted_by_force_gets_no_twin_on_another_node(tmp_path):
             assert sleepers(long) == [first]
         eventually(lambda: not first.is_running(), 90)
         assert len(sleepers(long)) <= 1
+
+
+def test_a_node_without_a_pid_limit_is_refused(tmp_path):
+    settings = Path(cluster.FOLDER, "n2/kubelet.yaml")
+    text = settings.read_text()
+    try:
+        with cluster.kubelet_stopped("n2"):
+            settings.write_text(text.replace("podPidsLimit: 256", "podPidsLimit: -1"))
+        with site_with(tmp_path, **on_node("n2")) as site:
+            with pytest.raises(stockade.Refused, match=r"n2 does not limit a pod's processes.*podPidsLimit"):
+                site.create()
+            assert "podPidsLimit" in site.run("true").reason
+    finally:
+        with cluster.kubelet_stopped("n2"):
+            settings.write_text(text)

@@ -38,7 +38,7 @@ class _LocalRunner:
             return None
         return (
             f"The fallback to {self._name} cannot give what was asked for: {', '.join(asked)}. "
-            "Start Docker, or leave that out."
+            "Bring Docker or the cluster back, or leave that out."
         )
 
     async def reap(self, command_id: str) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import structlog
 
-from stockade.errors import EngineUnavailable, StockadeError
+from stockade.errors import EngineUnavailable, StockadeError, Unavailable
 from stockade_supervisor.backends.kubernetes.api.client import CALL_SECONDS, Api, Json
 from stockade_supervisor.backends.kubernetes.api.refusals import Rejected
 
@@ -78,6 +78,8 @@ class Cache:
             except StockadeError as error:
                 if not (isinstance(error, Rejected) and error.status == _GONE):
                     self._failed(error)
+            except (LookupError, TypeError, ValueError):
+                self._failed(Unavailable(f"{self._api.server} does not answer as an API server. Check the kubeconfig."))
             self._asked.clear()
             await asyncio.sleep(_FIRST_PAUSE)
             with contextlib.suppress(TimeoutError):

@@ -53,7 +53,12 @@ class Credentials:
 
         try:
             chosen = self._read()
+            if chosen.cluster.server.rstrip("/") != self.server:
+                raise ValueError(f"the kubeconfig now names {chosen.cluster.server}, which needs a new supervisor")
             user = chosen.user or models.User()
+            if user.exec and user.exec.apiVersion.endswith("/v1"):
+                # lightkube refuses the final version of this protocol, whose answer is the same.
+                user.exec.apiVersion += "beta1"
             user.token_file = user.token_file and str(chosen.abs_file(user.token_file))
             tls = client_adapter.verify_cluster(chosen.cluster, user, chosen.abs_file)
             request = client_adapter.httpx.Request("GET", self.server)  # type: ignore[attr-defined]
@@ -69,6 +74,8 @@ class Credentials:
     def _read(self) -> "SingleConfig":
         text = read_text(self._file) if self._file else ""
         try:
+            if self._file and not text.strip():
+                raise ValueError("it is empty")
             found = (
                 self._reader.from_dict(yaml.safe_load(text), self._file)
                 if self._file

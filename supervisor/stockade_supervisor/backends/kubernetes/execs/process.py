@@ -138,7 +138,7 @@ class PodProcess:
                 pulled = await self._remote.pull()
         except (AgentEnded, Broken) as error:
             if await self._place_has_ended():
-                return self._lost()
+                return await self._lost()
             return failure(f"{error} The command is ended as soon as the pod notices.")
 
     def end_input(self) -> None:
@@ -154,7 +154,7 @@ class PodProcess:
         if told.trailer:
             return ending_of(self._contact, told.trailer, began=began)
         if await self._place_has_ended():
-            return self._lost()
+            return await self._lost()
         # Something has killed its shim. `close` ends the rest, since nothing may run on without a timeout.
         return exited(KILLED) if began else failure(NO_PROCESS)
 
@@ -163,7 +163,7 @@ class PodProcess:
         # The news of an end may be just behind.
         return await contact.changed.until(lambda: contact.ended or contact.state.exit, 0.3)
 
-    def _lost(self) -> Ending:
-        if (ended := self._contact.state.exit) and ended.out_of_memory:
-            return exited(KILLED, memory_kills=True)
+    async def _lost(self) -> Ending:
+        if await self._contact.ran_out_of_memory():
+            return exited(KILLED, memory_kills=True).warned(f"{self._what} has ended with it.")
         return failure(f"{self._what} ended while the command ran.")

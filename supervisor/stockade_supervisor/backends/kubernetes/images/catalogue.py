@@ -127,7 +127,9 @@ class ClusterImages:
             try:
                 found: Image | Unreadable = await read_image(self._cluster.api, self._cluster.settings, reference)
             except Unreadable as error:
-                found = error
+                # An outage of the registry must not pass for another image, which would replace a stack's pods.
+                pinned = (each for each in reversed(self._known.values()) if each.reference == reference != each.id)
+                found = next(pinned, error)
             self._tags[reference] = found, now + _TAG_SECONDS
         return self._tags[reference][0]
 

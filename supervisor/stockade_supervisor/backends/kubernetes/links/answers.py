@@ -19,6 +19,8 @@ class AgentExit(BaseModel):
     at: Time
     out_of_memory: bool
     by_itself: bool
+    first_died: bool
+    """The container's first process went unasked, and all others with it."""
 
 
 class PodState(BaseModel):

@@ -16,7 +16,7 @@ from stockade_supervisor.backends.kubernetes.cluster import Cluster
 from stockade_supervisor.backends.kubernetes.links import answers
 from stockade_supervisor.backends.kubernetes.links.link import AgentEnded, Link
 from stockade_supervisor.backends.kubernetes.links.mirror import Mirror, is_whole
-from stockade_supervisor.backends.kubernetes.pods.seen import GATE, SeenPod
+from stockade_supervisor.backends.kubernetes.pods.seen import AGENT, GATE, SeenPod
 from stockade_supervisor.tasks import cancel
 
 log = structlog.get_logger()
@@ -87,6 +87,17 @@ class Contact:
             if pod.node_is_lost and (link := self._link):
                 link.abort()
 
+    async def ran_out_of_memory(self) -> bool:
+        """For an agent that has ended. If the kernel took its whole container, only the kubelet can tell."""
+        if not (ended := self.state.exit) or ended.out_of_memory or not ended.first_died:
+            return bool(ended and ended.out_of_memory)
+
+        def reason() -> object:
+            return (pod := self.pod) and pod.first_end(AGENT).get("reason")
+
+        await self._cluster.pods.changed.until(reason, _ENDING_SECONDS / 2)
+        return reason() == "OOMKilled"
+
     def require_same_time(self) -> None:
         if abs(self.skew) > _MOST_SKEW:
             raise Refused(
@@ -119,7 +130,8 @@ class Contact:
     async def collected(self) -> None:
         """For a pod that is over: wait until its last decisions are in the mirror."""
         self._nudged.set()
-        await asyncio.wait([self._keeping], timeout=_ENDING_SECONDS)
+        if not (await asyncio.wait([self._keeping], timeout=_ENDING_SECONDS))[0] and self._mirror:
+            log.warning("cannot read a gate's last decisions", pod=self.name, error=str(self._problem))
 
     async def close(self) -> None:
         await cancel(self._keeping)
@@ -140,23 +152,28 @@ class Contact:
             self.on_change()
 
     async def _keep(self) -> None:
-        pause = _FIRST_PAUSE
+        pause = 0.0
         while True:
             began = time.monotonic()
             self._nudged.clear()
             try:
                 if await self._attempt():
                     return
+                # The last lines of its log are about to come.
+                pause = 0 if self.ended else pause
             except StockadeError as error:
                 self._problem = error
+            except Exception:
+                log.exception("contact with a pod failed", pod=self.name)
             if self._tethered and self.heard and not self.ended:
                 return
             self._attempts += 1
             self.changed.fire()
-            pause = _FIRST_PAUSE if time.monotonic() - began > _LONGEST_PAUSE else min(2 * pause, _LONGEST_PAUSE)
+            pause = 0 if time.monotonic() - began > _SILENCE_SECONDS else pause
             await asyncio.sleep(_FIRST_PAUSE)
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._nudged.wait(), 0 if self.ended else pause)
+                await asyncio.wait_for(self._nudged.wait(), pause)
+            pause = min(2 * pause + _FIRST_PAUSE, _LONGEST_PAUSE)
 
     async def _attempt(self) -> bool:
         """Returns whether there is no more to hear of it."""
@@ -227,7 +244,10 @@ class Contact:
         try:
             async with self._cluster.api.open("GET", f"pods/{self.name}/log", query) as reply:
                 printed = await reply.read()
-        except Rejected:
+        except Rejected as error:
+            # The kubelet may come back, but a log that it does not have will not.
+            if error.status >= 500:
+                raise
             return True
         if not (is_whole(printed) or pod.has_ended):
             return False

@@ -100,6 +100,7 @@ class Renderer:
             "securityContext": {
                 "runAsNonRoot": True,
                 "seccompProfile": {"type": "RuntimeDefault"},
+                "supplementalGroups": [],
                 "fsGroup": profile.AGENT_UID,
                 "fsGroupChangePolicy": "OnRootMismatch",
             },
@@ -132,6 +133,7 @@ class Renderer:
                 "runAsUser": uid,
                 "runAsGroup": uid,
                 "runAsNonRoot": uid != 0,
+                "seccompProfile": {"type": "RuntimeDefault"},
                 "privileged": False,
                 "allowPrivilegeEscalation": False,
                 "readOnlyRootFilesystem": True,

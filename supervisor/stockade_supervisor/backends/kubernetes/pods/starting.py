@@ -93,7 +93,7 @@ def _failed(pod: SeenPod, container: str, why: str) -> StockadeError:
     if container == FENCE:
         return Refused(
             f"The node {pod.node} refuses the fence that closes a pod's network ({why}), so no agent is started there. "
-            "It needs nftables, which gVisor lacks: check kubernetes.runtime_class and node_selector in config.yaml."
+            "It needs nftables: check kubernetes.runtime_class and node_selector in config.yaml."
         )
     remedy = "Check the image's platform, and limits.memory." if container == AGENT else "Check its volume and limits."
     return Unavailable(f"The pod's {container} container failed on the node {pod.node} ({why}). {remedy}")

@@ -97,9 +97,12 @@ class Converger:
             pod = SeenPod(found)
             is_over = pod.is_empty or not pod.node or (pod.uid == box.pod_uid and box.pod_ended)
             await self._cluster.api.delete(f"pods/{name}", pod.uid, at_once=is_over)
-            await pods.changed.until(
-                lambda: name not in pods.objects or _is_lost(self._cluster.pod(name)), _LEAVING_SECONDS
-            )
+
+            def is_settled() -> bool:
+                left = self._cluster.pod(name)
+                return left is None or (left.node_is_lost and left.is_leaving)
+
+            await pods.changed.until(is_settled, _LEAVING_SECONDS)
             # One that has lost the home's label is not watched.
             give_up = time.monotonic() + _LEAVING_SECONDS
             while name not in pods.objects and not is_over and time.monotonic() < give_up and await pods.fresh(name):

@@ -47,7 +47,7 @@ def _exit(seen: Look, alive: bool) -> Exit | None:
     if state and state.exit and state.began_at:
         told = state.exit
         by_itself = told.by_itself and alive
-        out_of_memory = told.out_of_memory or (out_of_memory and told.by_itself and told.code == KILLED)
+        out_of_memory = told.out_of_memory or (out_of_memory and told.first_died)
         return Exit(told.code, state.began_at, told.at, out_of_memory, by_itself)
     if end and not alive:
         return Exit(
