@@ -7,7 +7,7 @@ import contextlib
 import functools
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import structlog
 from aiohttp import web
@@ -52,10 +52,6 @@ from stockade_supervisor.backends.docker.monitoring import MonitoringContainers
 from stockade_supervisor.backends.docker.sandboxes.placement import NAME as DOCKER
 from stockade_supervisor.backends.docker.sandboxes.placement import read_record
 from stockade_supervisor.backends.findings import Diagnosis
-from stockade_supervisor.backends.kubernetes.assembly import OnCluster
-from stockade_supervisor.backends.kubernetes.doctor import diagnose as diagnose_cluster
-from stockade_supervisor.backends.kubernetes.sandboxes.placement import NAME as KUBERNETES
-from stockade_supervisor.backends.kubernetes.sandboxes.placement import read_record as read_cluster_record
 from stockade_supervisor.backends.native.runners import BubblewrapRunner, HostRunner
 from stockade_supervisor.backends.optional import Freezer, Snapshots
 from stockade_supervisor.backends.reservations import Reservations
@@ -107,6 +103,10 @@ from stockade_supervisor.vault import Vault
 from stockade_supervisor.workspaces.baselines import Baselines
 from stockade_supervisor.workspaces.mount_rules import MountRules
 from stockade_supervisor.workspaces.survey import Workspaces
+
+# A supervisor of Docker starts a tenth sooner without the other backend.
+if TYPE_CHECKING:
+    from stockade_supervisor.backends.kubernetes.assembly import OnCluster
 
 # What `stockade doctor` and `stockade monitoring` ask of the backend.
 __all__ = ["MonitoringContainers", "diagnose"]
@@ -212,7 +212,7 @@ async def wire(
         serving.read_only = await take_ownership(home=home, journal=journal, backend=backend, reservations=reservations)
         if not serving.read_only:
             listener = config.listen and wire_listener(home, config.listen, routes, tokens, records, serving, stack)
-            if isinstance(parts, OnCluster):
+            if not isinstance(parts, Docker):
                 await parts.call_pods()
             await resumer.resume()
             processes.resume()
@@ -313,7 +313,7 @@ def open_stores(home: Home, read: ReadRecord, clock: Clock = time.time) -> Itera
 
 def open_backend(
     home: Home, config: Config
-) -> contextlib.AbstractAsyncContextManager[tuple[Stores, Docker | OnCluster, Workspaces]]:
+) -> contextlib.AbstractAsyncContextManager[tuple[Stores, "Docker | OnCluster", Workspaces]]:
     """The one that config.yaml selects."""
     return open_cluster(home, config, config.kubernetes) if config.kubernetes else open_docker(home, config)
 
@@ -321,9 +321,12 @@ def open_backend(
 @contextlib.asynccontextmanager
 async def open_cluster(
     home: Home, config: Config, settings: Kubernetes
-) -> AsyncIterator[tuple[Stores, OnCluster, Workspaces]]:
+) -> AsyncIterator[tuple[Stores, "OnCluster", Workspaces]]:
     """Opening it changes nothing on the cluster."""
-    with open_stores(home, _only(KUBERNETES, read_cluster_record)) as stores:
+    from stockade_supervisor.backends.kubernetes.assembly import OnCluster
+    from stockade_supervisor.backends.kubernetes.sandboxes import placement
+
+    with open_stores(home, _only(placement.NAME, placement.read_record)) as stores:
         vault, journal, records, _, decisions, _, tasks = stores
         parts = OnCluster(home, config, settings, _own_images(settings), journal, records, vault, decisions, tasks)
         async with parts.watching(STOP_SECONDS):
@@ -362,6 +365,8 @@ async def open_backups(home: Home) -> AsyncIterator[tuple[Backups, str | None]]:
 async def diagnose(config: Config, home: Home | None = None) -> Diagnosis:
     """What the backend has to tell `doctor`. It starts and changes nothing."""
     if settings := config.kubernetes:
+        from stockade_supervisor.backends.kubernetes.doctor import diagnose as diagnose_cluster
+
         return await diagnose_cluster(home or Home(), config, settings, _own_images(settings))
     return await diagnose_docker(config)
 
