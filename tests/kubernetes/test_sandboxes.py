@@ -236,6 +236,7 @@ def test_a_memory_kill_that_takes_the_whole_agent_is_told_as_such(shared):
     for process in (first, *first.children(recursive=True)):
         Path(f"/proc/{process.pid}/oom_score_adj").write_text("1000" if process is first else "0")
     spared = "for pid in $$ $PPID; do echo 0 >/proc/$pid/oom_score_adj; done"
-    result = shared.exec(box.name, "sh", "-c", f"{spared}; python3 -c 'x = b\"x\" * (300 << 20)'")
+    small = "python3 -c 'import time; x = b\"x\" * (20 << 20); time.sleep(20)'"  # none outweighs the first process
+    result = shared.exec(box.name, "sh", "-c", f"{spared}; for n in 1 2 3 4 5; do {small} & done; wait")
     assert (result.outcome, "has ended with it" in result.warning) == ("out_of_memory", True)
     assert box.until("sandbox.exited", cause="out_of_memory")
