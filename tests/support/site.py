@@ -159,7 +159,8 @@ class Site:
 
     def _remove_objects(self):
         if cluster.API_ADDRESS:
-            return cluster.remove_objects(self.home.id)
+            cluster.remove_objects(self.home.id)
+            return
         with ThreadPoolExecutor(8) as threads:
             for kind in ("container", "network", "volume"):
                 list(threads.map(functools.partial(engine_api.remove, kind), self.objects(kind)))
