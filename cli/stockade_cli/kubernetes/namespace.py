@@ -6,6 +6,7 @@ from stockade.spec.cluster import Kubernetes
 from stockade_cli.kubernetes.objects import Object, declare, present
 
 _RBAC = "rbac.authorization.k8s.io"
+_RBAC_API = "rbac.authorization.k8s.io/v1"
 # For the supervisor's own pod and claim, and for canaries.
 _SPARE = 10
 
@@ -25,9 +26,9 @@ def account(settings: Kubernetes) -> list[Object]:
     named = (SERVICE_ACCOUNT, settings.namespace)
     return [
         declare("v1", "ServiceAccount", *named, automountServiceAccountToken=False),
-        declare(f"{_RBAC}/v1", "Role", *named, rules=rules),
+        declare(_RBAC_API, "Role", *named, rules=rules),
         declare(
-            f"{_RBAC}/v1",
+            _RBAC_API,
             "RoleBinding",
             *named,
             roleRef={"apiGroup": _RBAC, "kind": "Role", "name": SERVICE_ACCOUNT},

@@ -18,7 +18,8 @@ from stockade_egress import contract
 from stockade_supervisor.backends.docker.engine import render
 from stockade_supervisor.backends.docker.helpers.launcher import Helpers
 from stockade_supervisor.backends.docker.sandboxes.placement import Placed
-from stockade_supervisor.backends.docker.verify import canaries, confinement, processes
+from stockade_supervisor.backends.docker.verify import confinement, processes
+from stockade_supervisor.backends.gate_settings import CANARY_NAME
 from stockade_supervisor.daemon.wiring import open_docker
 from stockade_supervisor.files import replace_file
 from stockade_supervisor.tasks import Tasks
@@ -235,7 +236,7 @@ def _gate_allowing(box, name):
 
 @networked
 @pytest.mark.parametrize(
-    ("name", "failing"), [("other.test", {"gate_rules"}), (canaries.NAME, {"gate_rules", "gate_refusals"})]
+    ("name", "failing"), [("other.test", {"gate_rules"}), (CANARY_NAME, {"gate_rules", "gate_refusals"})]
 )
 async def test_a_gate_that_allows_more(subject, name, failing):
     await subject.start()
