@@ -33,7 +33,7 @@ def status_of(box: Placed, seen: Look) -> Status:
     alive = bool(pod and not (seen.ended or pod.has_ended or pod.is_leaving))
     agent_alive = alive and bool(pod and pod.gate_runs) and (state is None or bool(state.began_at and not state.exit))
     # A claim is deleted only after its pod. Until then its files can still be copied out.
-    drifts = [] if seen.has_volume or alive else [Drift(Kind.LOST_VOLUME, "volume", box.volume_name, None)]
+    drifts = [] if seen.has_volume or alive else [Drift(Kind.LOST_VOLUME, "volume", box.volume_name, "missing")]
     if box.record.state is State.RUNNING:
         drifts += _drifts(box, pod, alive=alive, agent_alive=agent_alive)
     return Status(alive, agent_alive, _exit(seen, alive), tuple(drifts), seen)
@@ -60,7 +60,7 @@ def _drifts(box: Placed, pod: SeenPod | None, *, alive: bool, agent_alive: bool)
     if pod and pod.node_is_lost:
         yield Drift(Kind.LOST_NODE, "node", pod.node, "not ready")
     elif pod is None or pod.is_leaving:
-        yield Drift(Kind.REMOVED_AGENT, "pod", box.pod_name, None)
+        yield Drift(Kind.REMOVED_AGENT, "pod", box.pod_name, "missing")
     elif not alive:
         yield Drift(Kind.STOPPED, "gate.state", "running", "exited")
     else:
