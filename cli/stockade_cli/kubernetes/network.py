@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from stockade.plan.cluster import EGRESS_LABEL, ROLE_LABEL
+from stockade.plan import ROLE_LABEL
+from stockade.plan.cluster import EGRESS_LABEL
 from stockade.spec.cluster import Kubernetes
 from stockade_cli.kubernetes.objects import Object, declare
 from stockade_cli.kubernetes.supervisor import API_PORT, METRICS_PORT, NAME, SELECTOR

@@ -4,7 +4,8 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from stockade.plan.cluster import ROLE_LABEL, SERVICE_ACCOUNT, own_pull_policy
+from stockade.plan import ROLE_LABEL
+from stockade.plan.cluster import SERVICE_ACCOUNT, own_pull_policy
 from stockade.spec.cluster import Kubernetes
 from stockade_cli.kubernetes.objects import LABELS, Object, declare, present
 

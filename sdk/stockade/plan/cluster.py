@@ -12,7 +12,6 @@ POD_DIR = "/run/stockade/pod"
 FENCE = "fence"
 """The init container that installs a pod's firewall. It alone is exempt from Pod Security's `restricted`."""
 FENCE_COMMAND = ["/usr/bin/python3", "-S", "-P", "/opt/stockade/stockade_egress/pod/__main__.py", "fence"]
-ROLE_LABEL = "stockade.role"
 EGRESS_LABEL = "stockade.egress"
 """With the value `none`, a NetworkPolicy denies the pod all egress."""
 

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 from stockade.client.wire import Frame
@@ -14,7 +14,7 @@ from stockade_supervisor.backends.kubernetes.links.contact import Contact
 from stockade_supervisor.backends.kubernetes.links.link import AgentEnded, Broken, Link
 from stockade_supervisor.backends.kubernetes.pods import scripts
 from stockade_supervisor.backends.process import START_SECONDS, Channel, Span
-from stockade_supervisor.backends.progress import mark
+from stockade_supervisor.backends.progress import mark, new_id
 from stockade_supervisor.backends.shim import script
 from stockade_supervisor.backends.shim.shell import read_trailer
 from stockade_supervisor.tasks import Tasks
@@ -68,20 +68,30 @@ class Remote:
             await self.link.tell("close", name=self.name)
 
 
+def mark_in_bytes(command_id: str) -> int:
+    """As /proc shows it. `ulimit` takes it in KiB."""
+    return mark(command_id) << 10
+
+
 async def spawn(
     link: Link, command_id: str, run: str, *, cwd: str | None, stdin: bool, kept: int | None = None, own: bool = False
 ) -> tuple[Remote, Pull]:
     """Returns once the command has begun or failed to. With `own`, the shim is BusyBox and not the image's shell."""
     token, remote = os.urandom(12).hex(), Remote(link, command_id)
     lines = script.lines(token, script.enter_line(mark(command_id), cwd), run, stdin=stdin)
-    order = {"name": command_id, "token": token, "mark": mark(command_id) << 10, "fed": stdin, "kept": kept}
+    order = {"name": command_id, "token": token, "mark": mark_in_bytes(command_id), "fed": stdin, "kept": kept}
     order["script"] = scripts.OWN_SHIM if own else scripts.SHIM
     return remote, await link.ask(answers.Pulled, "spawn", lines.encode(), seconds=START_SECONDS, **order)
 
 
+async def spawn_chore(link: Link, argv: Sequence[str], *, stdin: bool, own: bool) -> tuple[Remote, Pull]:
+    """A command that Stockade runs for itself."""
+    return await spawn(link, new_id(), script.run_line(argv, {}, stdin=stdin), cwd=None, stdin=stdin, own=own)
+
+
 async def kill_tree(link: Link, command_id: str, spared: int = 0) -> None:
     with contextlib.suppress(AgentEnded):
-        await link.tell("kill", mark=mark(command_id) << 10, spared=spared)
+        await link.tell("kill", mark=mark_in_bytes(command_id), spared=spared)
 
 
 def ending_of(contact: Contact, trailer: list[str], *, began: bool) -> Ending:
@@ -116,12 +126,11 @@ class PodProcess:
         *,
         cwd: str | None = None,
         stdin: bool = False,
-        own: bool = False,
     ) -> Self:
         """`run` is a shim's line."""
         link = await contact.linked()
         try:
-            return cls(contact, tasks, what, *await spawn(link, command_id, run, cwd=cwd, stdin=stdin, own=own))
+            return cls(contact, tasks, what, *await spawn(link, command_id, run, cwd=cwd, stdin=stdin))
         except BaseException:
             tasks.spawn(Remote(link, command_id).close(), "end a command that never began")
             raise
@@ -137,7 +146,7 @@ class PodProcess:
                     return await self._ending(ending, began=pulled[0].began)
                 pulled = await self._remote.pull()
         except (AgentEnded, Broken) as error:
-            if await self._place_has_ended():
+            if await self._contact.agent_has_ended():
                 return await self._lost()
             return failure(f"{error} The command is ended as soon as the pod notices.")
 
@@ -153,15 +162,10 @@ class PodProcess:
     async def _ending(self, told: answers.StreamEnding, *, began: bool) -> Ending:
         if told.trailer:
             return ending_of(self._contact, told.trailer, began=began)
-        if await self._place_has_ended():
+        if await self._contact.agent_has_ended():
             return await self._lost()
         # Something has killed its shim. `close` ends the rest, since nothing may run on without a timeout.
         return exited(KILLED) if began else failure(NO_PROCESS)
-
-    async def _place_has_ended(self) -> bool:
-        contact = self._contact
-        # The news of an end may be just behind.
-        return await contact.changed.until(lambda: contact.ended or contact.state.exit, 0.3)
 
     async def _lost(self) -> Ending:
         if await self._contact.ran_out_of_memory():

@@ -10,7 +10,7 @@ from stockade_supervisor.backends.ending import KILLED, Ending, exited, failure
 from stockade_supervisor.backends.kubernetes.api.client import Api
 from stockade_supervisor.backends.kubernetes.api.refusals import one_line
 from stockade_supervisor.backends.kubernetes.api.streams import ExecStream
-from stockade_supervisor.backends.kubernetes.execs.process import kill_tree
+from stockade_supervisor.backends.kubernetes.execs.process import kill_tree, mark_in_bytes
 from stockade_supervisor.backends.kubernetes.links.contact import Contact
 from stockade_supervisor.backends.kubernetes.pods import scripts
 from stockade_supervisor.backends.kubernetes.pods.seen import AGENT
@@ -34,8 +34,8 @@ class Terminal:
     async def pump(self, channel: Channel) -> Ending:
         while piece := await self._stream.read():
             await channel.output(*piece)
-        outcome, contact = self._stream.outcome(), self._contact
-        if outcome == KILLED and await contact.changed.until(lambda: contact.ended or contact.state.exit, 0.3):
+        outcome = self._stream.outcome()
+        if outcome == KILLED and await self._contact.agent_has_ended():
             return failure("The sandbox ended while the command ran.")
         if isinstance(outcome, str):
             return failure(f"The terminal has failed ({one_line(outcome)}). Check the sandbox's node, and its limits.")
@@ -58,7 +58,7 @@ async def opened(api: Api, contact: Contact, tasks: Tasks, command_id: str, spec
     """The kubelet's process would go on after its connection, so the steward is told to end it with the link."""
     link, name, size = await contact.linked(), f"terminal.{command_id}", spec.size or _DEFAULT_SIZE
     text = scripts.terminal(spec.argv, spec.env, spec.cwd, mark(command_id), size)
-    await link.tell("watch_over", text.encode(), name=name, mark=mark(command_id) << 10)
+    await link.tell("watch_over", text.encode(), name=name, mark=mark_in_bytes(command_id))
     terminal = stream = None
     try:
         stream = await api.exec(contact.name, AGENT, [BUSYBOX, "sh", f"{POD_DIR}/{name}"], tty=True)

@@ -87,6 +87,10 @@ class Contact:
             if pod.node_is_lost and (link := self._link):
                 link.abort()
 
+    async def agent_has_ended(self) -> bool:
+        """For a command that was cut off. The news of an end may be just behind."""
+        return await self.changed.until(lambda: self.ended or self.state.exit, 0.3)
+
     async def ran_out_of_memory(self) -> bool:
         """For an agent that has ended. If the kernel took its whole container, only the kubelet can tell."""
         if not (ended := self.state.exit) or ended.out_of_memory or not ended.first_died:

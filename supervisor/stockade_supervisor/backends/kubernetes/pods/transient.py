@@ -13,7 +13,7 @@ from stockade.plan.sandbox import GATE_CPUS, GATE_PIDS
 from stockade.spec.units import GIB
 from stockade_supervisor.backends.kubernetes.api.client import Json
 from stockade_supervisor.backends.kubernetes.cluster import Cluster
-from stockade_supervisor.backends.kubernetes.execs.process import PodProcess, spawn
+from stockade_supervisor.backends.kubernetes.execs.process import PodProcess, spawn_chore
 from stockade_supervisor.backends.kubernetes.links.contact import Contact
 from stockade_supervisor.backends.kubernetes.links.link import Link
 from stockade_supervisor.backends.kubernetes.links.mirror import Mirror
@@ -37,10 +37,10 @@ async def furnish(link: Link, agent: Container) -> None:
     await asyncio.gather(*(link.put("shared", name, text) for name, text in texts.items()))
 
 
-async def printed(link: Link, argv: Sequence[str], *, own: bool = True) -> bytes:
-    """The stdout of a short command of Stockade's own. With `own`, nothing of the image runs."""
-    line, output = script.run_line(argv, {}, stdin=False), b""
-    remote, pulled = await spawn(link, new_id(), line, cwd=None, stdin=False, own=own)
+async def printed(link: Link, argv: Sequence[str]) -> bytes:
+    """The stdout of a short command of Stockade's own. Nothing of the image runs."""
+    output = b""
+    remote, pulled = await spawn_chore(link, argv, stdin=False, own=True)
     try:
         while len(output) < _MOST_PRINTED:
             output += b"".join(data for source, _, data in remote.pieces(pulled) if source is Frame.STDOUT)

@@ -21,14 +21,12 @@ from stockade_supervisor.backends.copying.programs import BASELINE, COPIER, SCAN
 from stockade_supervisor.backends.ending import Ending
 from stockade_supervisor.backends.kubernetes import lacking
 from stockade_supervisor.backends.kubernetes.cluster import Cluster
-from stockade_supervisor.backends.kubernetes.execs.process import Pull, Remote, spawn
+from stockade_supervisor.backends.kubernetes.execs.process import Pull, Remote, spawn_chore
 from stockade_supervisor.backends.kubernetes.pods.rendering import Shape
 from stockade_supervisor.backends.kubernetes.pods.transient import TransientPod, TransientPods
 from stockade_supervisor.backends.kubernetes.sandboxes.placement import Placed
 from stockade_supervisor.backends.kubernetes.sandboxes.volumes import Volumes
 from stockade_supervisor.backends.process import Channel, supervise
-from stockade_supervisor.backends.progress import new_id
-from stockade_supervisor.backends.shim import script
 from stockade_supervisor.backends.status import Snapshot
 from stockade_supervisor.records.record import Record
 from stockade_supervisor.records.store import Records
@@ -129,9 +127,7 @@ def _workspace(made: Plan) -> list[Mount]:
 
 
 async def _start(pod: TransientPod, argv: Sequence[str]) -> tuple[Remote, Pull]:
-    return await spawn(
-        await pod.contact.linked(), new_id(), script.run_line(argv, {}, stdin=True), cwd=None, stdin=True
-    )
+    return await spawn_chore(await pod.contact.linked(), argv, stdin=True, own=False)
 
 
 async def _send(pod: TransientPod, file: Path, target: str) -> None:

@@ -47,8 +47,8 @@ class Strays:
         # If the cluster is slow, the sweep sees to the rest.
         elif not await self._cluster.pods.changed.until(lambda: not self._cluster.pods.problem, _ANSWER_SECONDS):
             return
-        for found in list(self._cluster.pods.objects.values()):
-            sandbox, pod = self._sandbox_of(SeenPod(found)), SeenPod(found)
+        for pod in list(map(SeenPod, self._cluster.pods.objects.values())):
+            sandbox = self._sandbox_of(pod)
             if not sandbox or name not in (None, sandbox) or self._records.get(sandbox) or pod.is_leaving:
                 continue
             # Whoever else holds the lock is making or removing it.

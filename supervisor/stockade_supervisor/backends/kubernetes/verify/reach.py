@@ -10,7 +10,7 @@ from stockade_egress.pod import canary
 from stockade_egress.pod.layout import BUSYBOX
 from stockade_supervisor.backends.gate_settings import CANARY_NAME, drills
 from stockade_supervisor.backends.kubernetes.cluster import Cluster
-from stockade_supervisor.backends.kubernetes.execs.process import spawn
+from stockade_supervisor.backends.kubernetes.execs.process import spawn_chore
 from stockade_supervisor.backends.kubernetes.links.answers import Dialled
 from stockade_supervisor.backends.kubernetes.links.link import Link
 from stockade_supervisor.backends.kubernetes.pods import naming
@@ -19,7 +19,6 @@ from stockade_supervisor.backends.kubernetes.pods.seen import SeenPod
 from stockade_supervisor.backends.kubernetes.pods.transient import TransientPods, printed
 from stockade_supervisor.backends.progress import new_id
 from stockade_supervisor.backends.report import Check
-from stockade_supervisor.backends.shim import script
 
 CHECKS = ("pid_limit", "direct_egress", "dns", "ingress")
 _CANARY_UID = 65534
@@ -35,8 +34,8 @@ class Canaries:
     async def probe(self, link: Link, pod: SeenPod, pids: int | None) -> list[Check]:
         """Those of CHECKS. `pids` is the limit that the pod started with. Raises if a control fails."""
         port = 20000 + secrets.randbelow(10000)
-        line = script.run_line([BUSYBOX, "nc", "-ll", "-p", str(port), "-e", BUSYBOX, "true"], {}, stdin=False)
-        listener, _ = await spawn(link, new_id(), line, cwd=None, stdin=False, own=True)
+        listens = [BUSYBOX, "nc", "-ll", "-p", str(port), "-e", BUSYBOX, "true"]
+        listener, _ = await spawn_chore(link, listens, stdin=False, own=True)
         try:
             async with self._pods.bare(self._canary(pod, port)) as bird:
                 await self._log(bird, f"{canary.CAME} udp {bird.address}")
