@@ -123,10 +123,10 @@ async def test_drift_is_announced_seen_and_mended_in_place(world):
     await world.spawn(backend.changes(changed.put_nowait, lambda: None))
     LOOSEN[backend.name](backend, record)
     async with asyncio.timeout(90):
-        # The start's own last news may come first.
+        # On a cluster, the start's own last news may come first.
         while True:
             assert await changed.get() == record.name
-            if (seen := await backend.observe(record)).drifts:
+            if (seen := await backend.observe(record)).drifts or not cluster.API_ADDRESS:
                 break
     assert seen.drifts == (LIMITS,)
     seen = await backend.observe(await backend.converge(record, seen))

@@ -70,7 +70,9 @@ def test_the_container_is_hardened_and_has_no_network(run):
         ("kill -9 $$", 137, "SIGKILL"),
         ("exec no-such-program", 127, None),
         ("kill -9 1; kill -STOP 1; kill -TERM 1; kill -INT 1; exit 7", 7, None),
-        pytest.param("kill -9 -1; exit 7", 7, None, marks=pytest.mark.docker_only),
+        pytest.param(
+            "kill -9 -1; kill -9 1; kill -STOP 1; kill -TERM 1; exit 7", 7, None, marks=pytest.mark.docker_only
+        ),
     ],
 )
 def test_a_commands_own_ending_is_no_timeout_and_no_memory_kill(run, script, code, name):
