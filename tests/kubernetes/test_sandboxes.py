@@ -1,7 +1,9 @@
 """A sandbox's life on a cluster: its data, its limits, its drift, and the supervisor's absence."""
 
 import contextlib
+import errno
 import json
+import shlex
 import shutil
 import time
 from pathlib import Path
@@ -39,14 +41,32 @@ def test_the_agent_can_neither_touch_its_first_process_nor_write_outside_its_fol
     assert box.sh(script) == "agent"
 
 
-@pytest.mark.parametrize("limit", ["nofile=0:0", "nofile=9:9", "as=1:1", "stack=1:1"])
-def test_an_agent_that_cripples_its_first_process_gains_no_time(shared, limit):
-    box = on_demand(shared, command=["sleep", long := nap()], grace=0)
-    shared.exec(box.name, "sh", "-c", f"prlimit --pid 1 --{limit}; exec sleep {long}", timeout=1)
-    eventually(lambda: len(sleepers(long)) < 2, what="the command is ended")
-    with contextlib.suppress(stockade.StockadeError):
-        box.do("stop")
-    assert not sleepers(long)
+@pytest.mark.parametrize(
+    "change",
+    [
+        "renice -n 19 -p {}",
+        "chrt --idle -p 0 {}",
+        "taskset -p 1 {}",
+        "prlimit --nofile=9:9 --pid {}",
+        "python3 -c 'import os; os.sched_setscheduler({}, os.SCHED_IDLE, os.sched_param(0))'",
+        "python3 -c 'import os; os.sched_setparam({}, os.sched_param(0))'",
+        "setsid -w sh -c 'renice -n 19 -g $(({} == 1 ? 1 : $$))'",
+    ],
+)
+def test_the_agent_may_slow_its_own_processes_but_not_its_first(box, change):
+    assert box.sh(f"sleep 9 >/dev/null 2>&1 & {change.format('$!')} >/dev/null; echo $?; kill $!") == "0"
+    assert "Operation not permitted" in box.sh(f"{change.format(1)} 2>&1; true")
+
+
+def test_nor_by_its_user_or_group_or_a_number_that_the_kernel_shortens(box):
+    script = """if True:
+        import ctypes, os, platform
+        libc, call = ctypes.CDLL(None, use_errno=True), {"x86_64": 141, "aarch64": 140}[platform.machine()]
+        for which, who in (os.PRIO_USER, 0), (os.PRIO_USER, 1000), (os.PRIO_PGRP, 0), (os.PRIO_PROCESS, 1 << 32 | 1):
+            print(libc.syscall(*map(ctypes.c_long, (call, which, who, 19))), ctypes.get_errno())
+        print(os.getpriority(os.PRIO_PROCESS, 1))
+    """
+    assert box.sh(f"python3 -c {shlex.quote(script)}").splitlines() == [*[f"-1 {errno.EPERM}"] * 4, "0"]
 
 
 def test_orphans_are_collected(box):

@@ -43,8 +43,9 @@ def main(arguments: list[str]) -> None:
     os.umask(0)
     # Without the sticky bit, so that the gate can remove the FIFOs' names.
     os.chmod(layout.POD_DIR, 0o777)
-    shutil.copyfile(layout.OWN_BUSYBOX, layout.BUSYBOX)
-    os.chmod(layout.BUSYBOX, 0o111)
+    for source, program in (layout.OWN_BUSYBOX, layout.BUSYBOX), (layout.OWN_SHIELD, layout.SHIELD):
+        shutil.copyfile(source, program)
+        os.chmod(program, 0o111)
     _write(Path(layout.INIT_SCRIPT), SCRIPT)
     for fifo in (layout.ORDERS, layout.REPLIES):
         os.mkfifo(fifo, 0o666)

@@ -2,7 +2,8 @@
 
 It obeys the gate through two FIFOs, whose names are removed before anything of the agent runs. When the gate ends, its
 orders end, and it kills every process. It needs no new process for that, nor to kill a command, so both work at the
-PID limit. As PID 1 it takes no signal from the agent. It collects the agent's orphans after each order.
+PID limit. As PID 1 it takes no signal from the agent, and the shield keeps its priority and limits as they are. It
+collects the agent's orphans after each order.
 
 A spawned script has its stdio on FIFOs, a fourth as descriptor 5, and the container's log as 7 and 8.
 An order is a number and a line of shell. The reply is any lines `NUMBER> TEXT`, and then `NUMBER= STATUS`.
@@ -17,9 +18,7 @@ _SCRIPT = r"""
 # The kubelet starts a sidecar again when it ends. The agent has had its one life then.
 if [ ! -p ORDERS ]; then trap 'exit 0' TERM; while :; do sleep 3600 & wait; done; fi
 exec 7>&1 8>&2 <ORDERS >REPLIES 2>/dev/null
-# The agent can lower this process's limit on open files, and a shell that then cannot put a descriptor back tries for
-# ever. So from here on only descriptor 9 is redirected, which is otherwise closed. Nor is there a trap that the agent
-# could spring without end.
+# There is no trap that the agent could spring without end.
 trap '' INT
 
 @say() { printf '%s> %s\n' $@number "$1"; }
@@ -88,8 +87,7 @@ trap '' INT
   [ "$@found" = ' ' ] || kill -KILL $@found
   [ $@interpreter = 0 ] || { kill -USR2 $@interpreter; kill -CONT $@interpreter; }
   [ $@crowd -lt 48 ] || kill -CONT -1
-  # With too low a limit it has read nothing.
-  [ $@round != 8 ] && read -r -u 9 @text 9</proc/1/stat
+  [ $@round != 8 ]
 }
 
 [ -O /proc/1/environ ] && echo '0= 1' || echo '0= 0'

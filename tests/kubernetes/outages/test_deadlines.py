@@ -16,11 +16,13 @@ STUBBORN = """
     trap '' TERM HUP
     renice -n 19 -p 1; chrt --idle -p 0 1
     for signal in STOP KILL CHLD INT; do (while :; do kill -$signal 1; done) & done
+    for number in $(seq 100); do (sleep 5; while :; do :; done) & done
     exec sleep {}
 """
+AGENTS = pytest.mark.parametrize("script", ["trap '' TERM; exec sleep {}", STUBBORN], ids=["idle", "stubborn"])
 
 
-def extended(site, script="trap '' TERM; exec sleep {}"):
+def extended(site, script):
     box = on_demand(site, command=["sh", "-c", script.format(long := nap())], ttl=TTL, grace=0)
     first = box.deadline
     box.do("extend", by=EXTENSION)
@@ -37,8 +39,9 @@ def lateness(long, deadline):
     return late
 
 
-def test_without_the_supervisor_and_the_api_server(site):
-    box, deadline, long = extended(site)
+@AGENTS
+def test_without_the_supervisor_and_the_api_server(site, script):
+    box, deadline, long = extended(site, script)
     site.kill()
     with cluster.api_stopped():
         assert 0 <= lateness(long, deadline) < LATEST
@@ -46,7 +49,7 @@ def test_without_the_supervisor_and_the_api_server(site):
     box.until("sandbox.removed")
 
 
-@pytest.mark.parametrize("script", ["trap '' TERM; exec sleep {}", STUBBORN], ids=["idle", "stubborn"])
+@AGENTS
 def test_without_the_kubelet_either(site, script):
     box, deadline, long = extended(site, script)
     node = node_of(box)

@@ -29,6 +29,14 @@ def _gate_files() -> dict[str, bytes]:
     }
 
 
+def _pod_gate_files() -> dict[str, bytes]:
+    return _gate_files() | _assets("pod-gate", "install-packages.sh", "shield.c")
+
+
+def _assets(image: str, *names: str) -> dict[str, bytes]:
+    return {name: (assets.folder("images") / image / name).read_bytes() for name in names}
+
+
 def _supervisor_files() -> dict[str, bytes]:
     files = {f"lib/{path}": content for path, content in installation.files().items()}
     return files | {"requirements.txt": "\n".join(installation.requirements()).encode()}
@@ -37,36 +45,41 @@ def _supervisor_files() -> dict[str, bytes]:
 _FILES: dict[str, Callable[[], dict[str, bytes]]] = {
     "agent": dict,
     "gate": _gate_files,
-    "pod-gate": _gate_files,
+    "pod-gate": _pod_gate_files,
     "supervisor": _supervisor_files,
 }
-_DOWNLOADS: dict[str, Callable[[], list[Path]]] = {
-    "pod-gate": lambda: downloads.debian_packages("nftables", "busybox-static"),
-    "supervisor": lambda: downloads.wheels(*installation.requirements()),
+_DOWNLOADS: dict[str, dict[str, Callable[[], list[Path]]]] = {
+    "pod-gate": {
+        "fetched": lambda: downloads.debian_packages("nftables", "busybox-static"),
+        "fetched-compiler": lambda: downloads.debian_packages("gcc", "libc6-dev", "libseccomp-dev"),
+    },
+    "supervisor": {"fetched": lambda: downloads.wheels(*installation.requirements())},
 }
+"""By image, and by the folder of its context that holds them."""
 
 
 @functools.cache
 def context(name: str) -> Context:
-    files = {"Dockerfile": (assets.folder("images") / name / "Dockerfile").read_bytes(), **_FILES[name]()}
+    files = _assets(name, "Dockerfile") | _FILES[name]()
     digest = hashlib.sha256(base.VERSION.encode())
     for path, content in sorted(files.items()):
         digest.update(f"{path}\0{len(content)}\0".encode() + content)
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as archive:
         _add(archive, files)
-        if name in _DOWNLOADS:
-            folder = tarfile.TarInfo("fetched")
+        for place in _DOWNLOADS.get(name, ()):
+            folder = tarfile.TarInfo(place)
             folder.type, folder.mode = tarfile.DIRTYPE, 0o755
             archive.addfile(folder)
     return Context(f"stockade/{name}:{digest.hexdigest()[:12]}", buffer.getvalue())
 
 
 def offline_archive(name: str) -> bytes:
-    """The context with what its build would download, in `fetched/`. The caller holds the build lock."""
+    """The context with what its build would download. The caller holds the build lock."""
     buffer = io.BytesIO(context(name).archive)
     with tarfile.open(fileobj=buffer, mode="a") as archive:
-        _add(archive, {f"fetched/{file.name}": file.read_bytes() for file in _DOWNLOADS.get(name, list)()})
+        for place, fetch in _DOWNLOADS.get(name, {}).items():
+            _add(archive, {f"{place}/{file.name}": file.read_bytes() for file in fetch()})
     return buffer.getvalue()
 
 

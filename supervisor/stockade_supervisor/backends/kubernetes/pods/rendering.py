@@ -71,7 +71,7 @@ class Renderer:
         fence = self.container(FENCE, image, 0, FENCE_COMMAND, [shared], args=[_literal(json.dumps(dict(shape.etc)))])
         fence["securityContext"]["capabilities"]["add"] = ["NET_ADMIN"]
         tools = shared | {"readOnly": True}
-        first = [layout.BUSYBOX, "sh", layout.INIT_SCRIPT]
+        first = [layout.SHIELD, layout.BUSYBOX, "sh", layout.INIT_SCRIPT]
         sidecar = self.container(AGENT, agent.image, profile.AGENT_UID, first, [tools, *mounts], restartPolicy="Always")
         sidecar["resources"] = self.resources(agent.memory, agent.cpus)
         sidecar |= {"terminationMessagePath": layout.TERMINATION_LOG, "terminationMessagePolicy": "File"}

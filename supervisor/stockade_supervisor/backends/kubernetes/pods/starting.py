@@ -16,6 +16,7 @@ START_SECONDS = 600.0
 _NOT_PULLED = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
 _NOT_MADE = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
 _HOPELESS = ("FailedCreatePodSandBox", "ProvisioningFailed")
+_AGENT_REMEDY = "Check the image's platform, limits.memory, and that the runtime lets a process add a seccomp filter."
 
 
 async def create(cluster: Cluster, asked: Json) -> SeenPod:
@@ -95,7 +96,7 @@ def _failed(pod: SeenPod, container: str, why: str) -> StockadeError:
             f"The node {pod.node} refuses the fence that closes a pod's network ({why}), so no agent is started there. "
             "It needs nftables: check kubernetes.runtime_class and node_selector in config.yaml."
         )
-    remedy = "Check the image's platform, and limits.memory." if container == AGENT else "Check its volume and limits."
+    remedy = _AGENT_REMEDY if container == AGENT else "Check its volume and limits."
     return Unavailable(f"The pod's {container} container failed on the node {pod.node} ({why}). {remedy}")
 
 
