@@ -8,7 +8,6 @@
 #include <errno.h>
 #include <seccomp.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -22,8 +21,7 @@
 static void require(int result)
 {
     if (result < 0) {
-        fprintf(stderr, "The runtime refuses the seccomp filter that shields the agent's first process (%s). "
-                        "Choose a runtime_class that supports seccomp.\n", strerror(-result));
+        fputs("The runtime refuses the seccomp filter that shields the agent's first process.\n", stderr);
         _exit(CANNOT_START);
     }
 }
@@ -36,7 +34,6 @@ int main(int count, char **words)
     }
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
     require(filter ? 0 : -ENOMEM);
-    require(seccomp_attr_set(filter, SCMP_FLTATR_API_SYSRAWRC, 1));
     /* 32-bit programs get the same rules. A call by any other convention kills its thread. */
 #if defined(__x86_64__)
     require(seccomp_arch_add(filter, SCMP_ARCH_X86));

@@ -44,18 +44,18 @@ def test_the_agent_can_neither_touch_its_first_process_nor_write_outside_its_fol
 @pytest.mark.parametrize(
     "change",
     [
-        "renice -n 19 -p {}",
-        "chrt --idle -p 0 {}",
-        "taskset -p 1 {}",
-        "prlimit --nofile=9:9 --pid {}",
-        "python3 -c 'import os; os.sched_setscheduler({}, os.SCHED_IDLE, os.sched_param(0))'",
-        "python3 -c 'import os; os.sched_setparam({}, os.sched_param(0))'",
-        "setsid -w sh -c 'renice -n 19 -g $(({} == 1 ? 1 : $$))'",
+        "renice -n 19 -p $PID",
+        "renice -n 19 -g $PID",
+        "chrt --idle -p 0 $PID",
+        "taskset -p 1 $PID",
+        "prlimit --nofile=9:9 --pid $PID",
+        'python3 -c "import os; os.sched_setscheduler($PID, os.SCHED_IDLE, os.sched_param(0))"',
+        'python3 -c "import os; os.sched_setparam($PID, os.sched_param(0))"',
     ],
 )
 def test_the_agent_may_slow_its_own_processes_but_not_its_first(box, change):
-    assert box.sh(f"sleep 9 >/dev/null 2>&1 & {change.format('$!')} >/dev/null; echo $?; kill $!") == "0"
-    assert "Operation not permitted" in box.sh(f"{change.format(1)} 2>&1; true")
+    assert box.sh(f"setsid -w sh -c {shlex.quote(f'PID=$$; {change} >/dev/null; echo $?')}") == "0"
+    assert "Operation not permitted" in box.sh(f"PID=1; {change} 2>&1; true")
 
 
 def test_nor_by_its_user_or_group_or_a_number_that_the_kernel_shortens(box):
