@@ -48,7 +48,7 @@ def test_the_agent_can_neither_touch_its_first_process_nor_write_outside_its_fol
         "renice -n 19 -g $PID",
         "chrt --idle -p 0 $PID",
         "taskset -p 1 $PID",
-        "prlimit --nofile=9:9 --pid $PID",
+        'python3 -c "import resource; resource.prlimit($PID, resource.RLIMIT_NOFILE, (99, 99))"',
         'python3 -c "import os; os.sched_setscheduler($PID, os.SCHED_IDLE, os.sched_param(0))"',
         'python3 -c "import os; os.sched_setparam($PID, os.sched_param(0))"',
     ],
