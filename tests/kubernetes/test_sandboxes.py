@@ -69,6 +69,16 @@ def test_nor_by_its_user_or_group_or_a_number_that_the_kernel_shortens(box):
     assert box.sh(f"python3 -c {shlex.quote(script)}").splitlines() == [*[f"-1 {errno.EPERM}"] * 4, "0"]
 
 
+@pytest.mark.parametrize("limit", ["nofile=0:0", "nofile=9:9", "as=1:1", "stack=1:1"])
+def test_an_agent_that_tries_to_cripple_its_first_process_gains_no_time(shared, limit):
+    box = on_demand(shared, command=["sleep", long := nap()], grace=0)
+    shared.exec(box.name, "sh", "-c", f"prlimit --pid 1 --{limit}; exec sleep {long}", timeout=1)
+    eventually(lambda: len(sleepers(long)) < 2, what="the command is ended")
+    with contextlib.suppress(stockade.StockadeError):
+        box.do("stop")
+    assert not sleepers(long)
+
+
 def test_orphans_are_collected(box):
     zombies = "for n in $(seq 600); do (true &); sleep 0.002; done; sleep 0.3; ps -e -o stat | grep -c Z; true"
     assert box.sh(zombies) == "0"

@@ -87,7 +87,8 @@ trap '' INT
   [ "$@found" = ' ' ] || kill -KILL $@found
   [ $@interpreter = 0 ] || { kill -USR2 $@interpreter; kill -CONT $@interpreter; }
   [ $@crowd -lt 48 ] || kill -CONT -1
-  [ $@round != 8 ]
+  # If it can open no file, it has found nothing.
+  [ $@round != 8 ] && read -r -u 9 @text 9</proc/1/stat
 }
 
 [ -O /proc/1/environ ] && echo '0= 1' || echo '0= 0'
