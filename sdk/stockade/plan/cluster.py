@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from stockade.plan.objects import docker_name
 from stockade.spec.cluster import Kubernetes
+from stockade_egress.pod import layout
 
 SERVICE_ACCOUNT = "stockade"
-POD_DIR = "/run/stockade/pod"
+POD_DIR = layout.POD_DIR
 """Where the containers of a pod share an emptyDir."""
 FENCE = "fence"
 """The init container that installs a pod's firewall. It alone is exempt from Pod Security's `restricted`."""

@@ -13,6 +13,8 @@ from stockade_supervisor.tasks import cancel
 
 T = TypeVar("T")
 
+TERMINAL_SIZE = (24, 80)
+"""Rows and columns, where the caller names none."""
 START_SECONDS = 30.0
 SUPERVISOR_STOPPED = "The supervisor was stopped, and no command runs without it."
 _KILL_SECONDS = 20

@@ -22,7 +22,7 @@ from stockade_supervisor.backends.docker.sandboxes.placement import Placed
 from stockade_supervisor.backends.ending import Ending, failure
 from stockade_supervisor.backends.kept.output import all_in
 from stockade_supervisor.backends.optional import Detached
-from stockade_supervisor.backends.process import START_SECONDS, Channel, supervise, unless_cancelled
+from stockade_supervisor.backends.process import START_SECONDS, TERMINAL_SIZE, Channel, supervise, unless_cancelled
 from stockade_supervisor.backends.progress import Progress, mark
 from stockade_supervisor.backends.shim import script
 from stockade_supervisor.backends.shim.pool import Pool
@@ -30,8 +30,6 @@ from stockade_supervisor.backends.shim.shell import NoShell
 from stockade_supervisor.records.record import Record
 from stockade_supervisor.records.store import Records
 from stockade_supervisor.tasks import Tasks
-
-_DEFAULT_SIZE = (24, 80)
 
 
 class DockerExecs:
@@ -163,7 +161,7 @@ class DockerExecs:
             progress.began = time.monotonic()
             if spec.tty:
                 channel.on_resize = resized
-                await resize(*spec.size or _DEFAULT_SIZE)
+                await resize(*spec.size or TERMINAL_SIZE)
             if shell:
                 await process.write(END_OF_FILE_KEY)
             elif not (spec.stdin or spec.tty):

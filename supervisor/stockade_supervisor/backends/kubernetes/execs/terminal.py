@@ -14,11 +14,10 @@ from stockade_supervisor.backends.kubernetes.execs.process import kill_tree, mar
 from stockade_supervisor.backends.kubernetes.links.contact import Contact
 from stockade_supervisor.backends.kubernetes.pods import scripts
 from stockade_supervisor.backends.kubernetes.pods.seen import AGENT
-from stockade_supervisor.backends.process import Channel, Span
+from stockade_supervisor.backends.process import TERMINAL_SIZE, Channel, Span
 from stockade_supervisor.backends.progress import mark
 from stockade_supervisor.tasks import Tasks
 
-_DEFAULT_SIZE = (24, 80)
 _END_OF_FILE_KEY = b"\x04"
 
 
@@ -56,7 +55,7 @@ class Terminal:
 @contextlib.asynccontextmanager
 async def opened(api: Api, contact: Contact, tasks: Tasks, command_id: str, spec: ExecSpec) -> AsyncIterator[Terminal]:
     """The kubelet's process would go on after its connection, so the steward is told to end it with the link."""
-    link, name, size = await contact.linked(), f"terminal.{command_id}", spec.size or _DEFAULT_SIZE
+    link, name, size = await contact.linked(), f"terminal.{command_id}", spec.size or TERMINAL_SIZE
     text = scripts.terminal(spec.argv, spec.env, spec.cwd, mark(command_id), size)
     await link.tell("watch_over", text.encode(), name=name, mark=mark_in_bytes(command_id))
     terminal = stream = None
