@@ -158,15 +158,17 @@ def test_a_mistake_gets_one_line_and_no_output(engineless, words, said):
 
 
 class Receiver(Registry):
-    """It has every layer already, and keeps the names of what is pushed."""
+    """It keeps the names of what is pushed. An engine uploads each layer that it has never pushed anywhere."""
 
     def pushed(self):
-        puts = (each.target for each in self.requests if each.method == "PUT")
+        puts = (each.target for each in self.requests if each.method == "PUT" and "/manifests/" in each.target)
         return {target.removeprefix("/v2/").replace("/manifests/", ":") for target in puts}
 
     def _answer(self, request):
-        if (reply := super()._answer(request)).status == 401 or request.method != "PUT":
+        if (reply := super()._answer(request)).status == 401 or request.method in ("GET", "HEAD"):
             return reply
+        if request.method != "PUT":
+            return Reply(b"", 202, [("Location", "/v2/uploads/1"), ("Range", f"0-{max(len(request.body) - 1, 0)}")])
         return Reply(b"", 201, [("Docker-Content-Digest", f"sha256:{hashlib.sha256(request.body).hexdigest()}")])
 
 
