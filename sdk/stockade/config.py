@@ -6,7 +6,7 @@ import os
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, WithJsonSchema, field_validator
 
 from stockade.host.home import Home
 from stockade.loading.documents import load_document
@@ -162,6 +162,8 @@ class Config(Model):
         default=None, description='Who may approve: user names, UIDs, "@group". Default: all socket users.'
     )
     approval_ttl: Duration = Field(default=900.0, description="How long an approval stays valid.")
+    runtime: Literal["docker", "native"] = Field(default="docker", description="For runs that name none.")
+    image_cache: Size = Field(default=10 * GIB, description="The disk for images that are unpacked for native runs.")
     fallbacks: Distinct[Literal["bubblewrap", "host"]] = Field(
         default=("bubblewrap", "host"), description="What a run may fall back to without Docker."
     )
@@ -181,6 +183,13 @@ class Config(Model):
     idle_exit: Duration = Field(
         default=600.0, description="A supervisor started on demand leaves after this long without work."
     )
+
+    @field_validator("runtime")
+    @classmethod
+    def _not_on_a_cluster(cls, runtime: str, info: ValidationInfo) -> str:
+        if runtime == "native" and info.data.get("kubernetes"):
+            raise ValueError("Native runs take their images from Docker. Leave out `runtime` or `kubernetes`.")
+        return runtime
 
     if TYPE_CHECKING:
 

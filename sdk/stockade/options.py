@@ -78,7 +78,7 @@ class RunOptions(CommandOptions, total=False):
     allow: Sequence[str] | None
     private: "Sequence[Private | Mapping[str, Any]] | None"
     resolvers: Sequence[str] | None
-    runtime: Literal["runsc"] | None
+    runtime: Literal["docker", "native", "runsc"] | None
     fallback: Literal["none", "bubblewrap", "host"] | None
 
 

@@ -22,6 +22,7 @@ class Isolation(StrEnum):
 
     DOCKER = "docker"
     GVISOR = "gvisor"
+    NATIVE = "native"
     KUBERNETES = "kubernetes"
     BUBBLEWRAP = "bubblewrap"
     NONE = "none"

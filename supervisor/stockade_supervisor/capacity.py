@@ -88,6 +88,18 @@ def check_memory(remedy: str) -> None:
         raise NoCapacity(f"No capacity: only {free >> 20}m of memory is free. {remedy}.")
 
 
-def check_disk(folder: Path) -> None:
-    if folder.exists() and shutil.disk_usage(folder).free < SPARE_DISK:
+def beyond_host(memory: int, cpus: float, host_cpus: int, host_memory: int) -> str | None:
+    """Why a host of this size could never give these limits."""
+    if memory > host_memory:
+        return (
+            f"Too little capacity: {format_size(memory)} of memory is more than this host has "
+            f"({host_memory >> 20}m). Lower the memory limit."
+        )
+    if cpus > host_cpus:
+        return f"Too little capacity: this host has {host_cpus} CPUs, not {cpus:g}. Lower the CPU limit."
+    return None
+
+
+def check_disk(folder: Path, needed: int = 0) -> None:
+    if folder.exists() and shutil.disk_usage(folder).free - needed < SPARE_DISK:
         raise NoCapacity(f"No capacity: the disk of {folder} is nearly full. Free some space on it.")

@@ -32,7 +32,7 @@ from stockade_cli.tty.streaming import relay
     help="A host on a private range that it may reach, like models.corp.example:8000=10.20.0.0/24.",
 )
 @click.option("--resolver", "resolvers", multiple=True, metavar="ADDRESS", help="A DNS server for those hosts.")
-@click.option("--runtime", metavar="runsc", help="Run under gVisor, which the engine must have.")
+@click.option("--runtime", metavar="docker|native|runsc", help="native skips Docker's daemon, and runsc is gVisor.")
 @click.option("--fallback", metavar="none|bubblewrap|host", help="What to use without Docker. Default: bubblewrap.")
 @executed
 def command(as_json: bool, **flags: Any) -> int:

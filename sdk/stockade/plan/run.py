@@ -73,7 +73,7 @@ def plan_run(
         mounts=(*etc.mounts(store(etc.by_name(files)), files, mounted), *place.mounts, *own),
         networks={inner.name: inner.agent_address} if inner else {},
         dns=profile.DEAD_RESOLVER,
-        runtime=spec.runtime,
+        runtime=spec.runtime if spec.runtime == "runsc" else None,
         cap_add=chosen.capabilities,
         read_only=not chosen.owns_image,
         shm=layout.shm,

@@ -14,6 +14,7 @@ from stockade.spec.units import MIB
 
 __all__ = ["MAX_ARGUMENT_BYTES", "MAX_ARGV_BYTES", "CheckSpec", "CommandSpec", "ExecSpec", "RunSpec"]
 
+Runtime = Literal["docker", "native", "runsc"]
 _Cells = Annotated[int, BeforeValidator(whole(0, 65535))]
 
 
@@ -76,7 +77,7 @@ class RunSpec(CommandSpec):
     allow: AllowList = ()
     private: Distinct[Private] = ()
     resolvers: Resolvers = ()
-    runtime: Literal["runsc"] | None = None
+    runtime: Runtime | None = None
     fallback: Literal["none", "bubblewrap", "host"] = "bubblewrap"
 
     if TYPE_CHECKING:
@@ -90,6 +91,12 @@ class RunSpec(CommandSpec):
     @property
     def egress(self) -> Egress:
         return Egress(allow=self.allow, private=self.private, resolvers=self.resolvers)
+
+    @property
+    def kind(self) -> tuple[object, ...]:
+        """What it asks for that is fixed when a container is made. Runs of one kind share their spares."""
+        limits = (self.memory, self.cpus, self.pids, self.tmp, self.profile)
+        return (self.image, limits, self.workspace, self.read_only, self.unprotect, self.mounts)
 
     @field_validator("read_only")
     @classmethod
@@ -116,7 +123,7 @@ class RunSpec(CommandSpec):
     @field_validator("runtime")
     @classmethod
     def _without_network(cls, runtime: str, info: ValidationInfo) -> str:
-        if info.data.get("allow") or info.data.get("private"):
+        if runtime == "runsc" and (info.data.get("allow") or info.data.get("private")):
             raise ValueError("A run under gVisor has no network. Leave out the runtime or the allowed hosts.")
         return runtime
 

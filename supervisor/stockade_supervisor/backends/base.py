@@ -44,13 +44,21 @@ class Run:
     image: Image | None = None
     """Set by a `check_ready` that has looked it up."""
 
+    def warn(self, warning: str) -> None:
+        """Tell the caller now and in the result, once."""
+        if warning not in self.progress.warnings:
+            self.progress.warnings.append(warning)
+            self.channel.notice(warning)
+
 
 class Runner(Protocol):
     """A way to run one command in a place that is never used again."""
 
     isolation: Isolation
-    warning: str
-    """What the caller of a run that falls back to it is told."""
+
+    @property
+    def warning(self) -> str:
+        """What the caller of a run that falls back to it is told. It is asked after `check_ready`."""
 
     def lacks(self, spec: RunSpec) -> str | None:
         """Why it cannot give what `spec` asks for, with the remedy, as far as that is known without waiting."""

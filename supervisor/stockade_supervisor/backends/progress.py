@@ -43,7 +43,7 @@ class Progress:
     queued_ms: float | None = None
     began: float | None = None
     """When the command was handed to its backend, by `time.monotonic`."""
-    removal: asyncio.Task[None] | None = None
+    removal: asyncio.Future[None] | None = None
     """Of a run's place. The run keeps its turn until that is done."""
 
     @property

@@ -1,7 +1,8 @@
 """Runs one command with the first runner that is ready: the one that was asked for, or else its fallback."""
 
+import itertools
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from stockade.config import Config
 from stockade.errors import EngineUnavailable, Refused
@@ -14,42 +15,56 @@ from stockade_supervisor.workspaces.survey import Workspaces
 
 
 class Runs:
-    """`runners` are keyed by what a spec's `runtime` and `fallback` call them."""
+    """`runners` are keyed by what a spec's `runtime` calls them, and `fallbacks`, the best first, by its `fallback`."""
 
     def __init__(
-        self, runners: Mapping[str, Runner], default: str, config: Config, workspaces: Workspaces, journal: Journal
+        self,
+        runners: Mapping[str, Runner],
+        fallbacks: Mapping[str, Sequence[Runner]],
+        backend: str,
+        config: Config,
+        workspaces: Workspaces,
+        journal: Journal,
     ) -> None:
-        self._runners, self._default, self._config = runners, default, config
+        self._runners, self._fallbacks, self._backend, self._config = runners, fallbacks, backend, config
         self._workspaces, self._journal = workspaces, journal
 
     def first(self, spec: RunSpec) -> Runner:
-        """The runner that is tried first."""
-        return self._runners[spec.runtime or self._default]
+        """The runner that is tried first. What the operator's default cannot give goes to the backend's own."""
+        if spec.runtime:
+            return self._runners[spec.runtime]
+        default = self._runners[self._config.runtime]
+        return self._runners[self._backend] if default.lacks(spec) else default
 
     async def execute(self, run: Run) -> Ending:
         """Raises Refused if no runner may take it."""
-        spec, why = run.spec, ""
-        for name in (spec.runtime or self._default, spec.fallback):
-            if why:
-                self._check_permitted(name, why)
-            runner = self._runners[name]
-            if lack := runner.lacks(spec):
-                raise Refused(f"{why} {lack}".lstrip())
-            try:
-                await runner.check_ready(run)
-            except EngineUnavailable as error:
-                why = f"{why} {error}".lstrip()
-                continue
-            if why:
-                await self._fall_back(run, runner, why)
-            async with runner.start(run) as process:
-                run.progress.began = time.monotonic()
-                return await supervise(process, run.channel, spec.timeout, stdin=spec.stdin)
-        raise Refused(why)
+        spec, runner = run.spec, self.first(run.spec)
+        if lack := runner.lacks(spec):
+            raise Refused(lack)
+        try:
+            await runner.check_ready(run)
+        except EngineUnavailable as error:
+            runner = await self._fallback(run, str(error))
+            await self._fall_back(run, runner, str(error))
+        async with runner.start(run) as process:
+            run.progress.began = time.monotonic()
+            return await supervise(process, run.channel, spec.timeout, stdin=spec.stdin)
 
     async def reap(self, command_id: str) -> None:
-        for runner in self._runners.values():
+        for runner in itertools.chain(self._runners.values(), *self._fallbacks.values()):
             await runner.reap(command_id)
+
+    async def _fallback(self, run: Run, why: str) -> Runner:
+        """The first that is ready. If none is, the caller hears what the last one lacks."""
+        self._check_permitted(run.spec.fallback, why)
+        for runner in self._fallbacks[run.spec.fallback]:
+            try:
+                if not (lack := runner.lacks(run.spec)):
+                    await runner.check_ready(run)
+                    return runner
+            except (EngineUnavailable, Refused) as error:
+                lack = str(error)
+        raise Refused(f"{why} {lack}")
 
     def _check_permitted(self, fallback: str, why: str) -> None:
         if fallback == "none":

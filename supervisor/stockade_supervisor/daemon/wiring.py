@@ -52,7 +52,7 @@ from stockade_supervisor.backends.docker.monitoring import MonitoringContainers
 from stockade_supervisor.backends.docker.sandboxes.placement import NAME as DOCKER
 from stockade_supervisor.backends.docker.sandboxes.placement import read_record
 from stockade_supervisor.backends.findings import Diagnosis
-from stockade_supervisor.backends.native.runners import BubblewrapRunner, HostRunner
+from stockade_supervisor.backends.native.assembly import Native
 from stockade_supervisor.backends.optional import Freezer, Snapshots
 from stockade_supervisor.backends.reservations import Reservations
 from stockade_supervisor.commands.approvals import Approvals
@@ -161,8 +161,11 @@ async def wire(
         approvals = Approvals(journal, config)
         gateway = Gateway(home.policy, functools.partial(note_reload, journal))
         clearance = Clearance(gateway, approvals, records, journal, vault, config)
-        runners = {**parts.runners, "bubblewrap": BubblewrapRunner(workspaces), "host": HostRunner()}
-        runs = Runs(runners, backend.name, config, workspaces, journal)
+        native = Native(home, config, workspaces)
+        stack.push_async_callback(native.launcher.close)
+        if isinstance(parts, Docker):
+            native.use_images(parts.images, own_reference("agent"), parts.pools["run"])
+        runs = Runs(parts.runners | native.runners, native.fallbacks, backend.name, config, workspaces, journal)
         pipeline = CommandPipeline(clearance, queue, runs, execs, workspaces, records, journal, vault, home)
         budget = OutputBudget(home.path)
         scripts = ScriptRunner(backend, records, execs)
@@ -217,6 +220,7 @@ async def wire(
             await resumer.resume()
             processes.resume()
             parts.close_leftovers()
+            native.launcher.close_leftovers()
             gauges = Gauges(backend, meter, records, journal, approvals, queue, budget, sweeper)
             endpoints = Endpoints(gauges, backend, records, journal, decisions, gateway, sweeper, serving, home.id)
             await stack.enter_async_context(

@@ -31,7 +31,7 @@ def counted(stored: Iterable[Tally], rule_ids: Iterable[str], sandboxes: Iterabl
 def _known(rule_ids: Iterable[str], sandboxes: Iterable[str]) -> Iterator[Series]:
     yield from _product("runs", outcome=Outcome, isolation=Isolation)
     yield from _product("profile_runs", profile=PROFILES)
-    yield from _product("fallbacks", isolation=(Isolation.BUBBLEWRAP, Isolation.NONE))
+    yield from _product("fallbacks", isolation=(Isolation.NATIVE, Isolation.BUBBLEWRAP, Isolation.NONE))
     yield from _product("blocks", source=["policy"], reason=rule_ids)
     yield from _product("blocks", source=["egress"], reason=Reason)
     yield from _product("pool", kind=("run", "exec"), result=("hit", "miss"))

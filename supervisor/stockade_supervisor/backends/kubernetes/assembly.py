@@ -3,12 +3,13 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator
-from typing import Any
+from typing import Any, get_args
 
 from stockade.config import Config
 from stockade.errors import Refused
 from stockade.host.home import Home
 from stockade.spec.cluster import Kubernetes
+from stockade.spec.run import Runtime
 from stockade_supervisor.backends.base import Runner
 from stockade_supervisor.backends.decisions import DecisionLog
 from stockade_supervisor.backends.kubernetes import lacking
@@ -88,7 +89,7 @@ class OnCluster:
         self.leases, self.stock, self.meter = ClusterLeases(volumes), volumes, PodMeter(contacts, records, home)
         self.freezer, self.backups = lacking.NoFreezer(), lacking.NoBackups()
         runner = PodRunner(cluster, self.images, pods, runs, limits, home, vault, decisions)
-        self.runners: dict[str, Runner] = {NAME: runner, "runsc": runner}
+        self.runners: dict[str, Runner] = dict.fromkeys((NAME, *get_args(Runtime)), runner)
         self.close_leftovers = runner.close_leftovers
 
     @contextlib.asynccontextmanager

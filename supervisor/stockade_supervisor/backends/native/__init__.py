@@ -1,1 +1,1 @@
-"""Runs without an engine: under bubblewrap, or on the bare host."""
+"""Runs without an engine: the native runner, and the fallbacks to bubblewrap and to the bare host."""

@@ -81,6 +81,12 @@ class Archives:
         async with self._transport.open("GET", f"/containers/{ref}/archive", query={"path": path}, seconds=None) as got:
             yield got.content.iter_any()
 
+    @contextlib.asynccontextmanager
+    async def exported(self, ref: str) -> AsyncIterator[AsyncIterator[bytes]]:
+        """Like `packed`, for all of its own files."""
+        async with self._transport.open("GET", f"/containers/{ref}/export", query=None, seconds=None) as got:
+            yield got.content.iter_any()
+
     async def unpack(self, ref: str, path: str, archive: AsyncIterator[bytes]) -> None:
         content: dict[str, Any] = {"data": archive, "headers": {"Content-Type": "application/x-tar"}}
         target = f"/containers/{ref}/archive"

@@ -7,8 +7,8 @@ from datetime import datetime
 from typing import Any, NamedTuple, Self
 
 from stockade.plan import Container, Image, Network, Volume
-from stockade.spec.units import format_size
 from stockade_supervisor.backends.docker.engine import render
+from stockade_supervisor.capacity import beyond_host
 
 Json = Mapping[str, Any]
 
@@ -257,14 +257,7 @@ class Host:
                 f"This Docker engine cannot enforce {' or '.join(self.lacks)}, so nothing is started on it. "
                 "`docker info` lists what the kernel or the cgroup set-up lacks."
             )
-        if memory > self.memory:
-            return (
-                f"Too little capacity: {format_size(memory)} of memory is more than this host has "
-                f"({self.memory >> 20}m). Lower the memory limit."
-            )
-        if cpus > self.cpus:
-            return f"Too little capacity: this host has {self.cpus} CPUs, not {cpus:g}. Lower the CPU limit."
-        return None
+        return beyond_host(memory, cpus, self.cpus, self.memory)
 
     @classmethod
     def parse(cls, data: Json) -> Self:

@@ -1,9 +1,11 @@
 """The images of sandboxes and runs, with what a plan needs to know of their files."""
 
 import asyncio
+import contextlib
 import dataclasses
 import functools
 import weakref
+from collections.abc import AsyncIterator
 
 from stockade.plan import Image
 from stockade_supervisor.backends.base import Notify
@@ -42,6 +44,12 @@ class ImageCatalogue:
 
     async def agent(self, reference: str | None, notify: Notify) -> Image:
         return await self._with_contents(await self._store.agent(reference, notify))
+
+    @contextlib.asynccontextmanager
+    async def exported(self, image: Image) -> AsyncIterator[AsyncIterator[bytes]]:
+        """All its files, as one tar archive."""
+        async with self._helpers.unstarted(image.id) as ref, self._engine.archives.exported(ref) as pieces:
+            yield pieces
 
     async def resolve(self, reference: str | None) -> tuple[Image, Image]:
         agent = await self._with_contents(await self._store.agent(reference))

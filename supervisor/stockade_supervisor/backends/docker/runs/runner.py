@@ -143,7 +143,7 @@ class DockerRunner:
 def _lacks(host: Host, spec: RunSpec) -> str | None:
     if obstacle := host.obstacle(spec.memory, spec.cpus):
         return obstacle
-    if spec.runtime and spec.runtime not in host.runtimes:
+    if spec.runtime == "runsc" and spec.runtime not in host.runtimes:
         return (
             "This engine has no runsc runtime. Install gVisor, and register it in daemon.json with "
             'runtimeArgs ["--network=none"].'

@@ -8,15 +8,18 @@ import tempfile
 from collections.abc import AsyncIterator
 from typing import Any
 
-from stockade.errors import EngineUnavailable
-from stockade.outcomes import Isolation
+from stockade.errors import EngineUnavailable, Unavailable
+from stockade.outcomes import Isolation, Outcome
 from stockade.plan import profile
 from stockade.plan.run import Workplace
 from stockade.spec.run import RunSpec
 from stockade_supervisor.backends.base import Run
 from stockade_supervisor.backends.ending import Ending, failure
 from stockade_supervisor.backends.native import bubblewrap
+from stockade_supervisor.backends.native.launch.orders import Command
+from stockade_supervisor.backends.native.launcher import Launcher
 from stockade_supervisor.backends.native.process import LocalProcess, kill_marked
+from stockade_supervisor.backends.native.seccomp import call_filter
 from stockade_supervisor.backends.process import Channel, Process
 from stockade_supervisor.backends.progress import mark
 from stockade_supervisor.backends.shim.script import marked
@@ -32,8 +35,9 @@ class _LocalRunner:
     _cannot_give: tuple[str, ...]
 
     def lacks(self, spec: RunSpec) -> str | None:
-        asked = [key for key in self._cannot_give if key in spec.model_fields_set and getattr(spec, key)]
-        asked += ["the root profile"] if spec.profile == "root" else []
+        return self._refusal(_asked(spec, self._cannot_give) + (["the root profile"] if spec.profile == "root" else []))
+
+    def _refusal(self, asked: list[str]) -> str | None:
         if not asked:
             return None
         return (
@@ -72,56 +76,83 @@ class HostRunner(_LocalRunner):
 
 
 class BubblewrapRunner(_LocalRunner):
-    """A `Runner` with namespaces, but without an image, limits or a seccomp filter."""
+    """A `Runner` with namespaces, and with the native runner's limits and seccomp filter where the host allows them."""
 
     isolation = Isolation.BUBBLEWRAP
-    warning = (
-        "This ran under bubblewrap, with the host's programs instead of the image, and without the memory, CPU and "
-        "PID limits or the seccomp filter."
-    )
-    _name, _cannot_give = "bubblewrap", ("image", "runtime", "allow", "private", "memory", "cpus", "pids", "tmp")
+    _name, _cannot_give = "bubblewrap", ("image", "runtime", "allow", "private", "tmp")
 
-    def __init__(self, workspaces: Workspaces) -> None:
-        self._workspaces = workspaces
+    def __init__(self, workspaces: Workspaces, launcher: Launcher) -> None:
+        self._workspaces, self._launcher = workspaces, launcher
+        self._filter, self._limited = b"", False
+
+    @property
+    def warning(self) -> str:
+        lost = [] if self._limited else ["the memory, CPU and PID limits"]
+        lost += [] if self._filter else ["the seccomp filter"]
+        without = f", and without {' or '.join(lost)}" if lost else ""
+        return f"This ran under bubblewrap, with the host's programs instead of the image{without}."
 
     async def check_ready(self, run: Run) -> None:
         if not shutil.which("bwrap"):
             raise EngineUnavailable("There is no fallback either. Start Docker, or install the package bubblewrap.")
+        try:
+            self._filter = await asyncio.to_thread(call_filter)
+            await self._launcher.require()
+            self._limited = True
+        except Unavailable as error:
+            self._limited = False
+            if lack := self._refusal(_asked(run.spec, ("memory", "cpus", "pids"))):
+                raise EngineUnavailable(f"{lack} {error}") from error
 
     @contextlib.asynccontextmanager
     async def start(self, run: Run) -> AsyncIterator[Process]:
-        spec, place, command_id = run.spec, run.place, run.progress.id
+        spec, place = run.spec, run.place
         descriptors: list[int] = []
         with contextlib.ExitStack() as cleanup:
 
-            def data(text: str) -> int:
-                # Without a name and in memory, as the text may hold the caller's keys.
+            def data(content: str | bytes) -> int:
+                # Without a name and in memory, as it may hold the caller's keys.
                 descriptors.append(cleanup.enter_context(tempfile.TemporaryFile(dir=MEMORY_FOLDER)).fileno())
-                os.pwrite(descriptors[-1], os.fsencode(text), 0)
+                os.pwrite(descriptors[-1], os.fsencode(content), 0)
                 return descriptors[-1]
 
             empty = str(self._workspaces.identity_folder(place.uid, place.gid) / "empty")
             # Through a descriptor: the environment must neither show in `ps` nor act on bubblewrap itself.
-            words = bubblewrap.arguments(place, spec.env, spec.memory // 2, empty, data)
+            words = [*bubblewrap.arguments(place, spec.env, spec.memory // 2, empty, data)]
+            words += ["--seccomp", str(data(self._filter))] if self._filter else []
             options, status = data("".join(f"{word}\0" for word in words)), data("")
             argv = [shutil.which("bwrap") or "bwrap", "--args", str(options), "--json-status-fd", str(status)]
-            argv += marked(mark(command_id), spec.argv)
-            owner = _as_owner(spec, place)
-            process = _Bubblewrap(command_id, argv, {}, stdin=spec.stdin, pass_fds=descriptors, **owner)
-            cleanup.callback(process.close)
-            process.status = status
-            yield process
+            argv += marked(mark(run.progress.id), spec.argv)
+            yield _Bubblewrap(await self._started(run, argv, descriptors, cleanup), status)
+
+    async def _started(self, run: Run, argv: list[str], files: list[int], cleanup: contextlib.ExitStack) -> Process:
+        spec, owner = run.spec, _as_owner(run.spec, run.place)
+        if not self._limited:
+            local = LocalProcess(run.progress.id, argv, {}, stdin=spec.stdin, pass_fds=files, **owner)
+            return cleanup.enter_context(contextlib.closing(local))
+        user = (owner["user"], owner["group"]) if owner else None
+        process = await self._launcher.launch(spec.memory, spec.cpus, spec.pids, user, None, files)
+        cleanup.callback(process.close)
+        await process.send(Command(argv, {}, spec.stdin, spec.timeout))
+        return process
 
 
-class _Bubblewrap(LocalProcess):
-    status: int
-    """The descriptor to which bubblewrap reports."""
+class _Bubblewrap:
+    """A `Process` that tells bubblewrap's own failure from the command's. bubblewrap reports to `status`."""
+
+    def __init__(self, process: Process, status: int) -> None:
+        self._process, self._status, self.span = process, status, process.span
+        self.write, self.end_input, self.kill = process.write, process.end_input, process.kill
 
     async def pump(self, channel: Channel) -> Ending:
-        ending = await super().pump(channel)
-        if b"exit-code" not in os.pread(self.status, 1 << 16, 0):
+        ending = await self._process.pump(channel)
+        if ending.outcome is Outcome.EXITED and b"exit-code" not in os.pread(self._status, 1 << 16, 0):
             return failure("bubblewrap could not set up the sandbox; stderr says why. It needs user namespaces.")
         return ending
+
+
+def _asked(spec: RunSpec, keys: tuple[str, ...]) -> list[str]:
+    return [key for key in keys if key in spec.model_fields_set and getattr(spec, key)]
 
 
 def _as_owner(spec: RunSpec, place: Workplace) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Images, unpacked on the host for the native runner."""

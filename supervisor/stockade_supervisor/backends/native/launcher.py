@@ -1,0 +1,167 @@
+"""Starts the launcher when it is first needed, and hands it jobs."""
+
+import asyncio
+import contextlib
+import fcntl
+import json
+import marshal
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from stockade.errors import Unavailable
+from stockade.host.home import Home
+from stockade_supervisor.backends.native.launch import cgroups, confinement, first, kernel, mounts, orders, server
+from stockade_supervisor.backends.native.launch.orders import LARGEST_JOB, MOST_FILES, Cell, Job
+from stockade_supervisor.backends.native.launched import Launched
+from stockade_supervisor.backends.native.pipes import Pipes, ready
+from stockade_supervisor.backends.native.seccomp import call_filter
+from stockade_supervisor.backends.process import START_SECONDS
+from stockade_supervisor.files import replace_file
+from stockade_supervisor.standalone import standalone
+
+_PROGRAM = standalone(server, orders, kernel, cgroups, mounts, confinement, first).encode()
+_LIBRARIES = sysconfig.get_config_var("LIBDIR") or ""
+_SEALS = fcntl.F_SEAL_SEAL | fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_WRITE
+_SCOPE = ("--scope", "--quiet", "--collect", "--no-ask-password", "--property=Delegate=yes")
+_CGROUP_REMEDY = (
+    "Run the supervisor as root, or on cgroup v2 under systemd 252 or later, as a user who is logged in or has "
+    "`loginctl enable-linger`."
+)
+_STOP_SECONDS = 10
+
+
+class Launcher:
+    """One that has died is replaced at the next job. Its runs have ended with it."""
+
+    def __init__(self, home: Home) -> None:
+        self._prefix, self._note = f"stockade-{home.id}-", home.path / "cgroups.json"
+        self._lock = asyncio.Lock()
+        self._child: subprocess.Popen[bytes] | None = None
+        self._jobs = socket.socket(socket.AF_UNIX)
+
+    async def require(self) -> None:
+        """Raises Unavailable unless this host lets it hold a command to limits."""
+        if self._child and self._child.poll() is None:
+            return
+        async with self._lock:
+            if not self._child or self._child.poll() is not None:
+                await asyncio.to_thread(self._start)
+
+    async def launch(
+        self,
+        memory: int,
+        cpus: float,
+        pids: int,
+        user: tuple[int, int] | None,
+        cell: Cell | None,
+        inherited: Sequence[int] = (),
+    ) -> Launched:
+        """A first process that is ready for its command. Raises Unavailable."""
+        await self.require()
+        job = Job(self._prefix + os.urandom(6).hex(), memory, cpus, pids, user, cell and tuple(cell), list(inherited))
+        packet = marshal.dumps(tuple(job))
+        if len(packet) > LARGEST_JOB or len(inherited) + 4 > MOST_FILES:
+            raise Unavailable("The run has too many mounts and protected files. Mount a folder that holds them.")
+        (ours, theirs), pipes = socket.socketpair(), Pipes()
+        made = Launched(job.name, ours, pipes)
+        try:
+            with theirs:
+                await self._send(packet, [theirs.fileno(), *pipes.theirs, *inherited])
+            pipes.handed_over()
+            await made.until_ready()
+        except BaseException:
+            made.close()
+            raise
+        return made
+
+    def close_leftovers(self) -> None:
+        """The empty cgroups of a launcher that was killed."""
+        with contextlib.suppress(OSError, ValueError):
+            parents = json.loads(self._note.read_bytes())
+            for name in {path.name for parent in parents.values() for path in Path(parent).glob(f"{self._prefix}*")}:
+                cgroups.Cgroups(parents, name).remove()
+
+    async def close(self) -> None:
+        """It ends all runs, and removes their cgroups."""
+        self._jobs.close()
+        if self._child:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                await asyncio.to_thread(self._child.wait, _STOP_SECONDS)
+
+    async def _send(self, packet: bytes, files: list[int]) -> None:
+        async with self._lock:
+            while True:
+                try:
+                    socket.send_fds(self._jobs, [packet], files)
+                    return
+                except BlockingIOError:
+                    await ready(self._jobs.fileno(), writing=True)
+                except OSError as error:
+                    raise Unavailable(f"The launcher took no job ({error.strerror}). Try again.") from error
+
+    def _start(self) -> None:
+        program = call_filter()
+        self.close_leftovers()
+        self._jobs.close()
+        self._jobs, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        child = None
+        try:
+            with theirs:
+                child = _spawn(theirs)
+            self._jobs.settimeout(START_SECONDS)
+            self._jobs.send(program)
+            answer = json.loads(self._jobs.recv(LARGEST_JOB) or b"{}")
+        except OSError as error:
+            answer = {"problem": error.strerror or "no answer"}
+        if "parents" not in answer:
+            if child:
+                child.kill()
+                child.wait()
+            why = answer.get("problem", "the launcher ended; the supervisor's log says why")
+            raise Unavailable(f"No cgroups can be had for its limits ({why}). {_CGROUP_REMEDY}")
+        self._jobs.setblocking(False)
+        self._child = child
+        replace_file(self._note, json.dumps(answer["parents"]))
+
+
+def _spawn(jobs: socket.socket) -> subprocess.Popen[bytes]:
+    """A command can reach its first process's program, as /proc/self/exe. So that is a sealed copy of Python."""
+    env = {"PYTHONHOME": f"{sys.base_prefix}:{sys.base_exec_prefix}", "LD_LIBRARY_PATH": _LIBRARIES, "PYTHONUTF8": "1"}
+    with _sealed(Path("/proc/self/exe").read_bytes()) as python, _sealed(_PROGRAM) as program:
+        argv = [f"/proc/self/fd/{python}", "-PSsB", f"/proc/self/fd/{program}", server.NAME]
+        return subprocess.Popen(
+            [*_in_scope(env), *argv],
+            env=env,
+            cwd="/",
+            stdin=jobs.fileno(),
+            stdout=subprocess.DEVNULL,
+            pass_fds=(python, program),
+            start_new_session=True,
+        )
+
+
+def _in_scope(env: dict[str, str]) -> list[str]:
+    """Where systemd owns the cgroups, it leaves alone only those that it has delegated."""
+    program, runtime = shutil.which("systemd-run"), f"/run/user/{os.geteuid()}"
+    if program and os.geteuid() == 0 and os.path.isdir("/run/systemd/system"):
+        return [program, *_SCOPE]
+    if program and os.path.exists(f"{runtime}/systemd/private"):
+        env["XDG_RUNTIME_DIR"] = runtime
+        return [program, "--user", *_SCOPE]
+    return []
+
+
+@contextlib.contextmanager
+def _sealed(content: bytes) -> Iterator[int]:
+    with open(os.memfd_create(server.NAME, os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING), "wb") as file:
+        file.write(content)
+        file.flush()
+        fcntl.fcntl(file, fcntl.F_ADD_SEALS, _SEALS)
+        file.seek(0)
+        yield file.fileno()
