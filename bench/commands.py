@@ -7,14 +7,12 @@ import time
 from contextlib import ExitStack
 
 import stockade
-from bench.report import CALLS, PAUSE, compared, paced, timed
-from stockade.plan import Image, profile
-from stockade.plan.run import Workplace, plan_run
-from stockade.spec.run import RunSpec
+from bench.peers import DOCKER_RUN, docker_run
+from bench.report import CALLS, compared, paced, timed
+from stockade.plan import profile
 from stockade_supervisor.backends.docker.images.store import own_reference
 from tests.support.site import STOCKADE, Site, docker
 
-DOCKER_RUN = "docker run --rm"
 
 
 def measure():
@@ -23,7 +21,7 @@ def measure():
         site = stack.enter_context(Site(home))
         subprocess.run(["git", "init", "-q", workspace], check=True)
         _ok(stockade.run(["true"]))
-        plain, mounted = _docker_run(), _docker_run(f"--volume={workspace}:{profile.WORKSPACE}")
+        plain, mounted = docker_run(), docker_run(f"--volume={workspace}:{profile.WORKSPACE}")
         cli = [STOCKADE, "run", "--", "true"]
         rows = [
             paced("`stockade.run`", DOCKER_RUN, 30, _run, plain),
@@ -32,7 +30,6 @@ def measure():
             _back_to_back(plain),
             _exec(),
             _python_line(),
-            _create(plain),
         ]
         # A kind of run that the pool has not seen: the real miss, with the refill that follows it.
         pids = itertools.count(300)
@@ -48,24 +45,6 @@ def _ok(result, stdout=""):
 def _run(**options):
     result = stockade.run(["true"], fallback="none", **options)
     _ok(result)
-
-
-def _docker_run(*more):
-    """With the hardening of a run's plan, less the mounted files that name its user and host."""
-    spec = RunSpec(argv=["true"], workspace="/" if more else None)
-    planned = plan_run(spec, "", Image("", ""), Workplace(), lambda _: "").container
-    flags = [
-        *("--read-only", "--network=none", "--log-driver=none", f"--user={planned.user}"),
-        *(f"--memory={planned.memory}", f"--memory-swap={planned.memory}"),
-        *(f"--cpus={planned.cpus}", f"--pids-limit={planned.pids}", f"--workdir={planned.workdir}"),
-        *(f"--ipc={profile.IPC_MODE}", f"--cgroupns={profile.CGROUPNS_MODE}"),
-        *(f"--cap-drop={name}" for name in profile.CAP_DROP),
-        *(f"--security-opt={option}" for option in profile.SECURITY_OPTIONS),
-        *(f"--sysctl={name}={value}" for name, value in profile.SYSCTLS.items()),
-        *(f"--tmpfs={folder}:{options}" for folder, options in planned.tmpfs.items()),
-    ]
-    image = own_reference("agent")
-    return lambda: docker("run", "--rm", *flags, *more, image, "true")
 
 
 def _back_to_back(peer):
@@ -118,19 +97,3 @@ def _python_line():
     finally:
         pool.close()
         docker("rmi", image)
-
-
-def _create(peer):
-    def first_output():
-        began = time.perf_counter()
-        with stockade.Sandbox.create() as box:
-            _ok(box.exec(["echo", "hello"]), "hello\n")
-            return (time.perf_counter() - began) * 1000
-
-    ours, theirs = [], []
-    for _ in range(CALLS * 2):
-        time.sleep(PAUSE)
-        ours.append(first_output())
-        time.sleep(PAUSE)
-        theirs.append(timed(peer))
-    return compared("`Sandbox.create` to first output", DOCKER_RUN, 1 / 2.5, ours, theirs)

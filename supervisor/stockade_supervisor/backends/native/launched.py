@@ -10,11 +10,12 @@ from typing import Any
 
 from stockade.errors import Unavailable
 from stockade_supervisor.backends.ending import KILLED, Ending, exited, failure, timed_out
-from stockade_supervisor.backends.native.launch.orders import BEGUN, EXITED, FAILED, GONE, READY, Command
+from stockade_supervisor.backends.native.launch.orders import BEGUN, EXITED, FAILED, GONE, READY, SIZE_BYTES, Command
 from stockade_supervisor.backends.native.pipes import Pipes
 from stockade_supervisor.backends.process import START_SECONDS, Channel, Span
 
 _Report = list[Any]
+_HEAD_START_SECONDS = 0.002
 
 
 class Launched:
@@ -49,9 +50,10 @@ class Launched:
 
     async def send(self, command: Command) -> None:
         self._timeout = command.timeout
+        order = marshal.dumps(tuple(command))
         # If it has died meanwhile, `pump` says so.
         with contextlib.suppress(OSError):
-            await self._loop.sock_sendall(self._link, marshal.dumps(tuple(command)))
+            await self._loop.sock_sendall(self._link, len(order).to_bytes(SIZE_BYTES) + order)
 
     async def pump(self, channel: Channel) -> Ending:
         async with self._pipes.passed_on(channel):
@@ -74,10 +76,17 @@ class Launched:
 
     def close(self) -> asyncio.Future[None]:
         """End it, without waiting."""
+        if self._ended.done():
+            # Nothing of the command runs, so its result goes out first.
+            self._loop.call_later(_HEAD_START_SECONDS, self._release)
+        else:
+            self._release()
+        return self.gone
+
+    def _release(self) -> None:
         self._hang_up()
         self._pipes.close()
         self.held.close()
-        return self.gone
 
     def _hang_up(self) -> None:
         with contextlib.suppress(OSError):

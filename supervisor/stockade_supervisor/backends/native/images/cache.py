@@ -45,6 +45,9 @@ class ImageCache:
     def __init__(self, folder: Path, most: int) -> None:
         self._folder, self._most = folder, most
 
+    def has(self, image_id: str) -> bool:
+        return os.access(f"{self._folder}/{_name(image_id)}", os.F_OK)
+
     def hold(self, image_id: str) -> Held | None:
         entry = self._entry(image_id)
         with contextlib.suppress(OSError):
@@ -103,4 +106,8 @@ class ImageCache:
             held.release()
 
     def _entry(self, image_id: str) -> Path:
-        return self._folder / image_id.replace(":", "-").replace("/", "-")
+        return self._folder / _name(image_id)
+
+
+def _name(image_id: str) -> str:
+    return image_id.replace(":", "-").replace("/", "-")

@@ -42,10 +42,7 @@ class NativeImages:
     def known(self, reference: str | None) -> Image | None:
         """What the name last stood for, if that is still unpacked."""
         image = self._names.get(reference or self._own)
-        if not (image and (held := self._cache.hold(image.id))):
-            return None
-        held.release()
-        return image
+        return image if image and self._cache.has(image.id) else None
 
     async def find(self, reference: str | None, notify: Notify) -> tuple[Image, str | None]:
         """An image that is unpacked, and a warning if the engine could not say whether the name has moved."""

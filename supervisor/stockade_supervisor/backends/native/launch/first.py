@@ -9,18 +9,22 @@ import fcntl
 import json
 import marshal
 import os
+import select
 import signal
 import time
 
 from stockade_supervisor.backends.native.launch.cgroups import Cgroups, memory_kills
 from stockade_supervisor.backends.native.launch.confinement import become, confine
 from stockade_supervisor.backends.native.launch.kernel import end_with_parent
-from stockade_supervisor.backends.native.launch.orders import BEGUN, EXITED, FAILED, READY, Cell, Command, Job
+from stockade_supervisor.backends.native.launch.orders import BEGUN, EXITED, FAILED, READY, SIZE_BYTES, Cell, Command, Job
 
 GRACE_SECONDS = 2.0
 """After a command's timeout, in which the supervisor is to end it."""
 _ALL_FILES = (1 << 31) - 1
 _CANNOT_RUN, _NOT_FOUND = 126, 127
+_QUIET_SECONDS = 0.05
+_USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"
+_LOADED_FIRST = ("/etc/ld.so.cache", f"/lib/{os.uname().machine}-linux-gnu/libc.so.6")
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 
 
@@ -44,9 +48,12 @@ def serve(job: Job, files: list[int], cgroups: Cgroups, call_filter: bytes) -> N
             become(job.user, [])
         end_with_parent()
         signal.pthread_sigmask(signal.SIG_SETMASK, [signal.SIGCHLD])
+        nothing = os.open("/dev/null", os.O_RDONLY)
         report(link, READY)
-        with open(link, "rb", closefd=False) as orders:
-            command = Command._make(marshal.load(orders))
+        _rehearse(link)
+        command = _receive(link)
+        if not command.stdin:
+            os.dup2(nothing, 0)
         code = _run(command, link)
     except OSError as error:
         report(link, FAILED, error.errno, f"{error.filename}: {error.strerror}" if error.filename else error.strerror)
@@ -56,6 +63,8 @@ def serve(job: Job, files: list[int], cgroups: Cgroups, call_filter: bytes) -> N
             os.kill(-1, signal.SIGKILL)
     if code is not None:
         report(link, EXITED, code, memory_kills(counter))
+        # Taking the namespaces down would compete with the result's way to its caller.
+        os.read(link, 1)
 
 
 def _arrange(files: list[int], inherited: list[int]) -> int:
@@ -75,10 +84,25 @@ def _close_all_but(kept: list[int]) -> None:
         low = number + 1
 
 
+def _rehearse(link: int) -> None:
+    """A new process and a new mount are slow at whatever they do first. This starts nothing, and yields to a command."""
+    if select.select([link], [], [], _QUIET_SECONDS)[0]:
+        return
+    for name in ("/", ".stockade"):
+        with contextlib.suppress(OSError):
+            _spawn(Command([name], {"PATH": _USUAL_PATH}, False, 0))
+    for file in _LOADED_FIRST:
+        os.access(file, os.R_OK)
+
+
+def _receive(link: int) -> Command:
+    size = int.from_bytes(os.read(link, SIZE_BYTES))
+    with open(link, "rb", closefd=False) as orders:
+        return Command._make(marshal.loads(orders.read(size)))
+
+
 def _run(command: Command, link: int) -> int | None:
     """The exit code, or minus the signal. None if the supervisor has let the timeout pass."""
-    if not command.stdin:
-        os.dup2(os.open("/dev/null", os.O_RDONLY), 0)
     give_up = time.monotonic() + command.timeout + GRACE_SECONDS
     try:
         pid = _spawn(command)

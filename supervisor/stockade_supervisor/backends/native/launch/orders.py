@@ -3,6 +3,8 @@
 from typing import Any, NamedTuple
 
 LARGEST_JOB = 1 << 17
+SIZE_BYTES = 4
+"""A command's size comes before it."""
 MOST_FILES = 250
 """Descriptors that come with a job: its link, stdin, stdout, stderr, and any that the command is to inherit."""
 
