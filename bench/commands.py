@@ -14,7 +14,6 @@ from stockade_supervisor.backends.docker.images.store import own_reference
 from tests.support.site import STOCKADE, Site, docker
 
 
-
 def measure():
     with ExitStack() as stack:
         home, workspace = (stack.enter_context(tempfile.TemporaryDirectory()) for _ in range(2))

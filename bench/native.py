@@ -20,7 +20,11 @@ _FLOOR = "bare bubblewrap"
 
 
 def measure():
-    with tempfile.TemporaryDirectory() as home, tempfile.TemporaryDirectory() as cache, Site(home, XDG_CACHE_HOME=cache) as site:
+    with (
+        tempfile.TemporaryDirectory() as home,
+        tempfile.TemporaryDirectory() as cache,
+        Site(home, XDG_CACHE_HOME=cache) as site,
+    ):
         stockade.run(["true"], fallback="none")
         rows = [limited("The first native run of an image, which unpacks it", "s", None, [timed(_run) / 1000])]
         (files,) = Path(cache).glob("stockade/images/*/files")

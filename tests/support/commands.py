@@ -11,11 +11,14 @@ import tempfile
 import time
 
 import psutil
+import pytest
 
 from tests.support import cluster
 from tests.support.site import STOCKADE, Site, docker, eventually, unique
 
 PATHS = ("warm", "cold")
+RUNTIMES = ("docker", pytest.param("native", marks=pytest.mark.docker_only))
+"""Under scripts/with-cluster, the first stands for the cluster."""
 _FIXED_AT_CREATION = ("image", "runtime", "memory", "cpus", "pids", "workspace", "read_only", "unprotect", "mounts")
 
 
@@ -64,8 +67,8 @@ class Commands:
         return self.site.exec(self.sandbox, *argv, **spec) if self.sandbox else self.site.run(*argv, **spec)
 
 
-def site_for(path, folder, **env):
-    return Site(folder, {"pool": {"size": int(path == "warm"), "total": 1}}, **env)
+def site_for(path, folder, runtime="docker", **env):
+    return Site(folder, {"pool": {"size": int(path == "warm"), "total": 1}, "runtime": runtime}, **env)
 
 
 def nap():

@@ -10,7 +10,7 @@ import stockade
 from stockade import InvalidInput, Refused, Sandbox
 from stockade_supervisor.backends.docker.storage import quota
 from tests.support.boxes import Declared, declared, is_running
-from tests.support.commands import small_image
+from tests.support.commands import RUNTIMES, small_image
 from tests.support.deployments import remove_built_images
 from tests.support.images import image_with
 from tests.support.needs import need
@@ -104,17 +104,21 @@ def test_under_a_quota_the_images_folders_are_in_memory_with_its_files(shared, p
         assert sh(box, f"test ! -e filling; {READ_AND_WRITE}") == AS_BUILT
 
 
-def test_a_run_has_the_images_folders_and_leaves_nothing(shared, project):
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_a_run_has_the_images_folders_and_leaves_nothing(shared, project, runtime):
     for _ in range(2):
-        result = stockade.run(["sh", "-ec", f"test ! -e src/new; {READ_AND_WRITE}; stat -f -c %T ."], image=project)
+        result = stockade.run(
+            ["sh", "-ec", f"test ! -e src/new; {READ_AND_WRITE}; stat -f -c %T ."], image=project, runtime=runtime
+        )
         assert (result.stdout, result.warning) == (f"{AS_BUILT}tmpfs\n", None), result
     shared.stop()
     assert shared.objects("volume", role="run") == []
 
 
-def test_a_run_says_which_folder_does_not_fit_its_memory(shared):
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_a_run_says_which_folder_does_not_fit_its_memory(shared, runtime):
     with image_with(shared, "WORKDIR /app", "RUN head -c 20m /dev/zero >large") as tag:
-        result = stockade.run(["sh", "-c", "ls; touch new"], image=tag, memory="32m")
+        result = stockade.run(["sh", "-c", "ls; touch new"], image=tag, memory="32m", runtime=runtime)
     assert (result.stdout, "Read-only" in result.stderr) == ("large\n", True)
     assert "/app stays read-only" in result.warning and "Raise memory" in result.warning
 
@@ -234,7 +238,8 @@ def test_strict_has_one_user(plain):
 
 
 @pytest.mark.parametrize(("tmp", "signal"), [(None, None), ({"shm": "32m"}, "SIGBUS")])
-def test_shared_memory_follows_the_limit_or_the_key(shared, tmp, signal):
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_shared_memory_follows_the_limit_or_the_key(shared, tmp, signal, runtime):
     script = "from multiprocessing.shared_memory import SharedMemory as S; s = S(None, True, n := 100 << 20)"
-    result = stockade.run(["python3", "-c", f"{script}; s.buf[:] = bytes(n)"], tmp=tmp)
+    result = stockade.run(["python3", "-c", f"{script}; s.buf[:] = bytes(n)"], tmp=tmp, runtime=runtime)
     assert (result.ok, result.signal) == (signal is None, signal)

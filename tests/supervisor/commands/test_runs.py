@@ -1,4 +1,4 @@
-"""A run on the real engine: its container, output, outcomes and ending."""
+"""A run on the real engine, and under the native runner: its container, output, outcomes and ending."""
 
 import base64
 import hashlib
@@ -10,7 +10,17 @@ import subprocess
 import psutil
 import pytest
 
-from tests.support.commands import PATHS, Commands, client, last_finished, nap, site_for, sleepers, small_image
+from tests.support.commands import (
+    PATHS,
+    RUNTIMES,
+    Commands,
+    client,
+    last_finished,
+    nap,
+    site_for,
+    sleepers,
+    small_image,
+)
 from tests.support.site import docker, eventually, inspect
 
 pytestmark = pytest.mark.docker
@@ -18,11 +28,16 @@ on_both_paths = pytest.mark.parametrize("run", PATHS, indirect=True)
 HOG = "python3 -c 'x = b\"x\" * (300 << 20)'"
 
 
+@pytest.fixture(scope="module", params=RUNTIMES)
+def runtime(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def run(request, tmp_path_factory):
+def run(request, runtime, tmp_path_factory):
     """The paths differ only in when the container is made, so most tests take one."""
     path = getattr(request, "param", "cold")
-    with site_for(path, tmp_path_factory.mktemp("home")) as site:
+    with site_for(path, tmp_path_factory.mktemp("home"), runtime) as site:
         yield Commands(site, path)
 
 
@@ -46,7 +61,7 @@ def test_arguments_and_variables_arrive_untouched_by_any_shell(run):
 
 @on_both_paths
 @pytest.mark.docker_only
-def test_the_container_is_hardened_and_has_no_network(run):
+def test_the_container_is_hardened_and_has_no_network(run, runtime):
     result = run.sh(
         "id -u; pwd; ls -A; ls /sys/class/net; grep -E '^(CapEff|CapBnd|NoNewPrivs|Seccomp):' /proc/self/status;"
         "touch /tmp/a ~/a a && ! touch /etc/a"
@@ -56,7 +71,7 @@ def test_the_container_is_hardened_and_has_no_network(run):
         *("1000", "/workspace", "lo", "CapEff:", none, "CapBnd:", none),
         *("NoNewPrivs:", "1", "Seccomp:", "2"),
     ]
-    assert (result.exit_code, result.isolation, result.sandboxed) == (0, "docker", True)
+    assert (result.exit_code, result.isolation, result.sandboxed) == (0, runtime, True)
     # Nothing is left of that run, and no signal is ignored but the C library's own two, which make hands to an engine.
     ignored = run.sh("find /tmp ~ /workspace -mindepth 1; grep SigIgn /proc/self/status").stdout
     assert int(ignored.removeprefix("SigIgn:"), 16) & ~(0b11 << 31) == 0
@@ -78,6 +93,18 @@ def test_the_container_is_hardened_and_has_no_network(run):
 def test_a_commands_own_ending_is_no_timeout_and_no_memory_kill(run, script, code, name):
     result = run.sh(script)
     assert (result.outcome, result.exit_code, result.signal, result.timed_out) == ("exited", code, name, False)
+
+
+def test_a_program_is_found_and_started_as_a_shell_would(run):
+    for argv, code in ((["no-such-program"], 127), (["/no/such"], 127), (["/etc/passwd"], 126), (["/tmp"], 126)):
+        result = run(*argv)
+        assert (result.outcome, result.exit_code, argv[0] in result.stderr) == ("exited", code, True)
+    assert run("true", env={"PATH": "/nowhere"}).exit_code == 127
+
+
+def test_the_longest_command_arrives_whole(run):
+    words = ["x" * 100_000] * 12
+    assert run.site.run("sh", "-c", 'printf %s "$*" | wc -c', "sh", *words).stdout.strip() == "1200011"
 
 
 @on_both_paths
@@ -177,44 +204,48 @@ def test_the_timeout_holds_when_the_caller_is_killed(run):
 
 
 @pytest.mark.docker_only
-def test_ctrl_c_cancels_the_run(run):
+def test_ctrl_c_cancels_the_run(run, runtime):
     long = nap()
     run.prepare()
     with client("run", "--timeout", "150", "--", "sleep", long) as process:
-        name = container_of(run.site, eventually(lambda: sleepers(long))[0])["Name"]
+        sleeper = eventually(lambda: sleepers(long))[0]
+        name = runtime == "docker" and container_of(run.site, sleeper)["Name"]
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 130
-    eventually(lambda: "cancelled" in last_finished(run.site).get("reason", "") and not inspect(name))
+    eventually(lambda: "cancelled" in last_finished(run.site).get("reason", "") and not (name and inspect(name)))
+    assert not sleepers(long)
     run.check_path()
 
 
 @pytest.mark.docker_only
-def test_a_container_killed_through_docker_is_not_the_commands_failure(run):
+def test_a_container_killed_from_outside_is_not_the_commands_failure(run, runtime):
     long = nap()
     run.prepare()
     with client("run", "--json", "--", "sleep", long) as process:
-        docker("kill", container_of(run.site, eventually(lambda: sleepers(long))[0])["Id"])
+        sleeper = eventually(lambda: sleepers(long))[0]
+        docker("kill", container_of(run.site, sleeper)["Id"]) if runtime == "docker" else sleeper.parent().kill()
         result = json.loads(process.communicate(timeout=60)[0])
     assert (result["outcome"], result["exit_code"]) == ("error", 125)
     run.check_path()
 
 
 @pytest.mark.docker_only
-def test_an_images_entrypoint_is_skipped_and_its_volumes_are_not_made(run):
+def test_an_images_entrypoint_is_skipped_and_its_volumes_are_not_made(run, runtime):
     long, changes = nap(), ('ENTRYPOINT ["false"]', "VOLUME /var/cache/x /workspace /tmp")
     with small_image(["sh", "true", "false", "touch", "sleep"], *changes) as image:
         run.prepare(image=image)
         with client("run", "--image", image, "--", "sh", "-c", f"touch /var/cache/x/a && sleep {long}"):
-            seen = container_of(run.site, eventually(lambda: sleepers(long))[0])
-            assert {mount["Type"] for mount in seen["Mounts"]} == {"bind"}
-            sleepers(long)[0].kill()
+            sleeper = eventually(lambda: sleepers(long))[0]
+            if runtime == "docker":
+                assert {mount["Type"] for mount in container_of(run.site, sleeper)["Mounts"]} == {"bind"}
+            sleeper.kill()
         eventually(lambda: last_finished(run.site)["exit_code"] == 137)
         run.check_path()
         run("true")
 
 
 @pytest.mark.parametrize(("run", "flags"), [("warm", ()), ("cold", ("-i",))], indirect=["run"])
-def test_nothing_is_left_of_a_run_whose_supervisor_was_killed(run, flags):
+def test_nothing_is_left_of_a_run_whose_supervisor_was_killed(run, runtime, flags):
     site, long = run.site, nap()
     run.prepare()
     with client("run", *flags, "--timeout", "150", "--json", "--", "sleep", long, stdin=subprocess.PIPE) as process:
@@ -222,7 +253,7 @@ def test_nothing_is_left_of_a_run_whose_supervisor_was_killed(run, flags):
         site.kill()
         result = json.loads(process.communicate(timeout=60)[0])
     assert (result["outcome"], result["exit_code"]) == ("error", 125)
-    if not flags:
+    if not flags or runtime == "native":
         eventually(lambda: not sleepers(long), what="the run ends without any supervisor")
     eventually(lambda: "supervisor ended" in last_finished(site).get("reason", "") and not site.objects())
     assert last_finished(site)["argv"] == ["sleep", long]

@@ -12,9 +12,10 @@ from tests.support.repositories import git, repository, worktree
 
 COMMIT = {"unprotect": [".git"]}
 BUBBLEWRAP = pytest.param("bubblewrap", marks=pytest.mark.slow)
+IN_AN_IMAGE = [pytest.param(runtime, marks=pytest.mark.docker) for runtime in ("docker", "native")]
 
 
-@pytest.fixture(scope="module", params=[BUBBLEWRAP, pytest.param("cold", marks=pytest.mark.docker)])
+@pytest.fixture(scope="module", params=[BUBBLEWRAP, *IN_AN_IMAGE])
 def sh(request, tmp_path_factory):
     """Runs a script, which must not fail."""
     folder = tmp_path_factory.mktemp("home")
@@ -26,11 +27,11 @@ def sh(request, tmp_path_factory):
     def run(script, workspace, **spec):
         result = site.run("sh", "-ec", script, workspace=workspace, timeout=120, **spec)
         assert result.exit_code == 0, vars(result)
-        assert result.isolation == ("bubblewrap" if env else "docker")
+        assert result.isolation == request.param
         result.warning = (result.warning or "").partition("This ran under bubblewrap")[0]
         return result
 
-    with site_for("cold", folder, **env) as site:
+    with site_for("cold", folder, "docker" if env else request.param, **env) as site:
         yield run
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.commands import PATHS, Commands, last_finished, settled, site_for
+from tests.support.commands import PATHS, RUNTIMES, Commands, last_finished, settled, site_for
 from tests.support.needs import need
 from tests.support.repositories import git, worktree
 
@@ -16,10 +16,15 @@ pytestmark = pytest.mark.docker
 on_both_paths = pytest.mark.parametrize("run", PATHS, indirect=True)
 
 
+@pytest.fixture(scope="module", params=RUNTIMES)
+def runtime(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def run(request, tmp_path_factory):
+def run(request, runtime, tmp_path_factory):
     path = getattr(request, "param", "cold")
-    with site_for(path, tmp_path_factory.mktemp("home")) as site:
+    with site_for(path, tmp_path_factory.mktemp("home"), runtime) as site:
         yield Commands(site, path)
 
 
@@ -92,9 +97,9 @@ def test_everyday_tools_work_and_files_belong_to_the_workspaces_owner(run, proje
     assert {(path.lstat().st_uid, path.lstat().st_gid) for path in project.rglob("*")} == {owner}
 
 
-def test_a_spare_shows_neither_stale_content_nor_a_new_secret(tmp_path):
+def test_a_spare_shows_neither_stale_content_nor_a_new_secret(tmp_path, runtime):
     tree = worktree(tmp_path)
-    with site_for("warm", tmp_path / "home") as site:
+    with site_for("warm", tmp_path / "home", runtime) as site:
         for spec in ({}, {"unprotect": [".git"]}):
             git(tree, "reset", "--hard", "main")
             assert Commands(site, "warm")("cat", ".env.test", workspace=tree, **spec).stdout == "MODE=test\n"

@@ -38,8 +38,18 @@ def test_bubblewrap_isolates_and_says_what_is_lost(home, tmp_path):
         assert f"{kind}:[" in result.stderr
         assert os.readlink(f"/proc/self/ns/{kind}") not in result.stderr
     assert (result.isolation, result.sandboxed, (tmp_path / "made").exists()) == ("bubblewrap", True, True)
-    assert "memory, CPU and PID limits" in result.warning
+    assert "the host's programs instead of the image" in result.warning
     assert home.events("run.fallback")[-1]["isolation"] == "bubblewrap"
+
+
+def test_bubblewrap_has_the_limits_and_the_filter_that_the_host_allows(home):
+    need(os.geteuid() == 0, "root, to make cgroups")
+    result = home.run("python3", "-c", "x = b'x' * (300 << 20)", memory="64m")
+    assert (result.outcome, result.isolation, "without" in result.warning) == ("out_of_memory", "bubblewrap", False)
+    result = home.run("sh", "-c", "grep Seccomp: /proc/self/status; unshare -U true || echo refused", pids=20)
+    assert result.stdout.split() == ["Seccomp:", "2", "refused"]
+    result = home.run("sh", "-c", "for i in $(seq 60); do sleep 60 & echo $i; done", pids=20)
+    assert 10 < len(result.stdout.split()) < 20
 
 
 def test_the_bare_host_says_so_once_on_stderr_and_in_the_result(home, tmp_path):
@@ -86,7 +96,8 @@ def test_nothing_is_left_after_a_killed_supervisor(home, fallback):
 @pytest.mark.parametrize(
     "spec",
     [
-        *({"image": "node"}, {"runtime": "runsc"}, {"allow": ["a.test"]}, {"memory": "1g"}, {"cpus": 1}, {"pids": 9}),
+        *({"image": "node"}, {"runtime": "runsc"}, {"runtime": "native"}, {"allow": ["a.test"]}),
+        *({"profile": "root"}, {"tmp": {"size": "1m"}}),
         *({"fallback": "none"}, {"fallback": "host", "read_only": True}),
     ],
 )

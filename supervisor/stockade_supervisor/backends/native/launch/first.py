@@ -16,7 +16,16 @@ import time
 from stockade_supervisor.backends.native.launch.cgroups import Cgroups, memory_kills
 from stockade_supervisor.backends.native.launch.confinement import become, confine
 from stockade_supervisor.backends.native.launch.kernel import end_with_parent
-from stockade_supervisor.backends.native.launch.orders import BEGUN, EXITED, FAILED, READY, SIZE_BYTES, Cell, Command, Job
+from stockade_supervisor.backends.native.launch.orders import (
+    BEGUN,
+    EXITED,
+    FAILED,
+    READY,
+    SIZE_BYTES,
+    Cell,
+    Command,
+    Job,
+)
 
 GRACE_SECONDS = 2.0
 """After a command's timeout, in which the supervisor is to end it."""

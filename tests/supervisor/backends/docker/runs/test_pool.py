@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from stockade_supervisor.backends.docker.images.store import own_reference
-from tests.support.commands import last_finished, settled, small_image
+from tests.support.commands import RUNTIMES, last_finished, settled, small_image
 from tests.support.site import Site, docker, eventually, inspect
 
 pytestmark = pytest.mark.docker
@@ -89,27 +89,29 @@ def _saved_by_rename(folder):
 @pytest.mark.parametrize(
     "change", [_new_git, _new_folder, _saved_by_rename, lambda folder: (folder / ".env.local").write_text("secret")]
 )
-def test_a_spare_is_discarded_when_its_workspace_changes(pooled, tmp_path, change):
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_a_spare_is_discarded_when_its_workspace_changes(pooled, tmp_path, change, runtime):
     (tmp_path / ".git").mkdir()
     (tmp_path / ".env").write_text("secret")
-    path_of(pooled, workspace=tmp_path)
+    path_of(pooled, workspace=tmp_path, runtime=runtime)
     (spare,) = settled(pooled)
     change(tmp_path)
-    result = pooled.run("sh", "-c", "cat .env*; touch made .git/hook", workspace=tmp_path)
+    result = pooled.run("sh", "-c", "cat .env*; touch made .git/hook", workspace=tmp_path, runtime=runtime)
     assert (result.stdout, (tmp_path / "made").exists(), (tmp_path / ".git/hook").exists()) == ("", True, False)
     assert last_finished(pooled)["pool"] == "miss"
     eventually(lambda: not inspect(spare))
 
 
-def test_a_spare_is_discarded_when_its_tag_names_another_image(pooled):
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_a_spare_is_discarded_when_its_tag_names_another_image(pooled, runtime):
     programs = ["sh", "printenv"]
     with small_image(programs, "ENV V=old") as old, small_image(programs, "ENV V=new") as new:
         docker("tag", old, f"{old}:moving")
         try:
-            assert pooled.run("printenv", "V", image=f"{old}:moving").stdout == "old\n"
+            assert pooled.run("printenv", "V", image=f"{old}:moving", runtime=runtime).stdout == "old\n"
             settled(pooled)
             docker("tag", new, f"{old}:moving")
-            assert pooled.run("printenv", "V", image=f"{old}:moving").stdout == "new\n"
+            assert pooled.run("printenv", "V", image=f"{old}:moving", runtime=runtime).stdout == "new\n"
         finally:
             pooled.stop()
             docker("rmi", f"{old}:moving")
