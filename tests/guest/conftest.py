@@ -12,7 +12,7 @@ from tests.guest import debian, disk
 from tests.guest.boxes import Box
 from tests.guest.machine import Login, Machine
 
-ORDER = ("platform", "main_job", "lasting", "daemon_reload", "logout", "rootless", "reboot", "without_ipv6")
+ORDER = ("platform", "native", "main_job", "lasting", "daemon_reload", "logout", "rootless", "reboot", "without_ipv6")
 """The files share the guest and two sandboxes. Each can also be run alone."""
 
 

@@ -102,7 +102,8 @@ def main():
         "network": [sorted(os.listdir("/sys/class/net")), text("/proc/sys/net/ipv4/ip_forward")],
         "ipv6": [text(path) for path in glob.glob("/proc/sys/net/ipv6/conf/lo/disable_ipv6")],
         "devices": devices(),
-        "writable": sorted(filter(can_write, {*points, "/usr", "/etc/passwd", "/proc/sys/kernel/hostname"})),
+        # Docker lets a command that is root make files in /dev, and the native runner does not.
+        "writable": sorted(filter(can_write, {*points, "/usr", "/etc/passwd", "/proc/sys/kernel/hostname"} - {"/dev"})),
         "limits": {name: text(path) for name, path in cgroup.items() if os.path.exists(path)},
         "open files": resource.getrlimit(resource.RLIMIT_NOFILE),
     }

@@ -7,7 +7,8 @@ _RESTRICTIONS = {"ro", "nosuid", "nodev", "noexec"}
 
 
 def assert_alike(docker, native):
-    assert native["same"] == docker["same"]
+    for key, theirs in docker["same"].items():
+        assert native["same"][key] == theirs, (key, native["same"][key], theirs)
     assert len(docker["same"]["limits"]) >= 4 and len(docker["same"]["devices"]) >= 7
 
     assert len(docker["masked"]) >= 3
@@ -28,6 +29,6 @@ def assert_alike(docker, native):
     assert all("ro" in mount["flags"] for path, mount in native["mounts"].items() if path.startswith("/sys"))
 
     assert len(docker["refused"]) > 60
-    assert docker["refused"].keys() - native["refused"].keys() == set()
+    assert not (wider := docker["refused"].keys() - native["refused"].keys()), wider
     # A call that seems to be missing lets a C library go back to an older one.
     assert native["refused"]["435(0)"] == native["refused"]["599(0)"] == "ENOSYS"

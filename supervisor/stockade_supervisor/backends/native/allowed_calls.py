@@ -1,4 +1,4 @@
-"""The system calls that a native run may make: those that every supported Docker allows a container without
+"""The system calls that a native run may make: those that Docker 20.10 and 28 both allow a container without
 capabilities. `seccomp.py` adds the three whose arguments matter. Names that a processor lacks are passed over."""
 
 _FILES = """
@@ -23,8 +23,8 @@ munmap remap_file_pages
 """
 _PROCESSES = """
 execve execveat exit exit_group fork getcpu getpgid getpgrp getpid getppid getpriority getrlimit get_robust_list
-getrusage getsid get_thread_area gettid ioprio_get ioprio_set pidfd_open prctl prlimit64 process_vm_readv
-process_vm_writev ptrace restart_syscall rseq sched_getaffinity sched_getattr sched_getparam sched_get_priority_max
+getrusage getsid get_thread_area gettid ioprio_get ioprio_set pidfd_open prctl prlimit64
+ptrace restart_syscall rseq sched_getaffinity sched_getattr sched_getparam sched_get_priority_max
 sched_get_priority_min sched_getscheduler sched_rr_get_interval sched_rr_get_interval_time64 sched_setaffinity
 sched_setattr sched_setparam sched_setscheduler sched_yield setpgid setpriority setrlimit set_robust_list setsid
 set_thread_area set_tid_address ugetrlimit vfork wait4 waitid waitpid

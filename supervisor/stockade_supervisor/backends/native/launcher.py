@@ -113,7 +113,7 @@ class Launcher:
         child = None
         try:
             with theirs:
-                child = _spawn(theirs)
+                child = _spawn(theirs, self._prefix)
             self._jobs.settimeout(START_SECONDS)
             self._jobs.send(program)
             answer = json.loads(self._jobs.recv(LARGEST_JOB) or b"{}")
@@ -130,11 +130,11 @@ class Launcher:
         replace_file(self._note, json.dumps(answer["parents"]))
 
 
-def _spawn(jobs: socket.socket) -> subprocess.Popen[bytes]:
+def _spawn(jobs: socket.socket, prefix: str) -> subprocess.Popen[bytes]:
     """A command can reach its first process's program, as /proc/self/exe. So that is a sealed copy of Python."""
     env = {"PYTHONHOME": f"{sys.base_prefix}:{sys.base_exec_prefix}", "LD_LIBRARY_PATH": _LIBRARIES, "PYTHONUTF8": "1"}
     with _sealed(Path("/proc/self/exe").read_bytes()) as python, _sealed(_PROGRAM) as program:
-        argv = [f"/proc/self/fd/{python}", "-PSsB", f"/proc/self/fd/{program}", server.NAME]
+        argv = [f"/proc/self/fd/{python}", "-PSsB", f"/proc/self/fd/{program}", prefix]
         return subprocess.Popen(
             [*_in_scope(env), *argv],
             env=env,

@@ -20,7 +20,7 @@ _PERSONALITIES = (0, 8, 0x20000, 0x20008, 0xFFFFFFFF)
 # AF_ALG. It and AF_VSOCK, which comes later, reach past a network namespace.
 _FIRST_REFUSED_FAMILY = 38
 _OLDER_PROCESSOR = {"x86_64": "x86", "aarch64": "arm"}
-_FIRST_NEW_CALL, _PAST_NEW_CALLS = 451, 1024
+_FIRST_NEW_CALL, _PAST_NEW_CALLS = 450, 1024
 # A C library tries a new call first, and goes back to the old one only if the kernel seems not to have it.
 _NEW_CALLS_ARE_MISSING = b"".join(
     struct.pack("HBBI", *instruction)

@@ -97,7 +97,7 @@ def test_nothing_is_left_after_a_killed_supervisor(home, fallback):
     "spec",
     [
         *({"image": "node"}, {"runtime": "runsc"}, {"runtime": "native"}, {"allow": ["a.test"]}),
-        *({"profile": "root"}, {"tmp": {"size": "1m"}}),
+        *({"read_only": True, "profile": "root"}, {"tmp": {"size": "1m"}}),
         *({"fallback": "none"}, {"fallback": "host", "read_only": True}),
     ],
 )

@@ -93,7 +93,7 @@ def test_an_image_without_a_shell_runs_and_a_script_without_a_first_line_too(nat
     [
         "rm -r /etc/profile.d /home && ln -s {outside} /etc/profile.d && ln -s {outside} /home && ln -s {outside} /zz",
         "rm -r /etc/profile.d && ln -s /workspace /etc/profile.d && ln -s /workspace /zz",
-        "mkdir -p /m/x && ln -s /m/x/.. /workspace && ln -s /proc/self/root/{outside} /zz",
+        "rm -rf /workspace && mkdir -p /m/x && ln -s /m/x/.. /workspace && ln -s /proc/self/root/{outside} /zz",
     ],
 )
 def test_an_images_links_lead_no_write_to_the_host_and_no_mask_astray(native, tmp_path, links):

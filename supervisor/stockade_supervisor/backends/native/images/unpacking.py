@@ -8,7 +8,7 @@ import stat
 import tarfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Self, cast
 
 from stockade.errors import NoCapacity, Refused
 from stockade.plan.profile import AGENT_UID
@@ -34,6 +34,19 @@ class _Metered:
             raise tarfile.TarError("a header is too large")
         self.allowance -= len(data := self._source.read(size))
         return data
+
+
+class _Member(tarfile.TarInfo):
+    """tarfile would take a missing or damaged header for the archive's end."""
+
+    @classmethod
+    def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
+        try:
+            return super().fromtarfile(archive)
+        except tarfile.HeaderError as error:
+            if isinstance(error, tarfile.EOFHeaderError):  # type: ignore[attr-defined]
+                raise
+            raise tarfile.TarError(f"it is cut off or damaged: {error}") from None
 
 
 def unpack(source: IO[bytes], folder: Path, most: int) -> int:
@@ -68,7 +81,7 @@ class _Unpacker:
         self._folders: dict[tuple[str, ...], tuple[int, float]] = {}
 
     def unpack(self, source: _Metered) -> int:
-        with tarfile.open(fileobj=cast(IO[bytes], source), mode="r|", bufsize=1 << 16) as archive:
+        with tarfile.open(fileobj=cast(IO[bytes], source), mode="r|", bufsize=1 << 16, tarinfo=_Member) as archive:
             while member := archive.next():
                 if member.issparse() or member.size < 0:
                     raise tarfile.TarError("a member's size is not its own")

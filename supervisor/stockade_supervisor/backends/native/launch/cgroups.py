@@ -5,7 +5,6 @@ import os
 import signal
 
 from stockade_supervisor.backends.native.launch.kernel import write_to
-from stockade_supervisor.backends.native.launch.orders import Job
 
 UNIFIED = ""
 """Stands for the controller in cgroup v2, which has one folder for all."""
@@ -62,14 +61,14 @@ class Cgroups:
         self.folders = {controller: f"{parent}/{name}" for controller, parent in parents.items()}
         self._unified = UNIFIED in parents
 
-    def create(self, job: Job) -> None:
+    def create(self, memory: int, cpus: float, pids: int) -> None:
         """Raises OSError for any limit that the kernel does not take, that on swap too."""
-        quota = round(job.cpus * _PERIOD)
-        limits: dict[str, object] = {"pids.max": job.pids}
+        quota = round(cpus * _PERIOD)
+        limits: dict[str, object] = {"pids.max": pids}
         if self._unified:
-            limits |= {"memory.max": job.memory, "memory.swap.max": 0, "cpu.max": f"{quota} {_PERIOD}"}
+            limits |= {"memory.max": memory, "memory.swap.max": 0, "cpu.max": f"{quota} {_PERIOD}"}
         else:
-            limits |= dict.fromkeys(("memory.limit_in_bytes", "memory.memsw.limit_in_bytes"), job.memory)
+            limits |= dict.fromkeys(("memory.limit_in_bytes", "memory.memsw.limit_in_bytes"), memory)
             limits |= {"cpu.cfs_quota_us": quota}
         for name in ("cpuset.cpus", "cpuset.mems") if "cpuset" in self.folders else ():
             with open(f"{os.path.dirname(self.folders['cpuset'])}/{name}") as file:

@@ -94,7 +94,7 @@ def _close_all_but(kept: list[int]) -> None:
 
 
 def _rehearse(link: int) -> None:
-    """A new process and a new mount are slow at whatever they do first. This starts nothing, and yields to a command."""
+    """A new process and a new mount are slow at whatever they do first. This starts nothing, and may be skipped."""
     if select.select([link], [], [], _QUIET_SECONDS)[0]:
         return
     for name in ("/", ".stockade"):

@@ -1,7 +1,7 @@
 """The launcher's loop. It owns every run's processes and cgroups, so they end with the supervisor, however that ends.
 
-Its stdin is a socket of packets. It gets the seccomp filter, answers with its cgroups' folders or why it has none, and
-then gets jobs.
+Its argument begins its cgroups' names, and its stdin is a socket of packets. It gets the seccomp filter, answers with
+its cgroups' folders or why it has none, and then gets jobs.
 """
 
 import array
@@ -64,7 +64,7 @@ class _Server:
     def _start(self, job: Job, files: list[int]) -> None:
         run = _Run(files[0], Cgroups(self._parents, job.name))
         try:
-            run.cgroups.create(job)
+            run.cgroups.create(job.memory, job.cpus, job.pids)
             run.pid, run.process = fork_into(FIRST_NAMESPACES if job.cell else 0)
         except OSError as error:
             report(run.link, FAILED, 0, f"{error.filename}: {error.strerror}")
@@ -106,6 +106,13 @@ class _Server:
         return True
 
 
+def _try_limits(cgroups: Cgroups) -> None:
+    try:
+        cgroups.create(1 << 30, 0.01, 1)
+    finally:
+        cgroups.remove()
+
+
 def main() -> None:
     set_name(NAME)
     os.umask(0o022)
@@ -117,6 +124,7 @@ def main() -> None:
     call_filter = jobs.recv(LARGEST_JOB)
     try:
         parents = own_folders()
+        _try_limits(Cgroups(parents, f"{sys.argv[1]}{os.getpid()}"))
     except OSError as error:
         jobs.send(json.dumps({"problem": f"{error.filename}: {error.strerror}"}).encode())
         return
