@@ -10,7 +10,22 @@ import psutil
 from bench.report import table
 from tests.support.site import docker
 
-GROUPS = ("commands", "lasting", "remote", "tunnels", "scale", "journal", "faults", "burst", "kubernetes", "chaos")
+GROUPS = (
+    "commands",
+    "native",
+    "soak",
+    "spares",
+    "up",
+    "lasting",
+    "remote",
+    "tunnels",
+    "scale",
+    "journal",
+    "faults",
+    "burst",
+    "kubernetes",
+    "chaos",
+)
 
 
 def main(groups):

@@ -27,6 +27,7 @@ from stockade.spec.fields import (
     whole,
 )
 from stockade.spec.model import Model
+from stockade.spec.run import Runtime
 from stockade.spec.sandbox import PolicyName, ProfileName
 from stockade.spec.units import GIB
 
@@ -151,7 +152,7 @@ class Retention(Model):
 class Config(Model):
     """The operator's settings for one Stockade home. Every key is optional."""
 
-    never_blank = ("approvers", "fallbacks", "profiles", "policies", "kubernetes")
+    never_blank = ("approvers", "fallbacks", "profiles", "policies", "runtimes", "kubernetes")
 
     socket_group: _Group | None = Field(
         default=None, description="A group that may use the socket, which is as powerful as Docker's."
@@ -163,6 +164,7 @@ class Config(Model):
     )
     approval_ttl: Duration = Field(default=900.0, description="How long an approval stays valid.")
     runtime: Literal["docker", "native"] = Field(default="docker", description="For runs that name none.")
+    runtimes: Distinct[Runtime] = Field(default=("docker", "native", "runsc"), description="What callers may ask for.")
     image_cache: Size = Field(default=10 * GIB, description="The disk for images that are unpacked for native runs.")
     fallbacks: Distinct[Literal["bubblewrap", "host"]] = Field(
         default=("bubblewrap", "host"), description="What a run may fall back to without Docker."

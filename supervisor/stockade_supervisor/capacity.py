@@ -19,9 +19,12 @@ _SIZES = ("memory", "disk", "max_output")
 _TIMES = ("ttl", "timeout")
 
 
-def check_permitted(config: Config, *, profile: str | None = None, policy: str | None = None) -> None:
-    """Raise Refused for a profile or a policy that the operator has not listed."""
-    for kind, key, asked in (("profile", "profiles", profile), ("policy", "policies", policy)):
+def check_permitted(
+    config: Config, *, profile: str | None = None, policy: str | None = None, runtime: str | None = None
+) -> None:
+    """Raise Refused for a profile, a policy or a runtime that the operator has not listed."""
+    choices = (("profile", "profiles", profile), ("policy", "policies", policy), ("runtime", "runtimes", runtime))
+    for kind, key, asked in choices:
         if asked is not None and asked not in getattr(config, key):
             raise Refused(
                 f"`{kind}: {asked}` is forbidden on this host. "

@@ -41,6 +41,7 @@ def test_values(load):
         ("approvers:\n# - alice\n", "approvers: Has no items"),
         ("fallbacks:\n# - host\n", "fallbacks: Has no items"),
         ("approvers: alice, bob", "one user name"),
+        ("{kubernetes: {}, runtime: native}", "images from Docker"),
         ("fallbacks: [none]", "'bubblewrap' or 'host'"),
         ("subnets: 10.213.1.0/16", "Did you mean 10.213.0.0/16"),
         ("subnets: 10.213.0.0", "too small"),

@@ -16,7 +16,7 @@ def offline() -> bool:
 
 
 def tool_cache() -> Path:
-    """Downloaded tools and the base image. All homes of a user share it."""
+    """Downloaded tools, the base image and unpacked images. All homes of a user share it."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "stockade"
 
 

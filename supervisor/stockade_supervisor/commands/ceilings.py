@@ -17,7 +17,7 @@ _LIMITS = ("timeout", "max_output", "memory", "cpus", "pids")
 def within_ceilings(config: Config, spec: S) -> S:
     """Asking for more is refused. A default that is more comes down to the ceiling."""
     if isinstance(spec, RunSpec):
-        check_permitted(config, profile=spec.profile, policy=spec.policy)
+        check_permitted(config, profile=spec.profile, policy=spec.policy, runtime=spec.runtime)
     limits = {name: getattr(spec, name) for name in _LIMITS if name in type(spec).model_fields}
     check_ceilings(config, **{name: value for name, value in limits.items() if name in spec.model_fields_set})
     return lowered(spec, **{name: getattr(config.ceilings, name) for name in limits})

@@ -45,6 +45,8 @@ class Workspaces:
 
     async def survey(self, spec: RunSpec, homes: tuple[str, ...]) -> tuple[Workplace, list[str]]:
         """Return the place and any warnings. Raises for a path that is missing or refused."""
+        if spec.workspace is None and not spec.mounts:
+            return Workplace(), []
         if spec.workspace is None:
             return self._survey(spec, homes)
         # A repository can keep git busy, and must not hold up other commands' timeouts.

@@ -10,7 +10,16 @@ from typing import Any
 
 from stockade.errors import Unavailable
 from stockade_supervisor.backends.ending import KILLED, Ending, exited, failure, timed_out
-from stockade_supervisor.backends.native.launch.orders import BEGUN, EXITED, FAILED, GONE, READY, SIZE_BYTES, Command
+from stockade_supervisor.backends.native.launch.orders import (
+    BEGUN,
+    EXITED,
+    FAILED,
+    GONE,
+    OVERDUE,
+    READY,
+    SIZE_BYTES,
+    Command,
+)
 from stockade_supervisor.backends.native.pipes import Pipes
 from stockade_supervisor.backends.process import START_SECONDS, Channel, Span
 
@@ -58,16 +67,16 @@ class Launched:
     async def pump(self, channel: Channel) -> Ending:
         async with self._pipes.passed_on(channel):
             await asyncio.wait([self._ended])
-        report, began = self._ended.result(), self.span and self.span.began
-        if not began:
+        word, *facts = report = self._ended.result()
+        if not (self.span and self.span.began):
             return failure(_why_not_begun(report))
-        match report:
-            case [word, code, kills] if word == EXITED:
-                return exited(128 - code if code < 0 else code, kills > 0, signalled=code < 0)
-            case [_, code, kills] if code < 0 < kills:
-                return exited(KILLED, memory_kills=True)
-            case [_, 0, _] if self._loop.time() > began + self._timeout:
-                return timed_out(self._timeout)
+        if word == OVERDUE:
+            return timed_out(self._timeout)
+        if word == EXITED:
+            code, kills = facts
+            return exited(128 - code if code < 0 else code, kills > 0, signalled=code < 0)
+        if word == GONE and facts[1]:
+            return exited(KILLED, memory_kills=True)
         return failure("The run's first process was ended from outside.")
 
     async def kill(self) -> None:

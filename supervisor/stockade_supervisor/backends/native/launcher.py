@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import fcntl
 import json
 import marshal
 import os
@@ -21,13 +20,17 @@ from stockade_supervisor.backends.native.launch.orders import LARGEST_JOB, MOST_
 from stockade_supervisor.backends.native.launched import Launched
 from stockade_supervisor.backends.native.pipes import Pipes, ready
 from stockade_supervisor.backends.native.seccomp import call_filter
-from stockade_supervisor.backends.process import START_SECONDS
+from stockade_supervisor.backends.process import START_SECONDS, SUPERVISOR_STOPPED
 from stockade_supervisor.files import replace_file
 from stockade_supervisor.standalone import standalone
 
 _PROGRAM = standalone(server, orders, kernel, cgroups, mounts, confinement, first).encode()
-_LIBRARIES = sysconfig.get_config_var("LIBDIR") or ""
-_SEALS = fcntl.F_SEAL_SEAL | fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_WRITE
+# A copy of Python cannot tell from its own path where its libraries are.
+_VARIABLES = {
+    "PYTHONHOME": f"{sys.base_prefix}:{sys.base_exec_prefix}",
+    "LD_LIBRARY_PATH": f"{sysconfig.get_config_var('LIBDIR') or '/lib'}:{sys.base_prefix}/lib",
+    "PYTHONUTF8": "1",
+}
 _SCOPE = ("--scope", "--quiet", "--collect", "--no-ask-password", "--property=Delegate=yes")
 _CGROUP_REMEDY = (
     "Run the supervisor as root, or on cgroup v2 under systemd 252 or later, as a user who is logged in or has "
@@ -43,13 +46,15 @@ class Launcher:
         self._prefix, self._note = f"stockade-{home.id}-", home.path / "cgroups.json"
         self._lock = asyncio.Lock()
         self._child: subprocess.Popen[bytes] | None = None
-        self._jobs = socket.socket(socket.AF_UNIX)
+        self._jobs, self._closed = socket.socket(socket.AF_UNIX), False
 
     async def require(self) -> None:
         """Raises Unavailable unless this host lets it hold a command to limits."""
         if self._child and self._child.poll() is None:
             return
         async with self._lock:
+            if self._closed:
+                raise Unavailable(SUPERVISOR_STOPPED)
             if not self._child or self._child.poll() is not None:
                 await asyncio.to_thread(self._start)
 
@@ -89,10 +94,13 @@ class Launcher:
 
     async def close(self) -> None:
         """It ends all runs, and removes their cgroups."""
-        self._jobs.close()
+        async with self._lock:
+            self._closed = True
+            self._jobs.close()
         if self._child:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 await asyncio.to_thread(self._child.wait, _STOP_SECONDS)
+            self.close_leftovers()
 
     async def _send(self, packet: bytes, files: list[int]) -> None:
         async with self._lock:
@@ -132,11 +140,10 @@ class Launcher:
 
 def _spawn(jobs: socket.socket, prefix: str) -> subprocess.Popen[bytes]:
     """A command can reach its first process's program, as /proc/self/exe. So that is a sealed copy of Python."""
-    env = {"PYTHONHOME": f"{sys.base_prefix}:{sys.base_exec_prefix}", "LD_LIBRARY_PATH": _LIBRARIES, "PYTHONUTF8": "1"}
+    before, env = _in_scope()
     with _sealed(Path("/proc/self/exe").read_bytes()) as python, _sealed(_PROGRAM) as program:
-        argv = [f"/proc/self/fd/{python}", "-PSsB", f"/proc/self/fd/{program}", prefix]
         return subprocess.Popen(
-            [*_in_scope(env), *argv],
+            [*before, f"/proc/self/fd/{python}", "-PSsB", f"/proc/self/fd/{program}", prefix],
             env=env,
             cwd="/",
             stdin=jobs.fileno(),
@@ -146,22 +153,22 @@ def _spawn(jobs: socket.socket, prefix: str) -> subprocess.Popen[bytes]:
         )
 
 
-def _in_scope(env: dict[str, str]) -> list[str]:
-    """Where systemd owns the cgroups, it leaves alone only those that it has delegated."""
+def _in_scope() -> tuple[list[str], dict[str, str]]:
+    """Words to put first, and the environment. systemd leaves alone only the cgroups that it has delegated."""
     program, runtime = shutil.which("systemd-run"), f"/run/user/{os.geteuid()}"
+    options = [*_SCOPE, *(f"--setenv={name}={value}" for name, value in _VARIABLES.items())]
     if program and os.geteuid() == 0 and os.path.isdir("/run/systemd/system"):
-        return [program, *_SCOPE]
+        return [program, *options], {}
     if program and os.path.exists(f"{runtime}/systemd/private"):
-        env["XDG_RUNTIME_DIR"] = runtime
-        return [program, "--user", *_SCOPE]
-    return []
+        return [program, "--user", *options], {"XDG_RUNTIME_DIR": runtime}
+    return [], _VARIABLES
 
 
 @contextlib.contextmanager
 def _sealed(content: bytes) -> Iterator[int]:
-    with open(os.memfd_create(server.NAME, os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING), "wb") as file:
+    with open(kernel.memory_file(server.NAME), "wb") as file:
         file.write(content)
         file.flush()
-        fcntl.fcntl(file, fcntl.F_ADD_SEALS, _SEALS)
+        kernel.seal(file.fileno())
         file.seek(0)
         yield file.fileno()

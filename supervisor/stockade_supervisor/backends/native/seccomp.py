@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 from stockade.errors import Unavailable
 from stockade_supervisor.backends.native.allowed_calls import ALLOWED
+from stockade_supervisor.backends.native.launch.kernel import memory_file
 
 _ALLOW, _ERRNO = 0x7FFF0000, 0x00050000
 _BELOW, _EQUAL, _MASKED = 2, 4, 7
@@ -63,7 +64,7 @@ def call_filter() -> bytes:
             if (number := library.seccomp_syscall_resolve_name(name.encode())) != _UNKNOWN_NAME:
                 packed = condition and struct.pack("IIQQ", 0, *condition)
                 _check(library.seccomp_rule_add_array(context, action, number, int(bool(packed)), packed))
-        with open(os.memfd_create("filter"), "rb") as file:
+        with open(memory_file("filter"), "rb") as file:
             _check(library.seccomp_export_bpf(context, file.fileno()))
             file.seek(0)
             return _NEW_CALLS_ARE_MISSING + file.read()

@@ -7,6 +7,7 @@ import signal
 
 import pytest
 
+from stockade.errors import Refused
 from stockade.host.engine_address import resolve_engine
 from tests.support.commands import client, last_finished, nap, settled, sleepers, small_image
 from tests.support.images import image_with
@@ -50,6 +51,12 @@ def test_what_it_cannot_give_is_refused_or_left_to_docker(native, spec, reason):
 def test_a_run_that_cannot_begin_is_an_error_with_the_cause(native, spec, reason):
     result = native.run("true", runtime="native", **spec)
     assert (result.outcome, result.exit_code, reason in result.reason) == ("error", 125, True), result
+
+
+def test_the_operator_can_forbid_it(site):
+    site.configure(runtimes=["docker"])
+    with pytest.raises(Refused, match="`runtimes` in config"):
+        site.run("true", runtime="native")
 
 
 def test_the_cpu_limit_holds_and_does_not_hold_up_the_timeout(native):

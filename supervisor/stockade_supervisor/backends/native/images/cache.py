@@ -14,6 +14,7 @@ from typing import IO
 from stockade.errors import NoCapacity
 from stockade.spec.units import format_size
 from stockade_supervisor.backends.native.images import unpacking
+from stockade_supervisor.backends.native.launch.kernel import sync_disk_of
 from stockade_supervisor.files import make_folder, replace_file
 
 _DRAFT = "draft-"
@@ -66,7 +67,8 @@ class ImageCache:
             size = unpacking.unpack(archive, draft / "files", self._most)
             replace_file(draft / "size", str(size))
             # A power cut must not leave an entry whose files are empty.
-            os.sync()
+            with open(draft / "size") as file:
+                sync_disk_of(file.fileno())
             if not (held := self.hold(image_id)):
                 self._make_room(size)
                 with contextlib.suppress(OSError):

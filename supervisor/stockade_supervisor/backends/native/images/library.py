@@ -10,7 +10,7 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import IO, Protocol, cast
 
-from stockade.errors import EngineUnavailable, StockadeError
+from stockade.errors import EngineUnavailable, StockadeError, Unavailable
 from stockade.plan import Image
 from stockade_supervisor.backends.base import Notify
 from stockade_supervisor.backends.native.images.cache import Held, ImageCache
@@ -70,7 +70,10 @@ class NativeImages:
                 return held
             notify(f"Unpacking {image.reference} for native runs. This happens once.")
             async with self._source.exported(image) as pieces:
-                return await asyncio.to_thread(self._cache.add, image.id, cast(IO[bytes], _Reader(pieces)))
+                try:
+                    return await asyncio.to_thread(self._cache.add, image.id, cast(IO[bytes], _Reader(pieces)))
+                except OSError as error:
+                    raise Unavailable(f"Cannot keep the image's files: {error}. Check that disk and owner.") from error
 
     def _remember(self, name: str, image: Image) -> None:
         self._names.pop(name, None)

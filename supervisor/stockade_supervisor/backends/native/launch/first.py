@@ -20,6 +20,7 @@ from stockade_supervisor.backends.native.launch.orders import (
     BEGUN,
     EXITED,
     FAILED,
+    OVERDUE,
     READY,
     SIZE_BYTES,
     Cell,
@@ -31,7 +32,7 @@ GRACE_SECONDS = 2.0
 """After a command's timeout, in which the supervisor is to end it."""
 _ALL_FILES = (1 << 31) - 1
 _CANNOT_RUN, _NOT_FOUND = 126, 127
-_QUIET_SECONDS = 0.05
+_QUIET_MS = 50
 _USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"
 _LOADED_FIRST = ("/etc/ld.so.cache", f"/lib/{os.uname().machine}-linux-gnu/libc.so.6")
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
@@ -48,7 +49,7 @@ def serve(job: Job, files: list[int], cgroups: Cgroups, call_filter: bytes) -> N
     try:
         os.setsid()
         cgroups.enter()
-        os.dup2(cgroups.open_counter(), counter := link + 1, inheritable=False)
+        counter = cgroups.open_counter()
         if job.cell and job.user:
             confine(cell := Cell._make(job.cell), cgroups, job.user, call_filter)
             _close_all_but([link, counter])
@@ -67,13 +68,18 @@ def serve(job: Job, files: list[int], cgroups: Cgroups, call_filter: bytes) -> N
     except OSError as error:
         report(link, FAILED, error.errno, f"{error.filename}: {error.strerror}" if error.filename else error.strerror)
         return
+    except Exception as error:
+        report(link, FAILED, 0, repr(error))
+        return
     if os.getpid() == 1:
         with contextlib.suppress(ProcessLookupError):
             os.kill(-1, signal.SIGKILL)
-    if code is not None:
-        report(link, EXITED, code, memory_kills(counter))
-        # Taking the namespaces down would compete with the result's way to its caller.
-        os.read(link, 1)
+    if code is None:
+        report(link, OVERDUE)
+        return
+    report(link, EXITED, code, memory_kills(counter))
+    # Taking the namespaces down would compete with the result's way to its caller.
+    os.read(link, 1)
 
 
 def _arrange(files: list[int], inherited: list[int]) -> int:
@@ -95,9 +101,10 @@ def _close_all_but(kept: list[int]) -> None:
 
 def _rehearse(link: int) -> None:
     """A new process and a new mount are slow at whatever they do first. This starts nothing, and may be skipped."""
-    if select.select([link], [], [], _QUIET_SECONDS)[0]:
+    (watch := select.poll()).register(link, select.POLLIN)
+    if watch.poll(_QUIET_MS):
         return
-    for name in ("/", ".stockade"):
+    for name in ("/", "."):
         with contextlib.suppress(OSError):
             _spawn(Command([name], {"PATH": _USUAL_PATH}, False, 0))
     for file in _LOADED_FIRST:

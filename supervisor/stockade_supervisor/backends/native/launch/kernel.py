@@ -1,6 +1,7 @@
 """The system calls that Python lacks. Each raises OSError."""
 
 import ctypes
+import errno
 import os
 import signal
 import struct
@@ -16,14 +17,13 @@ _CLONE3, _OPENAT2, _MOUNT_SETATTR = 435, 437, 442
 _HERE, _EMPTY_PATH, _RECURSIVE = -100, 0x1000, 0x8000
 _PRIVATE = 1 << 18
 _PIDFD = 0x1000
+_CLOSED_ON_EXEC_AND_SEALABLE, _ADD_SEALS, _ALL_SEALS = 3, 1033, 0xF
 _NO_LINKS_AND_BENEATH = 0x04 | 0x08
 _SET_PDEATHSIG, _SET_DUMPABLE, _SET_NAME, _SET_SECCOMP, _CAPBSET_DROP, _SET_NO_NEW_PRIVS = 1, 4, 15, 22, 24, 38
 
 # PyDLL keeps the interpreter's lock, which the child of `fork_into` must wake up with.
 _libc = ctypes.PyDLL(None, use_errno=True)
 _libc.syscall.restype = ctypes.c_long
-with open("/proc/sys/kernel/cap_last_cap") as _file:
-    _CAPABILITIES = int(_file.read()) + 1
 
 
 def _call(function: str, about: str, *arguments: object) -> int:
@@ -106,8 +106,13 @@ def forbid_tracing() -> None:
 
 
 def drop_bounding_set() -> None:
-    for number in range(_CAPABILITIES):
-        _prctl("capabilities", _CAPBSET_DROP, number)
+    for number in range(64):
+        try:
+            _prctl("capabilities", _CAPBSET_DROP, number)
+        except OSError as error:
+            if error.errno != errno.EINVAL:
+                raise
+            return
 
 
 def drop_capabilities() -> None:
@@ -118,6 +123,20 @@ def drop_capabilities() -> None:
 def filter_calls(program: bytes) -> None:
     code = ctypes.create_string_buffer(program)
     _prctl("seccomp", _SET_SECCOMP, 2, struct.pack("HP", len(program) // 8, ctypes.addressof(code)))
+
+
+def memory_file(name: str) -> int:
+    """One that can be sealed. conda's Python has no `os.memfd_create`."""
+    return _call("memfd_create", name, name.encode(), _CLOSED_ON_EXEC_AND_SEALABLE)
+
+
+def seal(file: int) -> None:
+    """Nobody can change it any more."""
+    _call("fcntl", "seals", file, _ADD_SEALS, _ALL_SEALS)
+
+
+def sync_disk_of(file: int) -> None:
+    _call("syncfs", "the disk", file)
 
 
 def write_to(path: str, text: str) -> None:

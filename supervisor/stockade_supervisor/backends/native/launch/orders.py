@@ -8,7 +8,7 @@ SIZE_BYTES = 4
 MOST_FILES = 250
 """Descriptors that come with a job: its link, stdin, stdout, stderr, and any that the command is to inherit."""
 
-READY, BEGUN, EXITED, FAILED, GONE = "ready", "begun", "exited", "failed", "gone"
+READY, BEGUN, EXITED, OVERDUE, FAILED, GONE = "ready", "begun", "exited", "overdue", "failed", "gone"
 """The first word of a report. The first process sends the others, and the launcher sends GONE, always and last."""
 
 
