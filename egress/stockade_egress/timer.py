@@ -91,6 +91,9 @@ class Proxy(Children):
             self._pid = 0
             if status:
                 self._failed(f"ended with status {os.waitstatus_to_exitcode(status)}")
+            else:
+                # Only now are its last decisions in the spool, and a run's result waits for this word.
+                write_status(self._spool, None, self._restarts)
 
     def stop(self) -> None:
         """Give the proxy a moment to record its last byte counts."""

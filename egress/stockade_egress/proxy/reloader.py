@@ -30,7 +30,6 @@ class Reloader:
         # Secrets are written first and read last, so a revision never pairs with older secrets.
         config, secrets = map(_read, self._paths)
         if config is None:
-            write_status(self._spool, None, self._restarts)
             return False
         if (config, secrets or b"") != self._loaded:
             self._load(config, secrets or b"")
