@@ -146,5 +146,5 @@ def shared(request, tmp_path_factory, transport):
 def engineless(tmp_path_factory):
     """A home whose Docker engine does not exist."""
     folder = tmp_path_factory.mktemp("home")
-    with Site(folder, DOCKER_HOST=f"unix://{folder}/no-engine.sock") as made:
+    with Site(folder, {"pool": None}, DOCKER_HOST=f"unix://{folder}/no-engine.sock") as made:
         yield made

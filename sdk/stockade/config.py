@@ -125,10 +125,13 @@ class Ceilings(Model):
 
 
 class Pool(Model):
-    """Containers started ahead of time, each waiting for its one run."""
+    """Containers started ahead of time, each waiting for its one run or its one caller."""
 
-    size: Count = Field(default=4, description="Waiting containers for one kind of run. 0 turns it off.")
+    size: Count = Field(default=4, description="Waiting containers for one kind of run or sandbox. 0 turns all off.")
     total: Count = Field(default=16, description="Waiting containers of all kinds.")
+    sandboxes: Count = Field(
+        default=4, description="Waiting sandboxes of all kinds. As many gates may wait for runs with `allow`."
+    )
     idle: Duration = Field(default=120.0, description="How long an unused container waits.")
 
     if TYPE_CHECKING:
@@ -175,7 +178,7 @@ class Config(Model):
     subnets: Annotated[Filled, AfterValidator(_subnets)] = Field(
         default="10.213.0.0/16", description="The range that sandbox networks are taken from."
     )
-    pool: Pool = Field(default_factory=Pool, description="Containers started ahead of time for runs.")
+    pool: Pool = Field(default_factory=Pool, description="Containers started ahead of time for runs and sandboxes.")
     retention: Retention = Field(default_factory=Retention, description="How much the journal keeps.")
     drift: Literal["repair", "report"] = Field(default="repair", description="What to do about drift.")
     sweep_interval: Duration = Field(default=10.0, description="How often the next 20 sandboxes are checked.")

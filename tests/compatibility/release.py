@@ -60,7 +60,7 @@ def _save(version):
     release.mkdir(parents=True)
     (release / "surface.txt").write_text("".join(f"{line}\n" for line in sorted(surface())))
     century = {"retention": {"age": "36500d"}, "approval_ttl": "36500d"}
-    with tempfile.TemporaryDirectory() as folder, Site(folder, century) as site:
+    with tempfile.TemporaryDirectory() as folder, Site(folder, century | {"pool": None}) as site:
         (release / "expected.json").write_text(json.dumps(_use(site), indent=1) + "\n")
         site.stop()
         (release / "home/pulumi").mkdir(parents=True)

@@ -71,7 +71,7 @@ def world(tmp_path_factory):
     home, code, project, trust = map(tmp_path_factory.mktemp, ("home", "release", "project", "trust"))
     authority, names = Authority(trust), (unique("up"), unique("sdk"))
     with contextlib.ExitStack() as cleanup:
-        site = Site(home, {"sweep_interval": "1s"}, KEY=KEY)
+        site = Site(home, {"sweep_interval": "1s", "pool": None}, KEY=KEY)
         cleanup.callback(remove_built_images, site)
         cleanup.enter_context(site)
         base = site.call("POST", "images", {"prepare": True})["agent_reference"]

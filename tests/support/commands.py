@@ -13,6 +13,7 @@ import time
 import psutil
 import pytest
 
+from stockade_supervisor.backends.docker.spares.waiting import REFILL_SECONDS
 from tests.support import cluster
 from tests.support.site import STOCKADE, Site, docker, eventually, unique
 
@@ -28,6 +29,12 @@ def settled(site, kind="run"):
     time.sleep(0.06)
     eventually(lambda: not site.call("GET", "pools")[kind]["starting"], 60)
     return site.call("GET", "pools")[kind]["ready"]
+
+
+def spares(site, kind):
+    """Like `settled`, for sandboxes and gates, which start later."""
+    time.sleep(REFILL_SECONDS)
+    return settled(site, kind)
 
 
 def last_finished(site):

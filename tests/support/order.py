@@ -10,6 +10,7 @@ _LONGEST = (
     "cli/test_up.py",
     "cli/test_up_failures.py",
     "faults/test_death.py",
+    "spares/test_sandboxes.py",
     "infra/test_plain_pulumi.py",
     "system/test_ordinary_images.py",
     "commands/test_execs.py",

@@ -54,6 +54,8 @@ class Site:
     """Within `with`, this process and its children use the home. Afterwards nothing of it is left.
 
     Under scripts/with-cluster, its sandboxes are on that cluster.
+
+    It starts no spare sandboxes or gates unless `config` sets pool.sandboxes. With a `pool` of None, it has no such key.
     """
 
     def __init__(self, path, config=None, **env):
@@ -61,8 +63,8 @@ class Site:
         self.home.create()
         self.variables = {"STOCKADE_HOME": str(self.home.path), "STOCKADE_METRICS": "127.0.0.1:0", **env}
         self._patch = mock.patch.dict(os.environ, self.variables)
-        if config := cluster.home_config() | (config or {}):
-            self.home.config.write_text(yaml.safe_dump(config))
+        if config or cluster.home_config() or not self.home.config.exists():
+            self._write_config(config or {})
 
     def __enter__(self):
         self._patch.start()
@@ -82,7 +84,14 @@ class Site:
     def configure(self, **config):
         """The supervisor reads its settings when it starts."""
         self.stop()
-        self.home.config.write_text(yaml.safe_dump(cluster.home_config() | config))
+        self._write_config(config)
+
+    def _write_config(self, config):
+        config = cluster.home_config() | config
+        if (pool := config.pop("pool", {})) is not None:
+            config["pool"] = pool if pool.get("size") == 0 else {"sandboxes": 0} | pool
+        if config:
+            self.home.config.write_text(yaml.safe_dump(config))
 
     def cli(self, *args, check=False, **options):
         options = {"text": True, "timeout": 240, **options}

@@ -57,6 +57,7 @@ class DecisionSource(Protocol):
 class _Followed:
     gate: DecisionSource
     sandbox: str | None
+    run: str
     cursor: Cursor
     restarts: int
     proxy_down: bool
@@ -71,11 +72,12 @@ class DecisionLog:
         self._stored = journal.documents(_KIND)
         self._followed: dict[str, _Followed] = {}
 
-    def follow(self, name: str, gate: DecisionSource, sandbox: str | None) -> None:
-        """`sandbox` is None for a run's gate."""
+    def follow(self, name: str, gate: DecisionSource, sandbox: str | None, run: str | None = None) -> None:
+        """`sandbox` is None for a run's gate. Its name ends in the run's id, unless `run` gives that."""
         if name not in self._followed:
             segment, offset, restarts, proxy_down = self._stored.pop(name, ("", 0, 0, False))
-            self._followed[name] = _Followed(gate, sandbox, (segment, offset), restarts, proxy_down)
+            run = run or name.partition(".")[2]
+            self._followed[name] = _Followed(gate, sandbox, run, (segment, offset), restarts, proxy_down)
 
     def forget(self, name: str) -> None:
         """For a gate that has ended: take the rest of its decisions."""
@@ -129,7 +131,7 @@ class DecisionLog:
     def _record(self, name: str, followed: _Followed, decision: contract.Decision) -> None:
         kind, details = _event(decision)
         if followed.sandbox is None:
-            details["run"] = name.partition(".")[2]
+            details["run"] = followed.run
         self._journal.revise(f"{name}/{decision.id}", kind, decision.time, followed.sandbox, _GATE, details)
 
     def _notice_restarts(self, name: str, followed: _Followed) -> None:

@@ -9,7 +9,7 @@ from stockade.client.wire import Frame
 from stockade.spec.run import ExecSpec
 from stockade_supervisor.backends.ending import Ending
 from stockade_supervisor.backends.status import KeptImage, KeptVolume, Snapshot
-from stockade_supervisor.records.record import Record
+from stockade_supervisor.records.record import Placement, Record, Terms
 
 
 class Detached(Protocol):
@@ -91,6 +91,35 @@ class Snapshots(Protocol):
 
     def compare(self, record: Record, order: Mapping[str, Any]) -> AbstractAsyncContextManager[AsyncIterator[bytes]]:
         """The bundle that `scanner` makes of its workspace, whether the agent runs or not. It takes the lock itself."""
+
+
+class Spare(Protocol):
+    """A sandbox that runs, and is nobody's yet: it has no record, no rule and no key."""
+
+    name: str
+    placement: Placement
+
+    async def hand_over(self, record: Record) -> None:
+        """Make it the sandbox of this stored record, with its rules and the vault's keys in force.
+
+        From this call on it ends as any sandbox does, even if the call raises.
+        """
+
+    def close(self) -> None:
+        """Discard it, without waiting, unless a record has it. It may be called again."""
+
+
+class Spares(Protocol):
+    """What a backend adds so that on-demand sandboxes start early."""
+
+    def offered(self, terms: Terms) -> AbstractAsyncContextManager[Spare | None]:
+        """A spare that was made as these terms would make it, if there is one. Unless handed over, it is discarded.
+
+        A block that ends well earns the next caller of such terms a spare.
+        """
+
+    def runs_hold(self, memory: int) -> None:
+        """Give way to runs, whose memory limits now add up to this."""
 
 
 class Stock(Protocol):

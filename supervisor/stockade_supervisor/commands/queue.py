@@ -3,6 +3,7 @@
 import asyncio
 import bisect
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from stockade.config import Config
@@ -41,6 +42,8 @@ class RunQueue:
         self._admitted: set[Turn] = set()
         self._round = 0
         self._room_for_runs: int | None = None
+        self.on_memory: list[Callable[[int], object]] = []
+        """Each hears `memory` whenever that may have changed."""
         records.on_change.append(self._sandbox_changed)
 
     @property
@@ -105,12 +108,14 @@ class RunQueue:
             if turn.memory > room:
                 continue
             if turn.memory > free or self.admitted >= self._ceilings.runs:
-                return
+                break
             free -= turn.memory
             self._round = max(self._round, turn.round)
             self._waiting.remove(turn)
             self._admitted.add(turn)
             turn.admitted.set_result(None)
+        for listener in self.on_memory:
+            listener(room - free)
 
     def _room(self) -> int:
         """The memory that sandboxes leave for runs."""

@@ -53,7 +53,7 @@ from stockade_supervisor.backends.docker.sandboxes.placement import NAME as DOCK
 from stockade_supervisor.backends.docker.sandboxes.placement import read_record
 from stockade_supervisor.backends.findings import Diagnosis
 from stockade_supervisor.backends.native.assembly import Native
-from stockade_supervisor.backends.optional import Freezer, Snapshots
+from stockade_supervisor.backends.optional import Freezer, Snapshots, Spares
 from stockade_supervisor.backends.reservations import Reservations
 from stockade_supervisor.commands.approvals import Approvals
 from stockade_supervisor.commands.clearance import Clearance, note_reload
@@ -153,7 +153,10 @@ async def wire(
     async with open_backend(home, config) as (stores, parts, workspaces), contextlib.AsyncExitStack() as stack:
         vault, journal, records, _, decisions, reservations, tasks = stores
         backend, images, meter = parts.backend, parts.images, parts.meter
-        rules = wire_rules(home, config, stores, backend, images, parts.leases, parts.freezer, parts.snapshots)
+        spares = parts.spares if isinstance(parts, Docker) else None
+        rules = wire_rules(
+            home, config, stores, backend, images, parts.leases, parts.freezer, parts.snapshots, spares=spares
+        )
         claims, on_demand, deployments, lifetimes, exits, execs, queue, resumer, reconciler, sweeper, snapshots = rules
 
         tokens = Tokens(home, config, records)
@@ -276,9 +279,12 @@ def wire_rules(
     freezer: Freezer,
     snapshots: Snapshots,
     clock: Clock = time.time,
+    spares: Spares | None = None,
 ) -> Rules:
     vault, journal, records, copies, _, _, tasks = stores
     queue = RunQueue(config, records)
+    if spares:
+        queue.on_memory.append(spares.runs_hold)
     admission = Admission(backend, records, config, home, lambda: queue.memory)
     claims = Claims(backend, images, records, copies)
     exits = Exits(backend, records, vault, clock)
@@ -288,7 +294,7 @@ def wire_rules(
     reconciler = Reconciler(backend, records, claims, expiry, exits, repairs, activity, tasks, clock)
     baselines = Baselines(home)
     seeds = Seeding(backend, images, snapshots, baselines, records)
-    on_demand = OnDemand(backend, seeds, records, admission, claims, exits, vault)
+    on_demand = OnDemand(backend, seeds, records, admission, claims, exits, vault, spares)
     return Rules(
         claims,
         on_demand,
@@ -346,7 +352,18 @@ async def open_docker(home: Home, config: Config) -> AsyncIterator[tuple[Stores,
         mount_rules = MountRules(home, engine.url, vault.root)
         workspaces = Workspaces(home, mount_rules)
         docker = Docker(
-            engine, home, config, journal, records, vault, decisions, reservations, mount_rules, workspaces, tasks
+            engine,
+            home,
+            config,
+            journal,
+            records,
+            copies,
+            vault,
+            decisions,
+            reservations,
+            mount_rules,
+            workspaces,
+            tasks,
         )
         try:
             yield stores, docker, workspaces

@@ -1,6 +1,7 @@
 """What the supervisor knows of one sandbox, and the row in which that is stored."""
 
 import dataclasses
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Self, TypedDict
@@ -18,6 +19,11 @@ FIRST_BACKEND = "docker"
 
 Placement = Mapping[str, Any]
 """Where a sandbox's parts are, as JSON. Only its backend reads it."""
+
+
+def random_name() -> str:
+    """For an on-demand sandbox whose caller gives none."""
+    return f"box-{os.urandom(5).hex()}"
 
 
 class Seed(TypedDict):

@@ -38,10 +38,7 @@ class Records:
 
     def __init__(self, journal: Journal, clock: Clock = time.time, read: ReadRecord = Record.from_json) -> None:
         self._journal, self._clock = journal, clock
-        try:
-            self._records = {name: read(body) for name, body in journal.documents(_KIND).items()}
-        except (ValueError, LookupError, TypeError) as error:
-            raise JournalUnavailable(f"The journal {journal.path} has a damaged record. {RESTORE}") from error
+        self._records = self._stored(read)
         self._unsaved: set[str] = set()
         self._owed: deque[tuple[float, str | None, Note]] = deque(maxlen=_MOST_OWED)
         self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
@@ -101,10 +98,10 @@ class Records:
         """Like `save`, for some fields."""
         return self.save(dataclasses.replace(self._records[name], **changes), *notes)
 
-    def begin_ttl(self, name: str) -> Record:
+    def begin_ttl(self, name: str, *notes: Note, **changes: Any) -> Record:
         """For a backend, just before it starts the agent: a slow start must not use up the TTL."""
         now = self._clock()
-        return self.update(name, started_at=now, deadline=now + self._records[name].spec.ttl)
+        return self.update(name, *notes, started_at=now, deadline=now + self._records[name].spec.ttl, **changes)
 
     def set_aside(self, record: Record, cause: str) -> Record:
         """Too little is known of it to act on. It is reported, and all of it is left as it is."""
@@ -156,6 +153,12 @@ class Records:
         del self._records[name]
         self._changed(name)
 
+    def _stored(self, read: ReadRecord) -> dict[str, Record]:
+        try:
+            return {name: read(body) for name, body in self._journal.documents(_KIND).items()}
+        except (ValueError, LookupError, TypeError) as error:
+            raise JournalUnavailable(f"The journal {self._journal.path} has a damaged record. {RESTORE}") from error
+
     def _stamped(self, record: Record) -> Record:
         last = max(record.changed_at, self._records.get(record.name, record).changed_at)
         return dataclasses.replace(record, changed_at=max(time.time_ns(), last + 1))
@@ -163,6 +166,23 @@ class Records:
     def _changed(self, name: str) -> None:
         for listener in self.on_change:
             listener(name)
+
+
+class UnsavedRecords(Records):
+    """Records in memory alone, with which a backend builds what is no sandbox yet. The journal hears of none."""
+
+    def save(self, record: Record, *notes: Note) -> Record:
+        return self.adopt(record)
+
+    def flush(self) -> None:
+        self._unsaved.clear()
+        self._owed.clear()
+
+    def delete(self, name: str, *notes: Note) -> None:
+        del self._records[name]
+
+    def _stored(self, read: ReadRecord) -> dict[str, Record]:
+        return {}
 
 
 def _absent(name: str) -> NotFound:

@@ -24,6 +24,7 @@ from stockade_supervisor.backends.docker.network.allocator import Allocator
 from stockade_supervisor.backends.docker.network.forwarder import DockerForwarder
 from stockade_supervisor.backends.docker.network.gate import FolderGate
 from stockade_supervisor.backends.docker.runs.gate import RunGates
+from stockade_supervisor.backends.docker.runs.gated import GatedSpare, GatedSpares
 from stockade_supervisor.backends.docker.runs.process import RunContainers, RunProcess
 from stockade_supervisor.backends.docker.runs.runner import DockerRunner
 from stockade_supervisor.backends.docker.sandboxes.aligning import Aligner
@@ -38,6 +39,8 @@ from stockade_supervisor.backends.docker.sandboxes.strays import Strays
 from stockade_supervisor.backends.docker.snapshots.filling import Filler
 from stockade_supervisor.backends.docker.snapshots.jobs import FileJobs
 from stockade_supervisor.backends.docker.snapshots.store import DockerSnapshots
+from stockade_supervisor.backends.docker.spares.marks import SpareMarks
+from stockade_supervisor.backends.docker.spares.sandboxes import DockerSpares, SpareParts, SpareSandbox
 from stockade_supervisor.backends.docker.stock import DockerStock
 from stockade_supervisor.backends.docker.storage import quota
 from stockade_supervisor.backends.docker.storage.backups import VolumeArchives
@@ -47,8 +50,10 @@ from stockade_supervisor.backends.docker.usage.sampler import Sampler
 from stockade_supervisor.backends.docker.verify.verifier import Verifier
 from stockade_supervisor.backends.reservations import Reservations
 from stockade_supervisor.backends.shim.pool import Pool
+from stockade_supervisor.backends.spare_room import SpareRoom
 from stockade_supervisor.journal import Journal
-from stockade_supervisor.records.store import Records
+from stockade_supervisor.records.copies import RecordCopies
+from stockade_supervisor.records.store import Records, UnsavedRecords
 from stockade_supervisor.tasks import Tasks
 from stockade_supervisor.vault import Vault
 from stockade_supervisor.workspaces.baselines import Baselines
@@ -66,6 +71,7 @@ class Docker:
         config: Config,
         journal: Journal,
         records: Records,
+        copies: RecordCopies,
         vault: Vault,
         decisions: DecisionLog,
         reservations: Reservations,
@@ -75,7 +81,16 @@ class Docker:
     ) -> None:
         def gate_of(claim: Claim, ref: str | None) -> FolderGate:
             lives = functools.partial(is_alive, engine, ref) if ref else None
-            return FolderGate(claim, vault=vault, log=decisions, own_subnets=config.subnets, lives=lives)
+            heard = claim.name not in allocator.unrecorded
+            return FolderGate(claim, vault=vault, log=decisions, own_subnets=config.subnets, lives=lives, heard=heard)
+
+        def converger(kept_in: Records) -> Converger:
+            aligner = Aligner(engine, kept_in, vault, home_id)
+            return Converger(engine, kept_in, vault, observer, aligner, storage, filler, mount_rules, gate_of)
+
+        def entered(ref: str) -> None:
+            for each in (runs, sandboxes, gated):
+                each.discard(ref)
 
         # Read now: the package may be replaced under a running supervisor.
         for image in ("agent", "gate"):
@@ -85,17 +100,19 @@ class Docker:
         runs: Pool[RunProcess] = Pool(tasks, size=pool.size, total=pool.total, idle=pool.idle)
         # One shim a sandbox: each counts against the sandbox's own PID limit.
         execs: Pool[ExecProcess] = Pool(tasks, size=min(pool.size, 1), total=config.ceilings.sandboxes, idle=pool.idle)
-        self.pools: dict[str, Pool[Any]] = {"run": runs, "exec": execs}
+        sandboxes: Pool[SpareSandbox] = Pool(tasks, size=pool.size, total=pool.sandboxes, idle=pool.idle)
+        gated: Pool[GatedSpare] = Pool(tasks, size=pool.size, total=pool.sandboxes, idle=pool.idle)
+        self.pools: dict[str, Pool[Any]] = {"run": runs, "exec": execs, "sandbox": sandboxes, "gate": gated}
 
         store, helpers = ImageStore(engine), Helpers(engine, tasks, home_id)
         unwanted = UnwantedImages(engine, journal, records, home_id)
         allocator = Allocator(engine, home, vault, records, reservations, config.subnets)
         storage = Storage(engine, home, helpers)
         observer = Observer(engine, home, vault)
-        aligner = Aligner(engine, records, vault, home_id)
-        recovery = Recovery(engine, home, records, allocator)
+        marks = SpareMarks(engine, records, copies, allocator, storage, home_id)
+        recovery = Recovery(engine, home, records, allocator, marks)
         strays = Strays(
-            engine, records, tasks, helpers, allocator, recovery, home_id, report_only=config.drift == "report"
+            engine, records, tasks, helpers, allocator, recovery, marks, home_id, report_only=config.drift == "report"
         )
         kept, baselines = KeptData(engine, home, allocator, records, vault), Baselines(home)
         file_jobs = FileJobs(engine, helpers, store)
@@ -115,10 +132,10 @@ class Docker:
             allocator,
             storage,
             observer,
-            Converger(engine, records, vault, observer, aligner, storage, filler, mount_rules, gate_of),
+            converger(records),
             recovery,
             strays,
-            EngineEvents(engine, records, helpers, strays, home_id, runs.discard),
+            EngineEvents(engine, records, helpers, strays, home_id, runs.discard, entered),
             self.detacher,
             DataExecs(engine, records, helpers, store, storage, kept),
             Verifier(engine, records, vault, observer, helpers, gate_of),
@@ -127,7 +144,22 @@ class Docker:
         self.leases = DockerLeases(engine, home, records, tasks, observer, storage, unwanted)
         self.meter = Sampler(engine, home, records)
         self.backups = VolumeArchives(engine, home, helpers, store, allocator, records, kept)
-        self.run_gates = RunGates(engine, home, store, allocator, gate_of, vault, tasks)
+        room, unsaved = SpareRoom(config, records), UnsavedRecords(journal)
+        parts = SpareParts(
+            records,
+            unsaved,
+            converger(unsaved),
+            allocator,
+            storage,
+            observer,
+            self.detacher,
+            gate_of,
+            marks,
+            room,
+            tasks,
+        )
+        self.spares = DockerSpares(parts, sandboxes, pool)
+        self.run_gates = RunGates(engine, home, allocator, gate_of, vault, tasks)
         self.close_leftovers = self.run_gates.close_leftovers
         runner = functools.partial(
             DockerRunner,
@@ -136,6 +168,7 @@ class Docker:
             images=self.images,
             containers=RunContainers(engine, helpers, store),
             gates=self.run_gates,
+            gated=GatedSpares(engine, self.run_gates, gated, room, pool),
             pool=runs,
             strays=strays,
             workspaces=workspaces,

@@ -81,6 +81,16 @@ class DockerExecs:
             kept.discard()
             raise
 
+    async def early_shim(self, box: Placed) -> ExecProcess | None:
+        """For the first command of a sandbox that is nobody's yet. None if its image has no shell."""
+        with contextlib.suppress(NoShell):
+            return await self._waiting(box, None)
+        return None
+
+    def adopt(self, box: Placed, shim: ExecProcess) -> None:
+        """Give an `early_shim` the sandbox's next command."""
+        self._pool.put(box.name, box.agent_id, functools.partial(self._waiting, box, None), shim)
+
     def find(self, record: Record) -> list[Detached]:
         return list(
             all_in(_processes(Placed.of(record)), functools.partial(KeptProcess, memory_kills=self._memory_kills))

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from stockade.errors import Conflict, StockadeError
+from stockade.errors import Conflict, NoCapacity, StockadeError
 from stockade.host.engine_address import socket_path
 from stockade.host.home import Home
 from stockade.plan import HOME_LABEL, SANDBOX_LABEL, Claim, networks
@@ -23,6 +23,7 @@ from stockade_supervisor.vault import Vault
 RUN_PREFIX = "run."
 """Begins the claim of a run with a gate. No sandbox has a dot in its name."""
 _NETWORK_ATTEMPTS = 5
+_GLANCE_SECONDS = 0.05
 
 
 class Allocator:
@@ -34,8 +35,10 @@ class Allocator:
         self._engine, self._vault, self._records = engine, vault, records
         self._home_id, self._folder = home.id, gates_folder(home)
         self._reservations, self._pool = reservations, pool
-        self.of_runs: dict[str, Claim] = {}
-        """By name, the claims of runs that have a gate. No record has them."""
+        self.unrecorded: dict[str, Claim] = {}
+        """By name, the claims of spares and of runs that have a gate. No record has them."""
+        self.yielding: dict[str, Callable[[str], object]] = {}
+        """By name, those of them that nobody uses, each with what makes it go."""
 
     def bare(self, name: str, owner: str) -> Claim:
         """A claim without networks, which holds nothing."""
@@ -49,6 +52,38 @@ class Allocator:
                 raise _taken(name, f"another Stockade home ({other})")
 
     async def claim(self, name: str, owner: str, *, networked: bool) -> Claim:
+        """If no subnets are free, it waits for those of a spare, or of a run that has ended."""
+        while True:
+            could_be_freed = self._about_to_yield()
+            try:
+                return await self._claim(name, owner, networked)
+            except NoCapacity:
+                if not (other := self._about_to_yield() or could_be_freed):
+                    raise
+            while give_way := self.yielding.get(other):
+                give_way(other)
+                await asyncio.sleep(_GLANCE_SECONDS)
+
+    async def claim_unrecorded(
+        self, name: str, owner: str, *, networked: bool, give_way: Callable[[str], object] | None
+    ) -> Claim:
+        """A spare has `give_way`, and takes only subnets that are free."""
+        if give_way is None:
+            self.unrecorded[name] = await self.claim(name, owner, networked=networked)
+        else:
+            self.unrecorded[name] = await self._claim(name, owner, networked)
+            self.yielding[name] = give_way
+        return self.unrecorded[name]
+
+    def recorded(self, name: str) -> None:
+        """A record has this claim now, or nothing does."""
+        self.unrecorded.pop(name, None)
+        self.yielding.pop(name, None)
+
+    def _about_to_yield(self) -> str | None:
+        return next((name for name in self.yielding if self.unrecorded[name].inner_subnet), None)
+
+    async def _claim(self, name: str, owner: str, networked: bool) -> Claim:
         used = await self._used_subnets() if networked else None
         # The engine shows another home's claim only once it has containers and networks.
         if not self._reservations.take(name, f"name {name} on {os.path.realpath(socket_path(self._engine.url))}"):
@@ -62,7 +97,7 @@ class Allocator:
 
     def release(self, name: str) -> None:
         self._reservations.release(name)
-        self.of_runs.pop(name, None)
+        self.recorded(name)
 
     async def make_networks(self, claim: Claim, store: Callable[[Claim], object]) -> Claim:
         """Where another program has just taken the subnets, the claim gets others, and `store` hears of it."""
@@ -92,7 +127,7 @@ class Allocator:
         return [subnet for network in found for subnet in network.subnets] + host_routes()
 
     def _with_subnets(self, claim: Claim, used: list[str]) -> Claim:
-        held = [*(Placed.of(record).claim for record in self._records.all()), *self.of_runs.values()]
+        held = [*(Placed.of(record).claim for record in self._records.all()), *self.unrecorded.values()]
         ours = [subnet for each in held for subnet in (each.inner_subnet, each.outer_subnet) if subnet]
         inner, outer = choose_pair(
             self._pool, used + ours, lambda pair: self._reservations.take(claim.name, f"subnet {pair}")

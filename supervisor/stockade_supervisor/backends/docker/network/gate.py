@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
 
 from stockade.plan import Claim, networks, profile
@@ -17,7 +17,9 @@ from stockade_supervisor.files import ensure_file, make_folder, write_identity
 from stockade_supervisor.vault import Vault
 
 _LIFE_CHECK_SECONDS = 0.5
+_FIRST_GLANCE_SECONDS, _GLANCE_SECONDS = 0.001, 0.02
 _USED_FILE = "used"
+_RUN_FILE = "run"
 
 
 class FolderGate(Spool):
@@ -31,10 +33,12 @@ class FolderGate(Spool):
         log: DecisionLog,
         own_subnets: str,
         lives: Callable[[], Awaitable[bool]] | None = None,
+        heard: bool = True,
     ) -> None:
-        """`lives` tells whether its container still runs."""
+        """`lives` tells whether its container still runs. A spare's is not `heard`: it is nobody's in the journal."""
         super().__init__(f"{claim.folder}/spool")
         self._claim, self._vault, self._log, self._own_subnets, self._lives = claim, vault, log, own_subnets, lives
+        self._heard = heard
 
     def open(self) -> None:
         # Docker wants the source of every mount to exist before it creates a container.
@@ -42,11 +46,34 @@ class FolderGate(Spool):
         make_folder(Path(self.spool), 0o777)
         write_identity(self._path("identity"), profile.AGENT_UID, profile.AGENT_UID)
         self._vault.prepare(self._claim.name)
-        self.follow()
+        if self._heard:
+            self.follow()
 
     def follow(self) -> None:
-        name = self._claim.name
-        self._log.follow(name, self, None if name.startswith(RUN_PREFIX) else name)
+        name, run = self._claim.name, None
+        if not name.startswith(RUN_PREFIX):
+            self._log.follow(name, self, name)
+            return
+        with contextlib.suppress(OSError, ValueError):
+            run = self._path(_RUN_FILE).read_text()
+        self._log.follow(name, self, None, run)
+
+    def serve_run(self, command_id: str) -> None:
+        """Have its decisions journalled as this run's, by a later supervisor too."""
+        ensure_file(self._path(_RUN_FILE), command_id)
+        self.follow()
+
+    async def shut(self, seconds: float) -> bool:
+        """End its proxy, and journal all that it has decided. False if the gate does not confirm that in time."""
+        self._path("control", contract.CONFIG_FILE).unlink(missing_ok=True)
+        async for waited in _glances():
+            if self.status().revision is None:
+                break
+            if waited > seconds:
+                return False
+        while self._log.drain(self._claim.name):
+            pass
+        return True
 
     def close(self) -> None:
         """When it has ended for good: journal the rest of its decisions."""
@@ -114,15 +141,15 @@ class FolderGate(Spool):
         """Wait until it says that these settings are in force, or it is clear that it never will."""
         if revision is None:
             return
-        clock = asyncio.get_running_loop().time
-        give_up, checked = clock() + gate_settings.READY_SECONDS, clock()
-        while (status := self.status()).revision != revision:
+        checked = 0.0
+        async for waited in _glances():
+            if (status := self.status()).revision == revision:
+                break
             ended = False
-            if self._lives and clock() > checked + _LIFE_CHECK_SECONDS:
-                ended, checked = not await self._lives(), clock()
-            if ended or clock() > give_up:
+            if self._lives and waited > checked + _LIFE_CHECK_SECONDS:
+                ended, checked = not await self._lives(), waited
+            if ended or waited > gate_settings.READY_SECONDS:
                 raise gate_settings.not_taken(self._claim.name, status, ended=ended)
-            await asyncio.sleep(0.02)
         gate_settings.require_sound(self._claim.name, status)
 
     def mark_used(self) -> None:
@@ -138,6 +165,15 @@ class FolderGate(Spool):
 
     def _path(self, *names: str) -> Path:
         return Path(self._claim.folder, *names)
+
+
+async def _glances() -> AsyncIterator[float]:
+    """The seconds waited so far. A gate that runs answers in milliseconds, and one that starts in hundreds."""
+    clock = asyncio.get_running_loop().time
+    began = clock()
+    while True:
+        yield clock() - began
+        await asyncio.sleep(min(max((clock() - began) / 8, _FIRST_GLANCE_SECONDS), _GLANCE_SECONDS))
 
 
 GateOf = Callable[[Claim, str | None], FolderGate]

@@ -1,30 +1,32 @@
 """Runs one command in a container that is never used again."""
 
+import asyncio
 import contextlib
 import dataclasses
 import functools
 import hashlib
 from collections.abc import AsyncIterator, Mapping
+from pathlib import Path
 
 from stockade.errors import Refused
 from stockade.host.home import Home
 from stockade.outcomes import Isolation
-from stockade.plan import Container, Network
-from stockade.plan.run import plan_run
+from stockade.plan import SANDBOX_LABEL, Container, Image
+from stockade.plan.run import RunPlan, Workplace, plan_run
 from stockade.spec.run import RunSpec
 from stockade_supervisor.backends.base import Run
 from stockade_supervisor.backends.docker.engine.adapter import Engine
 from stockade_supervisor.backends.docker.engine.seen import Host
 from stockade_supervisor.backends.docker.images.catalogue import ImageCatalogue
-from stockade_supervisor.backends.docker.network.allocator import RUN_PREFIX
-from stockade_supervisor.backends.docker.runs.gate import RunGates
+from stockade_supervisor.backends.docker.runs.gate import RunGate, RunGates, new_name
+from stockade_supervisor.backends.docker.runs.gated import GatedSpares
 from stockade_supervisor.backends.docker.runs.process import RunContainers, RunProcess
 from stockade_supervisor.backends.docker.sandboxes.strays import Strays
 from stockade_supervisor.backends.process import Process, unless_cancelled
 from stockade_supervisor.backends.shim import script
 from stockade_supervisor.backends.shim.pool import Pool
 from stockade_supervisor.backends.shim.shell import NoShell
-from stockade_supervisor.files import gates_folder, write_missing
+from stockade_supervisor.files import write_missing
 from stockade_supervisor.workspaces.pins import Moved
 from stockade_supervisor.workspaces.survey import Workspaces
 
@@ -32,6 +34,10 @@ _ATTEMPTS = 4
 # The guard takes up to two PIDs, which a tighter limit cannot spare.
 _PIDS_FOR_GUARD = 16
 _MEMORY_FOR_PYTHON = 64 << 20
+_FIXED_AT_CREATION = (
+    *("image", "runtime", "memory", "cpus", "pids", "tmp", "profile"),
+    *("workspace", "read_only", "unprotect", "mounts"),
+)
 
 
 class DockerRunner:
@@ -48,13 +54,14 @@ class DockerRunner:
         images: ImageCatalogue,
         containers: RunContainers,
         gates: RunGates,
+        gated: GatedSpares,
         pool: Pool[RunProcess],
         strays: Strays,
         workspaces: Workspaces,
     ) -> None:
         self.isolation = isolation
         self._engine, self._home, self._home_id, self._images = engine, home, home.id, images
-        self._containers, self._gates, self._pool = containers, gates, pool
+        self._containers, self._gates, self._gated, self._pool = containers, gates, gated, pool
         self._strays, self._workspaces = strays, workspaces
         self._without_shell: set[str] = set()
 
@@ -68,19 +75,61 @@ class DockerRunner:
 
     @contextlib.asynccontextmanager
     async def start(self, run: Run) -> AsyncIterator[Process]:
-        async with self._gates.opened(run.spec, run.progress.id) as inner:
-            process = await self._start(run, inner)
-            try:
-                yield process
-            finally:
-                run.progress.removal = process.close()
+        gate, process, progress = None, None, run.progress
+        try:
+            if run.spec.allow or run.spec.private:
+                image = await self._images.gate()
+                gate, process = await self._gated_spare(run, image)
+                gate = gate or await self._gates.start(new_name(), image, run.spec.resolvers)
+                await self._gates.open_for(gate, run.spec, progress.id)
+            if process:
+                await _send(run, process, script.run_line(run.spec.argv, run.spec.env, stdin=run.spec.stdin))
+            else:
+                process = await self._start(run, gate)
+            if gate and process.span:
+                # Only a container with a shim can wait.
+                self._gated.refill(_kind(run.spec), run.spec)
+            yield process
+        finally:
+            await self._clear_up(run, gate, process)
 
     async def reap(self, command_id: str) -> None:
         self._strays.look()
 
-    async def _start(self, run: Run, inner: Network | None) -> RunProcess:
+    async def _clear_up(self, run: Run, gate: RunGate | None, process: RunProcess | None) -> None:
+        """The result waits for the gate's decisions, and for no removal."""
+        journalled = True
+        try:
+            if gate:
+                journalled = await self._gates.shut(gate)
+        finally:
+            removal = process.close() if process else None
+            run.progress.removal = removal = self._gates.take_down(gate, removal) if gate else removal
+        if removal and not journalled:
+            await asyncio.wait([removal])
+
+    async def _gated_spare(self, run: Run, gate_image: Image) -> tuple[RunGate | None, RunProcess | None]:
+        spec, place, image = run.spec, run.place, run.image
+        planned = await self._plan(run, None)
+        if planned.image in self._without_shell or not script.fits_line(spec.argv, spec.env):
+            return None, None
+        # Spares are made from this later, so it holds none of this caller's arguments, variables or rules.
+        blank = RunSpec(argv=["true"]).model_copy(update={key: getattr(spec, key) for key in _FIXED_AT_CREATION})
+        fill = functools.partial(self._behind, blank, image, place, _is_python(spec))
+        if not (taken := await self._gated.take(_kind(spec), (planned, place), spec, gate_image, fill)):
+            return None, None
+        run.progress.pool = "hit" if taken[1] else "miss"
+        return taken[0].gate, taken[0].process
+
+    async def _behind(
+        self, spec: RunSpec, image: Image | None, place: Workplace, load_python: bool, gate: RunGate
+    ) -> tuple[Container, RunProcess]:
+        planned = (await self._planned(spec, image, place, gate)).container
+        return planned, await self._containers.waiting(planned, place, load_python=load_python)
+
+    async def _start(self, run: Run, gate: RunGate | None) -> RunProcess:
         for _attempt in range(_ATTEMPTS):
-            planned = await self._plan(run, inner)
+            planned = await self._plan(run, gate)
             try:
                 return await self._begin(run, planned)
             except NoShell:
@@ -89,27 +138,29 @@ class DockerRunner:
                 run.place, _ = await self._workspaces.survey(run.spec, run.channel.actor.homes)
         raise Moved
 
-    async def _plan(self, run: Run, inner: Network | None) -> Container:
-        spec, place, progress = run.spec, run.place, run.progress
+    async def _plan(self, run: Run, gate: RunGate | None) -> Container:
+        planned, notices = await self._planned(run.spec, run.image, run.place, gate)
+        for notice in notices:
+            if notice not in run.progress.warnings:
+                run.progress.warnings.append(notice)
+                run.channel.notice(notice)
+        return planned
 
+    async def _planned(self, spec: RunSpec, image: Image | None, place: Workplace, gate: RunGate | None) -> RunPlan:
         def store(texts: Mapping[str, str]) -> str:
             # Those that name a gate go with that gate's folder.
-            parent = (
-                gates_folder(self._home) / f"{RUN_PREFIX}{progress.id}" if inner else self._home.path / "identities"
-            )
+            parent = Path(gate.claim.folder) if gate else self._home.path / "identities"
             write_missing(folder := parent / hashlib.sha256(repr(texts).encode()).hexdigest()[:16], texts)
             return str(folder)
 
         if spec.workspace and (await self._engine.host()).rootless:
             # A rootless engine shows its user's files as root's.
             place = dataclasses.replace(place, uid=0, gid=0)
-        assert run.image, "check_ready comes first"
-        planned, notices = plan_run(spec, self._home_id, run.image, place, store, inner)
-        for notice in notices:
-            if notice not in progress.warnings:
-                progress.warnings.append(notice)
-                run.channel.notice(notice)
-        return planned
+        assert image, "check_ready comes first"
+        planned, notices = plan_run(spec, self._home_id, image, place, store, gate.inner if gate else None)
+        if gate:
+            planned = dataclasses.replace(planned, labels={**planned.labels, SANDBOX_LABEL: gate.claim.name})
+        return RunPlan(planned, notices)
 
     async def _begin(self, run: Run, planned: Container) -> RunProcess:
         spec, place, channel, progress = run.spec, run.place, run.channel, run.progress
@@ -134,10 +185,18 @@ class DockerRunner:
             )
             progress.pool = "hit" if hit else "miss"
             line = script.run_line(spec.argv, spec.env, stdin=spec.stdin)
-        guard = script.orphan_guard_line(spec.timeout, stdin=spec.stdin) if spec.pids >= _PIDS_FOR_GUARD else ":"
-        unless_cancelled(channel, process.close)
-        await process.shim.send(guard, line, stdin=spec.stdin)
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(process.close)
+            await _send(run, process, line)
+            on_failure.pop_all()
         return process
+
+
+async def _send(run: Run, process: RunProcess, line: str) -> None:
+    spec = run.spec
+    guard = script.orphan_guard_line(spec.timeout, stdin=spec.stdin) if spec.pids >= _PIDS_FOR_GUARD else ":"
+    unless_cancelled(run.channel)
+    await process.shim.send(guard, line, stdin=spec.stdin)
 
 
 def _lacks(host: Host, spec: RunSpec) -> str | None:
@@ -158,5 +217,4 @@ def _is_python(spec: RunSpec) -> bool:
 
 def _kind(spec: RunSpec) -> tuple[object, ...]:
     """What the caller asked for that is fixed when a container is created."""
-    limits = (spec.memory, spec.cpus, spec.pids, spec.tmp, spec.profile)
-    return (spec.image, spec.runtime, limits, spec.workspace, spec.read_only, spec.unprotect, spec.mounts)
+    return tuple(getattr(spec, key) for key in _FIXED_AT_CREATION)

@@ -13,16 +13,23 @@ from stockade_supervisor.backends.docker.engine.seen import Change
 from stockade_supervisor.backends.docker.helpers.launcher import Helpers
 from stockade_supervisor.backends.docker.sandboxes.placement import ROLES, Placed
 from stockade_supervisor.backends.docker.sandboxes.strays import Strays
+from stockade_supervisor.backends.shim import script
 from stockade_supervisor.records.store import Records
 
 log = structlog.get_logger()
 _ACTIONS = ("create", "start", "die", "destroy", "update", "pause", "unpause", "rename", "connect", "disconnect")
+_ENTRIES = ("exec_create", "extract-to-dir")
+_OWN_ENTRY = f"exec_create: {' '.join(script.ARGV)}"
 _SPAN_SECONDS = 15.0
 _RECONNECT_SECONDS = 1.0
 
 
 class EngineEvents:
-    """`tampered` hears the id of each container that is changed from outside."""
+    """`tampered` hears the id of each container that is changed from outside.
+
+    `entered` hears of each in which something but a shim is started, or to which files are copied: the name of its
+    claim, or else its id.
+    """
 
     def __init__(
         self,
@@ -32,9 +39,10 @@ class EngineEvents:
         strays: Strays,
         home_id: str,
         tampered: Callable[[str], None],
+        entered: Callable[[str], None],
     ) -> None:
         self._engine, self._records, self._helpers, self._strays = engine, records, helpers, strays
-        self._home_id, self._tampered = home_id, tampered
+        self._home_id, self._tampered, self._entered = home_id, tampered, entered
 
     async def follow(self, changed: Callable[[str], object], missed: Callable[[], object]) -> None:
         """Each call covers a span of time and the next takes up where it ended, so a stall loses nothing."""
@@ -46,7 +54,7 @@ class EngineEvents:
                 if was_down:
                     missed()
                 was_down = False
-                async for change in self._engine.changes(since, until, _ACTIONS):
+                async for change in self._engine.changes(since, until, (*_ACTIONS, *_ENTRIES)):
                     for name in self._concerned(change):
                         changed(name)
             except (StockadeError, ValueError, LookupError) as error:
@@ -61,6 +69,10 @@ class EngineEvents:
 
     def _concerned(self, change: Change) -> Iterator[str]:
         facts = change.attributes
+        if change.action.startswith(_ENTRIES):
+            if facts.get(HOME_LABEL) == self._home_id and change.action != _OWN_ENTRY:
+                self._entered(facts.get(SANDBOX_LABEL, change.id))
+            return
         if change.action in ("update", "pause", "connect"):
             self._tampered(facts.get("container", change.id))
         if change.kind != "container":

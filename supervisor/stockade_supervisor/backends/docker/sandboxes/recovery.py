@@ -15,6 +15,7 @@ from stockade_supervisor.backends.docker.engine.adapter import Engine
 from stockade_supervisor.backends.docker.engine.seen import Listed
 from stockade_supervisor.backends.docker.network.allocator import Allocator
 from stockade_supervisor.backends.docker.sandboxes.placement import NAME, Placed, placement_of
+from stockade_supervisor.backends.docker.spares.marks import SpareMarks
 from stockade_supervisor.files import gates_folder, make_folder
 from stockade_supervisor.records.record import Record
 from stockade_supervisor.records.store import Records
@@ -28,9 +29,10 @@ _ENGINE_SECONDS = 5.0
 class Recovery:
     """The methods of the same names in `Backend`."""
 
-    def __init__(self, engine: Engine, home: Home, records: Records, allocator: Allocator) -> None:
+    def __init__(self, engine: Engine, home: Home, records: Records, allocator: Allocator, marks: SpareMarks) -> None:
         self._containers, self._records, self._allocator = engine.containers, records, allocator
         self._home_id, self._folder = home.id, gates_folder(home)
+        self._marks = marks
 
     async def find_unknown(self, name: str | None = None) -> None:
         if name is not None:
@@ -76,7 +78,7 @@ class Recovery:
 
     async def _set_aside_if_unknown(self, name: str) -> None:
         try:
-            if self._records.get(check_name(name)):
+            if self._records.get(check_name(name)) or name in self._allocator.unrecorded:
                 return
         except InvalidInput:
             return
@@ -85,7 +87,8 @@ class Recovery:
             seen = await self._containers.inspect(listed.id)
             sources = seen.mount_sources if seen and seen.started_at else []
             if any(each == claim.docker_name("data") or each.endswith(f"/gates/{name}/control") for each in sources):
-                self._records.set_aside(Record(name, _UNKNOWN_OWNER, NAME, placement_of(claim)), _UNKNOWN)
+                if not await self._marks.is_marked(name):
+                    self._records.set_aside(Record(name, _UNKNOWN_OWNER, NAME, placement_of(claim)), _UNKNOWN)
                 return
 
     async def _listed(self, labels: Mapping[str, str]) -> list[Listed]:

@@ -15,6 +15,7 @@ from stockade_supervisor.backends.docker.helpers.launcher import Helpers
 from stockade_supervisor.backends.docker.network.allocator import RUN_PREFIX, Allocator
 from stockade_supervisor.backends.docker.sandboxes.placement import ROLES, Placed
 from stockade_supervisor.backends.docker.sandboxes.recovery import Recovery
+from stockade_supervisor.backends.docker.spares.marks import SpareMarks
 from stockade_supervisor.backends.status import Drift, Kind
 from stockade_supervisor.records.record import Record
 from stockade_supervisor.records.store import Note, Records
@@ -37,12 +38,13 @@ class Strays:
         helpers: Helpers,
         allocator: Allocator,
         recovery: Recovery,
+        marks: SpareMarks,
         home_id: str,
         *,
         report_only: bool,
     ) -> None:
         self._engine, self._records, self._tasks, self._helpers = engine, records, tasks, helpers
-        self._allocator, self._recovery = allocator, recovery
+        self._allocator, self._recovery, self._marks = allocator, recovery, marks
         self._labels, self._report_only = {HOME_LABEL: home_id}, report_only
         self._wanted = asyncio.Event()
         self._reported: set[str] = set()
@@ -71,14 +73,16 @@ class Strays:
         for network in await self._engine.networks.labelled(self._labels):
             if self._is_stray_network(network):
                 self._spawn(network.id, network.labels, functools.partial(self._clear_network, network))
+        await self._marks.clear_all_left()
 
     def _spawn(self, ref: str, labels: Mapping[str, str], clear: Callable[[], Awaitable[None]]) -> None:
         async def job() -> None:
             try:
                 # Whoever holds the lock may have made the object, and not yet recorded it.
                 async with self._records.lock(labels.get(SANDBOX_LABEL) or ref):
-                    await self._recovery.find_unknown(labels.get(SANDBOX_LABEL, ""))
-                    await clear()
+                    if not await self._marks.clear_if_left(name := labels.get(SANDBOX_LABEL, "")):
+                        await self._recovery.find_unknown(name)
+                        await clear()
             finally:
                 self._clearing.discard(ref)
 
@@ -94,11 +98,11 @@ class Strays:
                 await self._clear_container(listed)
 
     def _is_claimed(self, name: str) -> bool:
-        return name in self._allocator.of_runs or self._records.get(name) is not None
+        return name in self._allocator.unrecorded or self._records.get(name) is not None
 
     def _is_stray(self, listed: Listed) -> bool:
         name, role = listed.labels.get(SANDBOX_LABEL, ""), listed.labels.get(ROLE_LABEL, "")
-        if listed.name in self._helpers.in_use or name in self._allocator.of_runs or listed.status == "removing":
+        if listed.name in self._helpers.in_use or name in self._allocator.unrecorded or listed.status == "removing":
             return False
         record = self._records.get(name)
         if record is None:
@@ -127,7 +131,7 @@ class Strays:
 
     def _is_stray_network(self, network: SeenNetwork) -> bool:
         name = network.labels.get(SANDBOX_LABEL, "")
-        if name in self._allocator.of_runs or network.labels.get(ROLE_LABEL, "").startswith(MONITORING_ROLE):
+        if name in self._allocator.unrecorded or network.labels.get(ROLE_LABEL, "").startswith(MONITORING_ROLE):
             return False
         record = self._records.get(name)
         if record and record.state is State.SET_ASIDE:

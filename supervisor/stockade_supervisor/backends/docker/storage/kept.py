@@ -8,6 +8,7 @@ from stockade.plan import ROLE_LABEL, SANDBOX_LABEL, docker_name
 from stockade.plan.sandbox import FOLDER_ROLE
 from stockade_supervisor.backends.docker.engine import Engine, SeenVolume
 from stockade_supervisor.backends.docker.network.allocator import Allocator
+from stockade_supervisor.backends.docker.spares.marks import MARK_ROLE
 from stockade_supervisor.backends.docker.storage import quota
 from stockade_supervisor.backends.status import SavedVolume
 from stockade_supervisor.records.store import Records
@@ -24,8 +25,12 @@ class KeptData:
     async def volumes(self) -> list[tuple[SavedVolume, SeenVolume]]:
         """The data volumes, and the folders of images that are not held in memory. In order of their names."""
         found = []
-        for seen in await self._engine.volumes.named(docker_name(self._home_id, "", "").removesuffix("-")):
+        volumes = await self._engine.volumes.named(docker_name(self._home_id, "", "").removesuffix("-"))
+        spares = {seen.labels.get(SANDBOX_LABEL) for seen in volumes if seen.labels.get(ROLE_LABEL) == MARK_ROLE}
+        for seen in volumes:
             sandbox, role = seen.labels.get(SANDBOX_LABEL), seen.labels.get(ROLE_LABEL)
+            if sandbox in spares:
+                continue
             if sandbox and role in ("data", FOLDER_ROLE) and seen.options.get("type") != "tmpfs":
                 file = quota.backing_file(self._home, sandbox)
                 if not seen.options or file.exists():

@@ -1,0 +1,1 @@
+"""Sandboxes that are started before anybody asks for them."""
