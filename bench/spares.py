@@ -1,0 +1,58 @@
+"""Sandboxes, and runs with a gate, that were started early. The next spare is ready before each call."""
+
+import tempfile
+import time
+
+import stockade
+from bench.commands import DOCKER_RUN, _docker_run, _ok
+from bench.report import CALLS, PAUSE, compared, timed
+from stockade.config import Pool
+from tests.support.site import Site, eventually
+
+ALLOW = ["example.test"]
+
+
+def measure(calls=2 * CALLS):
+    with tempfile.TemporaryDirectory() as home, Site(home, {"pool": {"sandboxes": Pool().sandboxes}}) as site:
+        _ok(stockade.run(["true"]))
+        peer = _docker_run()
+        cases = (
+            ("A warm `Sandbox.create` to first output", 7, "sandbox", _first_output),
+            ("The same, with egress", 7, "sandbox", lambda: _first_output(egress={"allow": ALLOW})),
+            ("A warm run with `allow`", 5, "gate", lambda: timed(_run)),
+        )
+        return [_warm(site, *case, peer, calls) for case in cases]
+
+
+def _first_output(**spec):
+    began = time.perf_counter()
+    with stockade.Sandbox.create(**spec) as box:
+        _ok(box.exec(["echo", "hello"]), "hello\n")
+        return (time.perf_counter() - began) * 1000
+
+
+def _run():
+    _ok(stockade.run(["true"], allow=ALLOW, fallback="none"))
+
+
+def _warm(site, work, target, pool, sample, peer, calls):
+    """Neither side is measured while a spare starts or a gate is removed."""
+
+    def is_quiet():
+        pools = site.call("GET", "pools")
+        gates = len(pools["sandbox"]["ready"]) + len(pools["gate"]["ready"])
+        return not pools[pool]["starting"] and len(list(site.home.path.glob("gates/*"))) == gates
+
+    def rest():
+        time.sleep(PAUSE)
+        eventually(is_quiet, 60)
+        time.sleep(PAUSE)
+
+    sample()
+    ours, theirs = [], []
+    for _ in range(calls):
+        rest()
+        theirs.append(timed(peer))
+        time.sleep(PAUSE)
+        ours.append(sample())
+    return compared(work, DOCKER_RUN, target, ours, theirs)
