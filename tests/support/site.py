@@ -55,7 +55,7 @@ class Site:
 
     Under scripts/with-cluster, its sandboxes are on that cluster.
 
-    It starts no spare sandboxes or gates unless `config` sets pool.sandboxes. With a `pool` of None, it has no such key.
+    It starts no spare sandboxes or gates unless `config` sets pool.sandboxes. A `pool` of None leaves that key out.
     """
 
     def __init__(self, path, config=None, **env):
