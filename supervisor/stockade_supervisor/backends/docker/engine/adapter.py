@@ -12,6 +12,7 @@ from stockade_supervisor.backends.docker.engine import render, unsupported
 from stockade_supervisor.backends.docker.engine.archives import Archives
 from stockade_supervisor.backends.docker.engine.containers import Containers, label_filter
 from stockade_supervisor.backends.docker.engine.images import Images
+from stockade_supervisor.backends.docker.engine.network_cache import NetworkCache
 from stockade_supervisor.backends.docker.engine.seen import Change, Host, SeenNetwork, SeenVolume
 from stockade_supervisor.backends.docker.engine.transport import LOOK_SECONDS, PING_SECONDS, Transport
 
@@ -21,6 +22,7 @@ class Networks:
 
     def __init__(self, transport: Transport) -> None:
         self._call = transport.call
+        self.cache = NetworkCache(self.inspect)
 
     async def create(self, planned: Network) -> str:
         return str((await self._call("POST", "/networks/create", render.network(planned)))["Id"])
@@ -119,8 +121,18 @@ class Engine:
         filters = {"event": list(actions)} | ({"container": [container]} if container else {})
         query = {"since": f"{since:.9f}", "until": f"{until:.9f}", "filters": json.dumps(filters)}
         seconds = max(until - time.time(), 0) + PING_SECONDS
-        async with self._transport.open("GET", "/events", query=query, seconds=seconds) as reply:
-            async for line in reply.content:
-                event = json.loads(line)
-                actor = event["Actor"]
-                yield Change(event["Type"], event["Action"], actor["ID"], actor.get("Attributes") or {})
+        whole = False
+        try:
+            async with self._transport.open("GET", "/events", query=query, seconds=seconds) as reply:
+                async for line in reply.content:
+                    event = json.loads(line)
+                    actor = event["Actor"]
+                    change = Change(event["Type"], event["Action"], actor["ID"], actor.get("Attributes") or {})
+                    if (change.kind, change.action) == ("network", "destroy"):
+                        self.networks.cache.forget(change.attributes.get("name", ""))
+                    yield change
+            whole = time.time() >= until
+        finally:
+            if not (whole or container):
+                # An engine that restarts can lose a network and leave its bridge.
+                self.networks.cache.clear()

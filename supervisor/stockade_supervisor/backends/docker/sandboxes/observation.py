@@ -50,7 +50,7 @@ class Observer:
             container(engine, box.agent_id),
             container(engine, box.timer_id),
             engine.volumes.inspect(box.claim.docker_name("data")),
-            asyncio.gather(*map(engine.networks.inspect, names)),
+            asyncio.gather(*map(engine.networks.cache.current, names)),
         )
         if box.spec.limits.disk and not quota.backing_file(self._home, box.name).exists():
             volume = None
