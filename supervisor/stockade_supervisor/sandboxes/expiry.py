@@ -15,6 +15,9 @@ from stockade_supervisor.tasks import cancel
 TTL, IDLE = "ttl", "idle"
 _GLANCE_SECONDS = 0.1
 _LAG_SECONDS = 3.0
+CROWD = 8
+_SECONDS_FOR_A_GATE = 0.01
+LONGEST_HEAD_START = 3.0
 
 
 class Expiry:
@@ -22,6 +25,7 @@ class Expiry:
 
     def __init__(self, backend: Backend, records: Records, clock: Clock) -> None:
         self._backend, self._records, self._clock = backend, records, clock
+        self._expiring = 0
 
     def warn(self, record: Record) -> None:
         details = {"expires_at": iso(record.deadline), "seconds_left": round(record.deadline - self._clock(), 1)}
@@ -49,6 +53,7 @@ class Expiry:
         # A look that comes late cannot tell since when the agent has been gone.
         too_late = self._clock() > record.deadline + _LAG_SECONDS and self._backend.is_gone(record)
         halting = asyncio.create_task(self._halted_at(record), name=f"halt {record.name}")
+        self._expiring += 1
         try:
             gone = None
             while not (await asyncio.wait([halting], timeout=_GLANCE_SECONDS))[0]:
@@ -60,9 +65,19 @@ class Expiry:
                     return
             self._record(record, halting.result())
         finally:
+            self._expiring -= 1
             await cancel(halting)
 
+    async def _leave_to_the_gates(self, record: Record) -> None:
+        """When many end at once, calls to the backend would take the CPU that the gates need to end their agents."""
+        while not record.paused:
+            head_start = min((self._expiring - CROWD) * _SECONDS_FOR_A_GATE, LONGEST_HEAD_START)
+            if not 0 <= (waited := self._clock() - record.deadline) < head_start:
+                return
+            await asyncio.sleep(max(head_start - waited, _SECONDS_FOR_A_GATE))
+
     async def _halted_at(self, record: Record) -> float:
+        await self._leave_to_the_gates(record)
         with contextlib.suppress(EngineUnavailable):
             return await self._backend.halt(record) or record.deadline
         return record.deadline

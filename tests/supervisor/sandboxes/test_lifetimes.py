@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from stockade.errors import Conflict, InvalidInput, NoCapacity, Refused
+from stockade_supervisor.sandboxes.expiry import CROWD, LONGEST_HEAD_START
 from tests.support.boxes import OWNER
 from tests.support.worlds import EPOCH, in_world
 
@@ -83,6 +84,26 @@ async def test_a_backend_that_is_slow_to_notice_delays_the_record_by_seconds(wor
     await world.at(900)
     (expired,) = world.events("ttl.expired")
     assert (63 <= expired["at"] < 63.5, expired["lateness"]) == (True, 0.1)
+
+
+@pytest.mark.parametrize(("count", "head_start"), [(CROWD, 0), (CROWD + 50, 0.5), (CROWD + 320, LONGEST_HEAD_START)])
+@in_world
+async def test_the_gates_of_a_crowd_get_a_head_start_unless_the_agent_is_paused(world, monkeypatch, count, head_start):
+    world.configure(ceilings={"sandboxes": 1000}, memory_overcommit=1000)
+    records = [await world.declare(ttl=60, limits={"memory": "64m"}) for _ in range(count)]
+    paused = world.records.insist(records[-1].name, paused=True)
+    halts, halt = {}, world.backend.halt
+
+    async def noted(record):
+        halts[record.name] = world.clock() - record.deadline
+        return await halt(record)
+
+    monkeypatch.setattr(world.backend, "halt", noted)
+    world.backend.halt_seconds = 1
+    await world.at(70)
+    assert halts.pop(paused.name) == pytest.approx(0, abs=0.02)
+    assert max(halts.values()) == pytest.approx(head_start, abs=0.02)
+    assert [state(world, record) for record in records] == ["expired"] * count
 
 
 @pytest.mark.parametrize(("use", "last_used"), [("none", 0), ("exec", 100), ("traffic", 25), ("extension", 20)])
