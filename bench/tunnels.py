@@ -22,7 +22,7 @@ from tests.support.resolver import RecordingResolver
 
 HOST = "origin.test"
 ORIGIN = "127.0.84.43"
-ROUNDS = 5
+ROUNDS = 9
 
 _SQUID_SETTINGS = """\
 http_port {address}:{port}
@@ -58,7 +58,7 @@ def measure() -> list[dict[str, Any]]:
             _row(
                 f"New tunnels, 50 at once{checked}",
                 "tunnels/s",
-                0.7,
+                1,
                 proxies,
                 lambda at: client.tunnels_per_second(at, 1500, 50),
             ),

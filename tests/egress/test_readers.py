@@ -155,6 +155,23 @@ async def test_a_request_reads_the_same_however_it_is_cut_or_mangled(sound):
     assert 100 < refused < 600
 
 
+@pytest.mark.parametrize(
+    ("text", "remembered"),
+    [
+        (REQUESTS[0], True),
+        (REQUESTS[0] + b"early", False),
+        (REQUESTS[0].replace(b"x", b"x" * 600), False),
+        (REQUESTS[0].replace(b"a.test:443", b"/route/path", 1), False),
+        (REQUESTS[1], False),
+    ],
+)
+async def test_only_a_short_request_for_a_tunnel_with_nothing_after_it_is_parsed_once(text, remembered):
+    agents = [Agent(Pieces([text]), Limits()) for _ in range(2)]
+    first, second = [await agent.next_request(1) for agent in agents]
+    assert (first == second, first is second) == (True, remembered)
+    assert agents[1].http.trailing_data[0] == text.partition(b"\r\n\r\n")[2]
+
+
 def test_the_gate_answers_every_mangled_request(gate):
     rng = random.Random(4)
     statuses = {gate.ask(mangle(rng, rng.choice(REQUESTS)))[:12] for _ in range(300)}

@@ -3,13 +3,16 @@
 The bytes are the agent's and this process holds the keys, so they are read in Python and not by OpenSSL.
 """
 
+import struct
+
 from stockade_egress.contract import Reason
 from stockade_egress.refusals import Refusal
 
 ACCESS_DENIED_ALERT = bytes([21, 3, 3, 0, 2, 2, 49])
 _HANDSHAKE_RECORD = b"\x16\x03"
 _CLIENT_HELLO = b"\x01"
-_SERVER_NAME = b"\x00\x00"
+_EXTENSION_HEAD = struct.Struct("!HH")
+_SERVER_NAME = 0
 _HOST_NAME = b"\x00"
 _LARGEST_RECORD = 1 << 14
 
@@ -75,16 +78,24 @@ class _Fields:
         return self.take(int.from_bytes(self.take(width)))
 
 
+def _name_extensions(extensions: bytes) -> list[_Fields]:
+    """A hello has a dozen others, which are stepped over without a copy."""
+    found, offset, end = [], 0, len(extensions)
+    while offset + _EXTENSION_HEAD.size <= end:
+        kind, size = _EXTENSION_HEAD.unpack_from(extensions, offset)
+        offset += _EXTENSION_HEAD.size + size
+        if kind == _SERVER_NAME:
+            found.append(_Fields(extensions[offset - size : offset]))
+    if offset != end:
+        raise no_server_name()
+    return found
+
+
 def _server_name(hello: _Fields) -> str:
     hello.take(2 + 32)  # version and random
     for width in (1, 2, 1):  # session, ciphers and compression
         hello.counted(width)
-    extensions = _Fields(hello.counted(2))
-    found = []
-    while extensions:
-        kind, body = extensions.take(2), extensions.counted(2)
-        if kind == _SERVER_NAME:
-            found.append(_Fields(body))
+    found = _name_extensions(hello.counted(2))
     # Given two names, the gate might judge one while the server serves the other.
     if hello or len(found) != 1:
         raise no_server_name()

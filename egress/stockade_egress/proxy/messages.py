@@ -1,6 +1,7 @@
 """HTTP/1.1 towards the agent or an upstream. Messages are parsed and written anew, never copied."""
 
 import asyncio
+import functools
 import re
 
 import h11
@@ -17,6 +18,9 @@ _HOP_BY_HOP = frozenset(
     b"connection keep-alive te trailer upgrade proxy-authenticate proxy-authorization proxy-connection".split()
 )
 _URL = re.compile(r"http://([^/?#]*)([^#]*)", re.IGNORECASE)
+# A client asks for the same few tunnels in the same words, and parsing is the largest part of opening one.
+_REMEMBERED = 32
+_LONGEST_REMEMBERED = 512
 
 
 class _Peer:
@@ -57,6 +61,7 @@ class Agent(_Peer):
     def __init__(self, stream: Stream, limits: Limits) -> None:
         super().__init__(stream, h11.Connection(h11.SERVER, max_incomplete_event_size=limits.head_size))
         self._limits = limits
+        self._read_whole = False
 
     async def next_request(self, patience: float) -> h11.Request | None:
         """None when the agent closes, or begins no request within `patience`."""
@@ -69,6 +74,10 @@ class Agent(_Peer):
                         message = f"A request's head may have at most {self._limits.head_size} bytes."
                         raise Refusal(Reason.HEAD_TOO_LARGE, message)
                     data = await self.stream.receive(self._limits.head_size - size)
+                    brief = not size and len(data) <= _LONGEST_REMEMBERED and data.startswith(b"CONNECT ")
+                    if brief and (request := _lone_connect(data)):
+                        self._read_whole = True
+                        return request
                     if not size and patience != self._limits.head_time:
                         timer.reschedule(loop.time() + self._limits.head_time)
                     size += len(data)
@@ -84,11 +93,25 @@ class Agent(_Peer):
 
     async def next_piece(self) -> bytes | None:
         """The next piece of the body, or None at its end. Trailers are dropped."""
+        if self._read_whole:
+            return None
         try:
             event = await self._next_event(min(CHUNK, self._limits.head_size))
         except h11.RemoteProtocolError:
             raise Refusal(Reason.BAD_REQUEST, "The request's body is cut off or badly chunked.") from None
         return event.data if isinstance(event, h11.Data) else None
+
+
+@functools.lru_cache(_REMEMBERED)
+def _lone_connect(data: bytes) -> h11.Request | None:
+    """The request, if `data` is one whole CONNECT and no more. No other request follows one on its connection."""
+    http = h11.Connection(h11.SERVER)
+    http.receive_data(data)
+    event = http.next_event()
+    # One with a path may be passed along a credential route, for which the connection's own parser must have seen it.
+    if isinstance(event, h11.Request) and b"/" not in event.target and not http.trailing_data[0]:
+        return _unambiguous(event)
+    return None
 
 
 def _unambiguous(request: h11.Request) -> h11.Request:
@@ -103,6 +126,7 @@ def _unambiguous(request: h11.Request) -> h11.Request:
     return request
 
 
+@functools.lru_cache(_REMEMBERED)
 def read_authority(text: str, default_port: int) -> Target:
     try:
         return parse_target(text, default_port)
