@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import sys
+from unittest import mock
 
 import psutil
 import pulumi_docker
@@ -14,15 +15,18 @@ from google.protobuf.struct_pb2 import Struct
 from pulumi.runtime import proto
 
 from stockade.errors import Unavailable
+from stockade.host.engine_address import engine_url
 from stockade_infra.bridge import values
 from stockade_infra.bridge.provider import Provider, Resource
 from stockade_infra.bridge.schema import RESOURCES
 from stockade_infra.bridge.terraform import ProviderError, Terraform
 from stockade_infra.tools import ensure_tools
+from tests.support import engine_api
 from tests.support.needs import need
-from tests.support.site import eventually
+from tests.support.site import docker, eventually, unique
 
 CONTAINER = "docker:index/container:Container"
+NETWORK = "docker:index/network:Network"
 
 
 def urn(token):
@@ -143,6 +147,57 @@ def test_a_property_that_the_provider_lacks_is_refused_and_not_dropped(terraform
 def test_other_resource_types_name_the_official_plugin(terraform):
     with pytest.raises(ProviderError, match="official Docker plugin"):
         Resource(terraform, urn("docker:index/image:Image"))
+
+
+@pytest.fixture
+def network(terraform):
+    """Creates a network with these changes to Stockade's inputs. Gives it, the inputs, and whether the provider did."""
+    provider, name = Provider(terraform), unique("bridge")
+    provider.Configure(proto.ConfigureRequest(args=struct({"host": engine_url()})), None)
+    inputs = {
+        "name": name,
+        "driver": "bridge",
+        "internal": True,
+        "ipv6": False,
+        "options": {"com.docker.network.bridge.inhibit_ipv4": "true"},
+        "ipamConfigs": [{"subnet": "10.214.254.0/29", "gateway": "10.214.254.1"}],
+        "labels": [{"label": "stockade.test", "value": "a"}],
+    }
+
+    def create(**changes):
+        made, news = Resource(terraform, urn(NETWORK)), struct(inputs | changes)
+        with mock.patch.object(made, "apply", wraps=made.apply) as by_provider:
+            made.create(news, engine_url())
+        return made, news, by_provider.called
+
+    yield create
+    docker("network", "rm", name, check=False)
+
+
+@pytest.mark.docker
+@pytest.mark.parametrize("internal", [True, False])
+def test_a_plain_network_is_made_and_recorded_as_by_the_provider(terraform, network, internal):
+    def facts(resource):
+        found = engine_api.inspect(resource.state["id"], "network")
+        return found | {"Id": "", "Created": ""}, resource.state | {"id": "", "options": {}}, resource.private
+
+    ours, news, by_provider = network(internal=internal)
+    assert not by_provider
+    expected = facts(ours)
+    with pytest.raises(ProviderError, match="already exists"):
+        network(internal=internal)
+    ours.delete()
+    theirs = Resource(terraform, urn(NETWORK))
+    theirs.apply(news)
+    assert facts(theirs) == expected
+
+
+@pytest.mark.docker
+@pytest.mark.parametrize("changes", [{"attachable": True}, {"ipamConfigs": [{"subnet": "10.214.254.0/29"}]}])
+def test_a_network_with_other_settings_is_left_to_the_provider(network, changes):
+    made, _, by_provider = network(**changes)
+    assert by_provider
+    assert engine_api.inspect(made.state["id"], "network")["Attachable"] == ("attachable" in changes)
 
 
 @pytest.mark.parametrize("ending", ["Pulumi kills the plugin", "Pulumi dies"])

@@ -1,5 +1,6 @@
 """`stockade up`: deploys or updates one sandbox."""
 
+import importlib
 import json
 import os
 from pathlib import Path
@@ -13,6 +14,7 @@ from stockade.host.home import Home
 from stockade_cli.views.progress import Progress
 
 if TYPE_CHECKING:
+    from stockade.client.answers import Row
     from stockade.spec.sandbox import SandboxSpec
 
 _TOP_LEVEL = (
@@ -89,9 +91,7 @@ def command(name: str, file: str | None, as_json: bool, **flags: Any) -> None:
                 row = finish(sandboxes.up(Transport(home), name, spec, base, progress.notice))
             else:
                 require_owner(home.path)
-                from stockade_infra.stacks import lifecycle
-
-                row = lifecycle.up(name, spec, base, progress)
+                row = _deploy(name, spec, base, progress)
         except KeyboardInterrupt:
             raise StockadeError(
                 f"Interrupted. Run the same command to finish, or `stockade down {name}` to clear up."
@@ -101,6 +101,20 @@ def command(name: str, file: str | None, as_json: bool, **flags: Any) -> None:
         return
     until = f" until {row['expires_at']}" if row["state"] == "running" else ""
     click.echo("\n  ".join([f"{name} is {row['state']}{until}.", *row["urls"]]))
+
+
+def _deploy(name: str, spec: "SandboxSpec", base: Path, progress: Progress) -> "Row":
+    from concurrent.futures import ThreadPoolExecutor
+
+    from stockade.client import routes
+
+    # A supervisor that has to be started takes about as long as these imports.
+    with ThreadPoolExecutor(1) as beside:
+        answered = beside.submit(routes.status().send)
+        importlib.import_module("stockade_infra.program")
+        from stockade_infra.stacks import lifecycle
+    answered.result()
+    return lifecycle.up(name, spec, base, progress)
 
 
 def build_spec(file: str | None, flags: dict[str, Any]) -> "SandboxSpec":

@@ -14,7 +14,7 @@ import grpc
 from google.protobuf import empty_pb2, json_format, struct_pb2
 from pulumi.runtime import proto
 
-from stockade_infra.bridge import values
+from stockade_infra.bridge import networks, values
 from stockade_infra.bridge.schema import RESOURCES, Field, Fields, read_block
 from stockade_infra.bridge.terraform import ProviderError, Terraform, errors
 from stockade_infra.bridge.values import State, pack, unpack
@@ -75,6 +75,13 @@ class Resource:
         if self.state is None:
             raise ProviderError("It was removed while it was being set up. Try again.")
 
+    def create(self, inputs: Any, host: str | None) -> None:
+        if host and self.kind == "docker_network" and (planned := unpack(self.plan(inputs)[0].state)):
+            self.state, self.private = networks.create(host, planned), networks.PRIVATE
+        if self.state is None:
+            self.private = b""
+            self.apply(inputs)
+
     def read(self) -> None:
         found = self.terraform.call("ReadResource", kind=self.kind, state=pack(self.state), private=self.private)
         self.state, self.private = unpack(found.state), found.private
@@ -108,6 +115,7 @@ def _call(method: Call) -> Callable[[Any, Any, Any], Any]:
 class Provider(proto.ResourceProviderServicer):
     def __init__(self, terraform: Terraform) -> None:
         self.terraform = terraform
+        self._host: str | None = None
 
     @_call
     def GetPluginInfo(self, request: Any) -> Any:
@@ -129,6 +137,7 @@ class Provider(proto.ResourceProviderServicer):
         if unsupported := settings.keys() - {"host", "version"} - {key for key in settings if key[:2] == "__"}:
             raise ProviderError(f"Only the official Docker plugin takes {', '.join(sorted(unsupported))}.")
         self.terraform.call("ConfigureProvider", config=pack(values.to_terraform(fields, settings)))
+        self._host = settings.get("host")
         return proto.ConfigureResponse(acceptSecrets=False, supportsPreview=False)
 
     @_call
@@ -159,7 +168,7 @@ class Provider(proto.ResourceProviderServicer):
     @_call
     def Create(self, request: Any) -> Any:
         resource = Resource(self.terraform, request.urn)
-        resource.apply(request.properties)
+        resource.create(request.properties, self._host)
         assert resource.state
         return proto.CreateResponse(id=resource.state["id"], properties=resource.outputs())
 
