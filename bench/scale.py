@@ -1,4 +1,4 @@
-"""What 10 and 100 sandboxes with gates cost, and how punctually they end."""
+"""What 10 and 300 sandboxes with gates cost, and how punctually they end."""
 
 import os
 import re
@@ -7,22 +7,26 @@ import socket
 import tempfile
 import time
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from ipaddress import ip_network
-from statistics import mean
+from itertools import pairwise
 
 import psutil
 
 from bench.report import compared, limited, timed
-from stockade_supervisor.sandboxes.sweep import SWEEP_SIZE
 from tests.support.resolver import RecordingResolver
-from tests.support.site import Site, docker, eventually
+from tests.support.site import Site, eventually, inspect
 
 MB = 1e6
-IDLE_SECONDS = 110
-SWEEPS = 10
-"""Two whole rounds through 100 sandboxes, so that what is done once a round counts."""
+FEW = 10
+IDLE_SECONDS = 40
+SCRAPE_SECONDS = 10
+SWEEP_SAMPLES = 3
+SWEEP_SECONDS = 6
+"""Of each sample: several rounds through all sandboxes, so that what is done once a round counts."""
+_CONFIG = {"ceilings": {"sandboxes": 1000}, "memory_overcommit": 100}
 TUNNELS = 200
 _SPEC = {"limits": {"memory": "128m"}, "egress": {"allow": ["origin.test"]}}
 _HOLD_TUNNELS = """
@@ -38,43 +42,61 @@ if os.fork() == 0:
 """
 
 
-def measure():
+def measure(many=300):
     rows, creation, sweeps = [], {}, {}
-    allowance = 2.0
-    for count in (10, 100):
-        with _fleet(count, allowance, IDLE_SECONDS) as (site, boxes, creation[count]):
-            allowance = mean(creation[count]) / 1000 * 1.5
-            cpu, memory, sweeps[count] = _idle(site)
+    for count in (FEW, many):
+        with _fleet(count) as (site, boxes, creation[count]):
+            cpu, memory = _idle(site, boxes)
+            gates = [_memory(_pid(box["gate"])) for box in boxes]
+            sweeps[count] = _sweep_costs(site, boxes)
             rows += [
-                limited(f"Idle gate, {count} sandboxes", "MB", 30, [_memory(_pid(box["gate"])) for box in boxes]),
+                limited(f"Idle gate, {count} sandboxes", "MB", 30, gates),
                 limited(f"Idle supervisor's memory, {count} sandboxes", "MB", 150, [memory]),
                 limited(f"Idle supervisor's CPU, {count} sandboxes", "%", 3, [cpu]),
                 limited(f"End after deadline, {count} over a minute", "s", 1, _lateness(site, boxes, 60)),
             ]
-        with _fleet(count, allowance, 0) as (site, boxes, _):
-            rows.append(limited(f"End after deadline, {count} at once", "s", 3, _lateness(site, boxes, 0)))
-    each = {count: [mean(taken) * 1000 / min(count, SWEEP_SIZE)] for count, taken in sweeps.items()}
+        with _fleet(count) as (site, boxes, _):
+            rows.append(limited(f"End after deadline, {count} at once", "s", 1, _lateness(site, boxes, 0)))
     return [
-        compared("Creating one of 100", "one of 10", 1, creation[100], creation[10]),
-        compared("Sweeping one of 100", "one of 10", 1, each[100], each[10]),
+        compared(f"Creating one of the last {FEW} of {many}", f"one of {FEW}", None, creation[many], creation[FEW]),
+        compared(f"Sweeping one of {many}, CPU time", f"one of {FEW}", 1 / 1.3, sweeps[many], sweeps[FEW]),
         *rows,
         limited(f"Gate with {TUNNELS} open tunnels", "MB", 30, [_busy_gate()]),
     ]
 
 
 @contextmanager
-def _fleet(count, allowance, spare_seconds):
-    """All are due at about one time, which leaves `allowance` seconds for creating each."""
-    with tempfile.TemporaryDirectory() as folder, Site(folder) as site:
+def _fleet(count):
+    """The last few are created one at a time, and timed."""
+    with tempfile.TemporaryDirectory() as folder, Site(folder, _CONFIG) as site, ThreadPoolExecutor(3) as threads:
         site.call("POST", "images", {"prepare": True})
-        due, boxes = time.time() + count * allowance + spare_seconds + 15, []
-        times = [timed(lambda: boxes.append(site.create(ttl=due - time.time(), **_SPEC))) for _ in range(count)]
+        boxes = []
+        while (batch := min(count - FEW - len(boxes), 9)) > 0:
+            boxes += threads.map(lambda ttl: site.create(ttl=ttl, **_SPEC), [2 * _margin(boxes)] * batch)
+            _keep(site, boxes)
+        times = []
+        for _ in range(FEW):
+            times.append(timed(lambda: boxes.append(site.create(ttl=2 * _margin(boxes), **_SPEC))))
+            _keep(site, boxes)
         yield site, boxes, times
-        eventually(lambda: not site.call("GET", "sandboxes"), 300)
+        eventually(lambda: not site.objects("volume"), 900)
+
+
+def _margin(boxes):
+    return 15 + len(boxes) / 12
+
+
+def _keep(site, boxes, seconds=0):
+    """See that each outlives these seconds by a margin. Lives are short, as no deadline can be brought forward."""
+    margin = _margin(boxes)
+    for box in boxes:
+        if (left := _deadline(box) - time.time() - seconds) < margin:
+            more = max(2 * margin - seconds, margin + 1) - left
+            box |= site.call("POST", f"sandboxes/{box['name']}/extend", {"by": more})
 
 
 def _pid(container):
-    return int(docker("inspect", "--format={{.State.Pid}}", container))
+    return inspect(container)["State"]["Pid"]
 
 
 def _memory(gate_pid):
@@ -83,19 +105,47 @@ def _memory(gate_pid):
     return sum(process.memory_full_info().pss for process in (gate, *gate.children())) / MB
 
 
-def _idle(site):
-    supervisor, sweeps = site.supervisor(), []
+def _scrape(url):
+    with urllib.request.urlopen(url, timeout=60) as reply:
+        return reply.read()
+
+
+def _idle(site, boxes):
+    _keep(site, boxes, IDLE_SECONDS)
+    supervisor, url = site.supervisor(), site.call("GET", "status")["metrics_url"]
+    time.sleep(3)
     supervisor.cpu_percent()
-    for _ in range(SWEEPS + 1):
-        time.sleep(IDLE_SECONDS / (SWEEPS + 1))
-        sweeps.append(_sweep_seconds(site))
-    # Scrapes come a little faster than sweeps, so they miss none and may see one twice.
-    return supervisor.cpu_percent(), supervisor.memory_info().rss / MB, list(dict.fromkeys(sweeps))[:SWEEPS]
+    for _ in range(IDLE_SECONDS // SCRAPE_SECONDS):
+        time.sleep(SCRAPE_SECONDS)
+        _scrape(url)
+    return supervisor.cpu_percent(), supervisor.memory_info().rss / MB
 
 
-def _sweep_seconds(site):
-    with urllib.request.urlopen(site.call("GET", "status")["metrics_url"]) as reply:
-        return float(re.search(rb"^stockade_reconcile_duration_seconds (\S+)", reply.read(), re.MULTILINE)[1])
+def _sweep_costs(site, boxes):
+    """All CPU time of the supervisor and of dockerd while sweeps follow each other closely, in ms for each check.
+
+    So the search for strays is in it, and so is whatever else the two do meanwhile.
+    """
+    _keep(site, boxes, _margin(boxes))
+    (engine,) = (each for each in psutil.process_iter(["name"]) if each.info["name"] == "dockerd")
+    site.configure(**_CONFIG, sweep_interval=0.001)
+    url = site.call("GET", "status")["metrics_url"]
+    processes = site.supervisor(), engine
+
+    def checks():
+        return float(re.search(rb"^stockade_sweep_checks_total (\S+)", _scrape(url), re.MULTILINE)[1])
+
+    def reading(pause):
+        time.sleep(pause)
+        return checks(), sum(sum(process.cpu_times()[:2]) for process in processes)
+
+    # A supervisor that has just started asks Docker about each network twice.
+    eventually(lambda: _keep(site, boxes) or checks() > 3 * len(boxes), 300)
+    _keep(site, boxes, SWEEP_SAMPLES * SWEEP_SECONDS)
+    readings = [reading(0), *(reading(SWEEP_SECONDS) for _ in range(SWEEP_SAMPLES))]
+    site.configure(**_CONFIG)
+    _keep(site, boxes)
+    return [(spent - before) * 1000 / (done - begun) for (begun, before), (done, spent) in pairwise(readings)]
 
 
 def _lateness(site, boxes, spread):

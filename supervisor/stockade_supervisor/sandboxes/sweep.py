@@ -10,7 +10,7 @@ from stockade_supervisor.records.store import Clock, Records
 _SWEEP_WIDTH = 4
 _PATIENCE_SECONDS = 1.0
 SWEEP_SIZE = 20
-"""Sandboxes in one sweep. A look costs up to five calls, and an idle supervisor should cost next to nothing."""
+"""Sandboxes in one sweep. A look costs three or four calls, and an idle supervisor should cost next to nothing."""
 
 
 class Sweeper:
@@ -30,6 +30,7 @@ class Sweeper:
         self.last_sweep = 0.0
         """When the last sweep ended."""
         self.sweep_seconds = 0.0
+        self.checks = 0
 
     async def follow(self) -> None:
         """Pass the backend's events on, for ever."""
@@ -65,3 +66,4 @@ class Sweeper:
             busy = self._records.lock(name).locked()
             # A look that hangs goes on by itself, and holds up no other.
             await asyncio.wait([self._wake(name)], timeout=0 if busy else _PATIENCE_SECONDS)
+            self.checks += 1

@@ -15,4 +15,5 @@ async def test_sandboxes_take_turns_and_each_round_searches_for_strays(world):
     times, looked = zip(*world.backend.looks, strict=True)
     assert Counter(times) == {EPOCH + second: SWEEP_SIZE for second in range(0, 50, 10)}
     assert Counter(looked) == dict.fromkeys(names, 2)
+    assert world.rules.sweeper.checks == len(looked)
     assert world.backend.stray_searches == [EPOCH, EPOCH + 20]
