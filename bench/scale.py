@@ -121,14 +121,20 @@ def _idle(site, boxes):
     return supervisor.cpu_percent(), supervisor.memory_info().rss / MB
 
 
+def _restart(site, boxes, **config):
+    """A new supervisor asks Docker about every network at once, and extends no sandbox until it has the answer."""
+    _keep(site, boxes, len(boxes) / 2)
+    site.configure(**_CONFIG, **config)
+    site.call("GET", "status")
+
+
 def _sweep_costs(site, boxes):
     """All CPU time of the supervisor and of dockerd while sweeps follow each other closely, in ms for each check.
 
     So the search for strays is in it, and so is whatever else the two do meanwhile.
     """
-    _keep(site, boxes, _margin(boxes))
     (engine,) = (each for each in psutil.process_iter(["name"]) if each.info["name"] == "dockerd")
-    site.configure(**_CONFIG, sweep_interval=0.001)
+    _restart(site, boxes, sweep_interval=0.001)
     url = site.call("GET", "status")["metrics_url"]
     processes = site.supervisor(), engine
 
@@ -139,12 +145,11 @@ def _sweep_costs(site, boxes):
         time.sleep(pause)
         return checks(), sum(sum(process.cpu_times()[:2]) for process in processes)
 
-    # A supervisor that has just started asks Docker about each network twice.
+    # The first round still asks Docker about each network.
     eventually(lambda: _keep(site, boxes) or checks() > 3 * len(boxes), 300)
     _keep(site, boxes, SWEEP_SAMPLES * SWEEP_SECONDS)
     readings = [reading(0), *(reading(SWEEP_SECONDS) for _ in range(SWEEP_SAMPLES))]
-    site.configure(**_CONFIG)
-    _keep(site, boxes)
+    _restart(site, boxes)
     return [(spent - before) * 1000 / (done - begun) for (begun, before), (done, spent) in pairwise(readings)]
 
 

@@ -31,6 +31,7 @@ class Sweeper:
         """When the last sweep ended."""
         self.sweep_seconds = 0.0
         self.checks = 0
+        """Looks that a sweep has seen to their end."""
 
     async def follow(self) -> None:
         """Pass the backend's events on, for ever."""
@@ -65,5 +66,5 @@ class Sweeper:
             name = names.pop()
             busy = self._records.lock(name).locked()
             # A look that hangs goes on by itself, and holds up no other.
-            await asyncio.wait([self._wake(name)], timeout=0 if busy else _PATIENCE_SECONDS)
-            self.checks += 1
+            done, _ = await asyncio.wait([self._wake(name)], timeout=0 if busy else _PATIENCE_SECONDS)
+            self.checks += len(done)
