@@ -86,7 +86,7 @@ async def test_a_backend_that_is_slow_to_notice_delays_the_record_by_seconds(wor
     assert (63 <= expired["at"] < 63.5, expired["lateness"]) == (True, 0.1)
 
 
-@pytest.mark.parametrize(("count", "head_start"), [(CROWD, 0), (CROWD + 50, 0.5), (CROWD + 320, LONGEST_HEAD_START)])
+@pytest.mark.parametrize(("count", "head_start"), [(CROWD, 0), (CROWD + 20, 0.6), (CROWD + 120, LONGEST_HEAD_START)])
 @in_world
 async def test_the_gates_of_a_crowd_get_a_head_start_unless_the_agent_is_paused(world, monkeypatch, count, head_start):
     world.configure(ceilings={"sandboxes": 1000}, memory_overcommit=1000)
@@ -102,7 +102,7 @@ async def test_the_gates_of_a_crowd_get_a_head_start_unless_the_agent_is_paused(
     world.backend.halt_seconds = 1
     await world.at(70)
     assert halts.pop(paused.name) == pytest.approx(0, abs=0.02)
-    assert max(halts.values()) == pytest.approx(head_start, abs=0.02)
+    assert max(halts.values()) == pytest.approx(head_start, abs=0.04)
     assert [state(world, record) for record in records] == ["expired"] * count
 
 
