@@ -22,7 +22,7 @@ from tests.support.resolver import RecordingResolver
 
 HOST = "origin.test"
 ORIGIN = "127.0.84.43"
-ROUNDS = 9
+ROUNDS = 5
 
 _SQUID_SETTINGS = """\
 http_port {address}:{port}
