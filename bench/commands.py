@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 import stockade
 from bench.peers import DOCKER_RUN, docker_run
-from bench.report import CALLS, compared, paced, timed
+from bench.report import CALLS, compared, ok, paced, timed
 from stockade.plan import profile
 from stockade_supervisor.backends.docker.images.store import own_reference
 from tests.support.site import STOCKADE, Site, docker
@@ -19,7 +19,7 @@ def measure():
         home, workspace = (stack.enter_context(tempfile.TemporaryDirectory()) for _ in range(2))
         site = stack.enter_context(Site(home))
         subprocess.run(["git", "init", "-q", workspace], check=True)
-        _ok(stockade.run(["true"]))
+        ok(stockade.run(["true"]))
         plain, mounted = docker_run(), docker_run(f"--volume={workspace}:{profile.WORKSPACE}")
         cli = [STOCKADE, "run", "--", "true"]
         rows = [
@@ -37,13 +37,9 @@ def measure():
         return rows
 
 
-def _ok(result, stdout=""):
-    assert (result.exit_code, result.stdout) == (0, stdout), result
-
-
 def _run(**options):
     result = stockade.run(["true"], fallback="none", **options)
-    _ok(result)
+    ok(result)
 
 
 def _back_to_back(peer):
@@ -59,7 +55,7 @@ def _exec():
     with stockade.Sandbox.create() as box:
         (agent,) = docker("ps", "-q", f"--filter=name={box.name}-agent").split()
         return paced(
-            "`box.exec`", "docker exec", 8, lambda: _ok(box.exec(["true"])), lambda: docker("exec", agent, "true")
+            "`box.exec`", "docker exec", 8, lambda: ok(box.exec(["true"])), lambda: docker("exec", agent, "true")
         )
 
 
@@ -83,14 +79,14 @@ def _python_line():
 
     def theirs():
         with SandboxSession(pool=pool, lang="python") as session:
-            _ok(session.run(code), "42\n")
+            ok(session.run(code), "42\n")
 
     try:
         return paced(
             "Python printing one line",
             "llm-sandbox, pooled",
             5,
-            lambda: _ok(stockade.run(["python3", "-c", code]), "42\n"),
+            lambda: ok(stockade.run(["python3", "-c", code]), "42\n"),
             theirs,
         )
     finally:

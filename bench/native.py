@@ -42,8 +42,8 @@ def measure():
         for peer, times, target in zip(peers, theirs, (60, 1, 0), strict=True):
             rows.append(compared("One warm native run", peer, target, warm, times))
         rows.append(compared("One native run with no spare", DOCKER_RUN, 0, cold, theirs[0]))
-        finished = site.events("run.finished")
-        assert [event["pool"] for event in finished[-2 * CALLS - 1 :]] == ["miss"] * (CALLS + 1) + ["hit"] * CALLS
+        paths = [event["pool"] for event in site.events("run.finished", limit=2 * CALLS + 1)]
+        assert (paths[:CALLS], paths[-CALLS:]) == (["miss"] * CALLS, ["hit"] * CALLS), paths
         return rows
 
 

@@ -17,6 +17,10 @@ def timed(work):
     return (time.perf_counter() - began) * 1000
 
 
+def ok(result, stdout=""):
+    assert (result.exit_code, result.stdout) == (0, stdout), result
+
+
 def compared(work, peer, target, ours, theirs, unit="ms"):
     facts = {"work": work, "peer": peer, "unit": unit, "target": target, "higher_is_better": False}
     return facts | {"ours": ours, "theirs": theirs}

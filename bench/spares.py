@@ -4,8 +4,8 @@ import tempfile
 import time
 
 import stockade
-from bench.commands import DOCKER_RUN, _docker_run, _ok
-from bench.report import CALLS, PAUSE, compared, timed
+from bench.peers import DOCKER_RUN, docker_run
+from bench.report import CALLS, PAUSE, compared, ok, timed
 from stockade.config import Pool
 from tests.support.site import Site, eventually
 
@@ -14,8 +14,8 @@ ALLOW = ["example.test"]
 
 def measure(calls=2 * CALLS):
     with tempfile.TemporaryDirectory() as home, Site(home, {"pool": {"sandboxes": Pool().sandboxes}}) as site:
-        _ok(stockade.run(["true"]))
-        peer = _docker_run()
+        ok(stockade.run(["true"]))
+        peer = docker_run()
         cases = (
             ("A warm `Sandbox.create` to first output", 7, "sandbox", _first_output),
             ("The same, with egress", 7, "sandbox", lambda: _first_output(egress={"allow": ALLOW})),
@@ -27,12 +27,12 @@ def measure(calls=2 * CALLS):
 def _first_output(**spec):
     began = time.perf_counter()
     with stockade.Sandbox.create(**spec) as box:
-        _ok(box.exec(["echo", "hello"]), "hello\n")
+        ok(box.exec(["echo", "hello"]), "hello\n")
         return (time.perf_counter() - began) * 1000
 
 
 def _run():
-    _ok(stockade.run(["true"], allow=ALLOW, fallback="none"))
+    ok(stockade.run(["true"], allow=ALLOW, fallback="none"))
 
 
 def _warm(site, work, target, pool, sample, peer, calls):

@@ -13,6 +13,7 @@ import time
 import psutil
 import pytest
 
+from stockade.spec.run import FIXED_AT_CREATION
 from stockade_supervisor.backends.docker.spares.waiting import REFILL_SECONDS
 from tests.support import cluster
 from tests.support.site import STOCKADE, Site, docker, eventually, unique
@@ -20,7 +21,6 @@ from tests.support.site import STOCKADE, Site, docker, eventually, unique
 PATHS = ("warm", "cold")
 RUNTIMES = ("docker", pytest.param("native", marks=pytest.mark.docker_only))
 """Under scripts/with-cluster, the first stands for the cluster."""
-_FIXED_AT_CREATION = ("image", "runtime", "memory", "cpus", "pids", "workspace", "read_only", "unprotect", "mounts")
 
 
 def settled(site, kind="run"):
@@ -60,7 +60,7 @@ class Commands:
 
     def prepare(self, **spec):
         if self.path == "warm" and self._has_pool:
-            kind = {key: spec[key] for key in _FIXED_AT_CREATION if key in spec}
+            kind = {key: spec[key] for key in FIXED_AT_CREATION if key in spec}
             pool = "exec" if self.sandbox else "run"
             if kind != self._warmed or "workspace" in kind or not settled(self.site, pool):
                 self._send("true", **kind)

@@ -15,6 +15,10 @@ from stockade.spec.units import MIB
 __all__ = ["MAX_ARGUMENT_BYTES", "MAX_ARGV_BYTES", "CheckSpec", "CommandSpec", "ExecSpec", "RunSpec"]
 
 Runtime = Literal["docker", "native", "runsc"]
+FIXED_AT_CREATION = (
+    *("image", "runtime", "memory", "cpus", "pids", "tmp", "profile"),
+    *("workspace", "read_only", "unprotect", "mounts"),
+)
 _Cells = Annotated[int, BeforeValidator(whole(0, 65535))]
 
 
@@ -95,8 +99,7 @@ class RunSpec(CommandSpec):
     @property
     def kind(self) -> tuple[object, ...]:
         """What it asks for that is fixed when a container is made. Runs of one kind share their spares."""
-        limits = (self.memory, self.cpus, self.pids, self.tmp, self.profile)
-        return (self.image, limits, self.workspace, self.read_only, self.unprotect, self.mounts)
+        return tuple(getattr(self, key) for key in FIXED_AT_CREATION)
 
     @field_validator("read_only")
     @classmethod

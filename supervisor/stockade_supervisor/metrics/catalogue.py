@@ -69,5 +69,6 @@ METRICS = (
     Metric("journal_up", "gauge", "1 unless the last write to the journal failed."),
     Metric("last_reconcile_timestamp_seconds", "gauge", "When the last sweep ended, or 0."),
     Metric("reconcile_duration_seconds", "gauge", "How long the last sweep took."),
+    Metric("sweep_checks", "counter", "Checks of a sandbox that sweeps have made since the supervisor started."),
     Metric("reconcile_interval_seconds", "gauge", "The configured rest between two sweeps."),
 )

@@ -50,6 +50,7 @@ class Gauges:
             series("journal_up"): self._journal.problem is None,
             series("last_reconcile_timestamp_seconds"): self._sweeper.last_sweep,
             series("reconcile_duration_seconds"): self._sweeper.sweep_seconds,
+            series("sweep_checks"): self._sweeper.checks,
             series("reconcile_interval_seconds"): self._sweeper.interval,
         }
         for disk, (size, free) in self._meter.disks.items():

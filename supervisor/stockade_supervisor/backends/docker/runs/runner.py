@@ -13,7 +13,7 @@ from stockade.host.home import Home
 from stockade.outcomes import Isolation
 from stockade.plan import SANDBOX_LABEL, Container, Image
 from stockade.plan.run import RunPlan, Workplace, plan_run
-from stockade.spec.run import RunSpec
+from stockade.spec.run import FIXED_AT_CREATION, RunSpec
 from stockade_supervisor.backends.base import Run
 from stockade_supervisor.backends.docker.engine.adapter import Engine
 from stockade_supervisor.backends.docker.engine.seen import Host
@@ -34,10 +34,6 @@ _ATTEMPTS = 4
 # The guard takes up to two PIDs, which a tighter limit cannot spare.
 _PIDS_FOR_GUARD = 16
 _MEMORY_FOR_PYTHON = 64 << 20
-_FIXED_AT_CREATION = (
-    *("image", "runtime", "memory", "cpus", "pids", "tmp", "profile"),
-    *("workspace", "read_only", "unprotect", "mounts"),
-)
 
 
 class DockerRunner:
@@ -88,7 +84,7 @@ class DockerRunner:
                 process = await self._start(run, gate)
             if gate and process.span:
                 # Only a container with a shim can wait.
-                self._gated.refill(_kind(run.spec), run.spec)
+                self._gated.refill(run.spec.kind, run.spec)
             yield process
         finally:
             await self._clear_up(run, gate, process)
@@ -114,9 +110,9 @@ class DockerRunner:
         if planned.image in self._without_shell or not script.fits_line(spec.argv, spec.env):
             return None, None
         # Spares are made from this later, so it holds none of this caller's arguments, variables or rules.
-        blank = RunSpec(argv=["true"]).model_copy(update={key: getattr(spec, key) for key in _FIXED_AT_CREATION})
+        blank = RunSpec(argv=["true"]).model_copy(update={key: getattr(spec, key) for key in FIXED_AT_CREATION})
         fill = functools.partial(self._behind, blank, image, place, _is_python(spec))
-        if not (taken := await self._gated.take(_kind(spec), (planned, place), spec, gate_image, fill)):
+        if not (taken := await self._gated.take(spec.kind, (planned, place), spec, gate_image, fill)):
             return None, None
         run.progress.pool = "hit" if taken[1] else "miss"
         return taken[0].gate, taken[0].process
@@ -141,9 +137,7 @@ class DockerRunner:
     async def _plan(self, run: Run, gate: RunGate | None) -> Container:
         planned, notices = await self._planned(run.spec, run.image, run.place, gate)
         for notice in notices:
-            if notice not in run.progress.warnings:
-                run.progress.warnings.append(notice)
-                run.channel.notice(notice)
+            run.warn(notice)
         return planned
 
     async def _planned(self, spec: RunSpec, image: Image | None, place: Workplace, gate: RunGate | None) -> RunPlan:
@@ -179,9 +173,7 @@ class DockerRunner:
             # Spares are made from this later, so it holds none of this caller's arguments or variables.
             make = functools.partial(self._containers.waiting, planned, place, load_python=_is_python(spec))
             process, hit = (
-                (await make(), False)
-                if planned.networks
-                else await self._pool.take(_kind(spec), (planned, place), make)
+                (await make(), False) if planned.networks else await self._pool.take(spec.kind, (planned, place), make)
             )
             progress.pool = "hit" if hit else "miss"
             line = script.run_line(spec.argv, spec.env, stdin=spec.stdin)
@@ -213,8 +205,3 @@ def _lacks(host: Host, spec: RunSpec) -> str | None:
 def _is_python(spec: RunSpec) -> bool:
     """Then the next run is likely Python too. Another image's programs are never started unasked."""
     return spec.image is None and spec.argv[0] in ("python", "python3") and spec.memory >= _MEMORY_FOR_PYTHON
-
-
-def _kind(spec: RunSpec) -> tuple[object, ...]:
-    """What the caller asked for that is fixed when a container is created."""
-    return tuple(getattr(spec, key) for key in _FIXED_AT_CREATION)
