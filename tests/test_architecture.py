@@ -31,7 +31,7 @@ def test_the_manual_shows_every_folder():
     tree = (ROOT / "docs/architecture.md").read_text().partition("## The tree")[2].split("```")[1]
     folders = [
         folder
-        for package in [*PACKAGES, BACKENDS, BACKENDS / "docker", BACKENDS / "kubernetes"]
+        for package in [*PACKAGES, BACKENDS, *(BACKENDS / name for name in ("docker", "kubernetes", "native"))]
         for folder in package.iterdir()
     ]
     names = {folder.name for folder in folders if (folder / "__init__.py").exists()}

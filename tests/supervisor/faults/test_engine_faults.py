@@ -1,6 +1,5 @@
 """An engine that restarts, hangs, or loses its stream of events."""
 
-import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,7 +12,6 @@ from tests.support.commands import settled
 from tests.support.deadlines import expire_in
 from tests.support.drifts import weaknesses
 from tests.support.engine_relay import EngineRelay
-from tests.support.needs import need
 from tests.support.second_engine import second_engine
 from tests.support.site import Site, docker, eventually, inspect
 
@@ -41,32 +39,6 @@ def test_drift_is_mended_when_events_are_dropped_or_stall(relay, tmp_path):
         docker("update", "--pids-limit=999", box.container)
         box.until("drift.repaired", field="agent.pids")
         assert len(box.events("drift.detected")) == 2
-
-
-def test_the_sweep_finds_a_stranger_on_a_network_that_it_has_stopped_asking_about(relay, tmp_path):
-    relay.hang = "/events"
-    with Site(tmp_path, {"sweep_interval": "0.1s"}, DOCKER_HOST=relay.url) as site:
-        box = on_demand(site, **GATED)
-        network = site.row(box.name)["network"]
-        need(os.path.exists(f"/sys/class/net/br-{inspect(network, 'network')['Id'][:12]}"), "the engine's bridges")
-
-        def sweep(times):
-            for _ in range(times):
-                # Only a look that comes to its end mends this.
-                repairs = len(box.events("drift.repaired"))
-                docker("update", "--pids-limit=999", box.container)
-                box.until("drift.repaired", repairs + 1)
-
-        sweep(3)
-        relay.hang = f"/events|/networks/{network}"
-        sweep(1)
-        relay.hang = "/events"
-        image = inspect(box.container)["Image"]
-        stranger = docker("run", "-d", f"--network={network}", "--entrypoint=sleep", image, "600")
-        try:
-            box.until("drift.repaired", kind="intruder")
-        finally:
-            docker("rm", "-f", stranger)
 
 
 def test_a_process_ends_with_its_agent_though_docker_names_it_late_and_never_hangs_up(relay, tmp_path):

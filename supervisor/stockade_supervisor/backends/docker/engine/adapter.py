@@ -12,6 +12,7 @@ from stockade_supervisor.backends.docker.engine import render, unsupported
 from stockade_supervisor.backends.docker.engine.archives import Archives
 from stockade_supervisor.backends.docker.engine.containers import Containers, label_filter
 from stockade_supervisor.backends.docker.engine.images import Images
+from stockade_supervisor.backends.docker.engine.lines import whole_lines
 from stockade_supervisor.backends.docker.engine.network_cache import NetworkCache
 from stockade_supervisor.backends.docker.engine.seen import Change, Host, SeenNetwork, SeenVolume
 from stockade_supervisor.backends.docker.engine.transport import LOOK_SECONDS, PING_SECONDS, Transport
@@ -124,7 +125,7 @@ class Engine:
         whole = False
         try:
             async with self._transport.open("GET", "/events", query=query, seconds=seconds) as reply:
-                async for line in reply.content:
+                async for line in whole_lines(reply.content.iter_any()):
                     event = json.loads(line)
                     actor = event["Actor"]
                     change = Change(event["Type"], event["Action"], actor["ID"], actor.get("Attributes") or {})

@@ -126,7 +126,7 @@ def filter_calls(program: bytes) -> None:
 
 
 def memory_file(name: str) -> int:
-    """One that can be sealed. conda's Python has no `os.memfd_create`."""
+    """One that can be sealed. conda's Python lacks this call."""
     return _call("memfd_create", name, name.encode(), _CLOSED_ON_EXEC_AND_SEALABLE)
 
 
