@@ -58,7 +58,7 @@ def measure(many=300):
         with _fleet(count) as (site, boxes, _):
             rows.append(limited(f"End after deadline, {count} at once", "s", 1, _lateness(site, boxes, 0)))
     return [
-        compared(f"Creating one of the last {FEW} of {many}", f"one of {FEW}", None, creation[many], creation[FEW]),
+        compared(f"Creating one of the last {FEW} of {many}", f"one of {FEW}", 0, creation[many], creation[FEW]),
         compared(f"Sweeping one of {many}, CPU time", f"one of {FEW}", 1 / 1.3, sweeps[many], sweeps[FEW]),
         *rows,
         limited(f"Gate with {TUNNELS} open tunnels", "MB", 30, [_busy_gate()]),

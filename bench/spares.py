@@ -1,11 +1,11 @@
-"""Sandboxes, and runs with a gate, that were started early. The next spare is ready before each call."""
+"""Sandboxes, and runs with a gate, that were started early, and the same when no spare is ready."""
 
 import tempfile
 import time
 
 import stockade
 from bench.peers import DOCKER_RUN, docker_run
-from bench.report import CALLS, PAUSE, compared, ok, timed
+from bench.report import CALLS, PAUSE, compared, limited, ok, timed
 from stockade.config import Pool
 from tests.support.site import Site, eventually
 
@@ -21,7 +21,24 @@ def measure(calls=2 * CALLS):
             ("The same, with egress", 7, "sandbox", lambda: _first_output(egress={"allow": ALLOW})),
             ("A warm run with `allow`", 5, "gate", lambda: timed(_run)),
         )
-        return [_warm(site, *case, peer, calls) for case in cases]
+        rows = [_warm(site, *case, peer, calls) for case in cases]
+    return rows + unpaced()
+
+
+def unpaced():
+    """With no spares, and with spares but no pause."""
+    sides = {
+        "`Sandbox.create` to first output": _first_output,
+        "The same, with egress": lambda: _first_output(egress={"allow": ALLOW}),
+        "A run with `allow`": lambda: timed(_run),
+    }
+    rows = []
+    for how, spares, pause in (("cold", 0, PAUSE), ("with no pause", Pool().sandboxes, 0)):
+        with tempfile.TemporaryDirectory() as home, Site(home, {"pool": {"sandboxes": spares}}):
+            _run()
+            for work, sample in sides.items():
+                rows.append(limited(f"{work}, {how}", "ms", None, [time.sleep(pause) or sample() for _ in range(CALLS)]))
+    return rows
 
 
 def _first_output(**spec):
