@@ -1,5 +1,6 @@
 """Sandboxes, and runs with a gate, that were started early, and the same when no spare is ready."""
 
+import contextlib
 import tempfile
 import time
 
@@ -13,32 +14,45 @@ ALLOW = ["example.test"]
 
 
 def measure(calls=2 * CALLS):
-    with tempfile.TemporaryDirectory() as home, Site(home, {"pool": {"sandboxes": Pool().sandboxes}}) as site:
-        ok(stockade.run(["true"]))
+    with _site(Pool().sandboxes) as site:
+        cases = zip(_samples().items(), (7, 7, 5), ("sandbox", "sandbox", "gate"), strict=True)
         peer = docker_run()
-        cases = (
-            ("A warm `Sandbox.create` to first output", 7, "sandbox", _first_output),
-            ("The same, with egress", 7, "sandbox", lambda: _first_output(egress={"allow": ALLOW})),
-            ("A warm run with `allow`", 5, "gate", lambda: timed(_run)),
-        )
-        rows = [_warm(site, *case, peer, calls) for case in cases]
-    return rows + unpaced()
+        rows = [
+            _warm(site, f"{work}, warm", target, pool, sample, peer, calls) for (work, sample), target, pool in cases
+        ]
+    return rows + without_spares() + without_pauses()
 
 
-def unpaced():
-    """With no spares, and with spares but no pause."""
-    sides = {
+def without_spares():
+    with _site(0):
+        return [
+            limited(f"{work}, cold", "ms", None, [time.sleep(PAUSE) or sample() for _ in range(CALLS)])
+            for work, sample in _samples().items()
+        ]
+
+
+def without_pauses():
+    """A mean over whole rounds, removal included. Most calls find a spare, and the others wait for all."""
+    with _site(Pool().sandboxes):
+        return [
+            limited(f"{work}, with no pause", "ms", None, [sum(timed(sample) for _ in range(2 * CALLS)) / 2 / CALLS])
+            for work, sample in _samples().items()
+        ]
+
+
+@contextlib.contextmanager
+def _site(spares):
+    with tempfile.TemporaryDirectory() as home, Site(home, {"pool": {"sandboxes": spares}}) as site:
+        ok(stockade.run(["true"]))
+        yield site
+
+
+def _samples():
+    return {
         "`Sandbox.create` to first output": _first_output,
         "The same, with egress": lambda: _first_output(egress={"allow": ALLOW}),
         "A run with `allow`": lambda: timed(_run),
     }
-    rows = []
-    for how, spares, pause in (("cold", 0, PAUSE), ("with no pause", Pool().sandboxes, 0)):
-        with tempfile.TemporaryDirectory() as home, Site(home, {"pool": {"sandboxes": spares}}):
-            _run()
-            for work, sample in sides.items():
-                rows.append(limited(f"{work}, {how}", "ms", None, [time.sleep(pause) or sample() for _ in range(CALLS)]))
-    return rows
 
 
 def _first_output(**spec):

@@ -33,8 +33,8 @@ _VARIABLES = {
 }
 _SCOPE = ("--scope", "--quiet", "--collect", "--no-ask-password", "--property=Delegate=yes")
 _CGROUP_REMEDY = (
-    "Run the supervisor as root, or on cgroup v2 under systemd 252 or later, as a user who is logged in or has "
-    "`loginctl enable-linger`."
+    "On Linux 5.12 or later, run the supervisor as root, or on cgroup v2 under systemd 252 or later, as a user "
+    "who is logged in or has `loginctl enable-linger`."
 )
 _STOP_SECONDS = 10
 
@@ -132,7 +132,7 @@ class Launcher:
                 child.kill()
                 child.wait()
             why = answer.get("problem", "the launcher ended; the supervisor's log says why")
-            raise Unavailable(f"No cgroups can be had for its limits ({why}). {_CGROUP_REMEDY}")
+            raise Unavailable(f"Its limits cannot be set ({why}). {_CGROUP_REMEDY}")
         self._jobs.setblocking(False)
         self._child = child
         replace_file(self._note, json.dumps(answer["parents"]))

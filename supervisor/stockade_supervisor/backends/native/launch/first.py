@@ -15,7 +15,7 @@ import time
 
 from stockade_supervisor.backends.native.launch.cgroups import Cgroups, memory_kills
 from stockade_supervisor.backends.native.launch.confinement import become, confine
-from stockade_supervisor.backends.native.launch.kernel import end_with_parent
+from stockade_supervisor.backends.native.launch.kernel import close_files, end_with_parent
 from stockade_supervisor.backends.native.launch.orders import (
     BEGUN,
     EXITED,
@@ -95,7 +95,7 @@ def _arrange(files: list[int], inherited: list[int]) -> int:
 def _close_all_but(kept: list[int]) -> None:
     low = 3
     for number in (*sorted(kept), _ALL_FILES):
-        os.closerange(low, number)
+        close_files(low, number)
         low = number + 1
 
 

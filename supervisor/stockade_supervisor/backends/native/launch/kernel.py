@@ -13,7 +13,7 @@ READ_ONLY, NO_SUID, NO_DEVICES, NO_EXEC = 1, 2, 4, 8
 
 # Calls from 424 on have one number on all processors that Docker runs on.
 _OPEN_TREE, _MOVE_MOUNT, _FSOPEN, _FSCONFIG, _FSMOUNT = 428, 429, 430, 431, 432
-_CLONE3, _OPENAT2, _MOUNT_SETATTR = 435, 437, 442
+_CLONE3, _CLOSE_RANGE, _OPENAT2, _MOUNT_SETATTR = 435, 436, 437, 442
 _HERE, _EMPTY_PATH, _RECURSIVE = -100, 0x1000, 0x8000
 _PRIVATE = 1 << 18
 _PIDFD = 0x1000
@@ -31,6 +31,16 @@ def _call(function: str, about: str, *arguments: object) -> int:
     if (result := getattr(_libc, function)(*wide)) < 0:
         raise OSError(number := ctypes.get_errno(), os.strerror(number), about)
     return int(result)
+
+
+def require_calls() -> None:
+    """Raises unless the kernel has these, the newest that are needed. Neither does anything with such arguments."""
+    for number in (_CLONE3, _MOUNT_SETATTR):
+        try:
+            _call("syscall", "the system calls of Linux 5.12", number, 0, 0, 0, 0, 0)
+        except OSError as error:
+            if error.errno == errno.ENOSYS:
+                raise
 
 
 def fork_into(namespaces: int) -> tuple[int, int]:
@@ -123,6 +133,12 @@ def drop_capabilities() -> None:
 def filter_calls(program: bytes) -> None:
     code = ctypes.create_string_buffer(program)
     _prctl("seccomp", _SET_SECCOMP, 2, struct.pack("HP", len(program) // 8, ctypes.addressof(code)))
+
+
+def close_files(low: int, high: int) -> None:
+    """Up to but not including `high`. conda's Python would close them one by one."""
+    if low < high:
+        _call("syscall", "descriptors", _CLOSE_RANGE, low, high - 1, 0)
 
 
 def memory_file(name: str) -> int:

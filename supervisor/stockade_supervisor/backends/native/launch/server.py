@@ -18,7 +18,7 @@ import sys
 from stockade_supervisor.backends.native.launch.cgroups import Cgroups, memory_kills, own_folders
 from stockade_supervisor.backends.native.launch.confinement import FIRST_NAMESPACES
 from stockade_supervisor.backends.native.launch.first import report, serve
-from stockade_supervisor.backends.native.launch.kernel import fork_into, set_name
+from stockade_supervisor.backends.native.launch.kernel import fork_into, require_calls, set_name
 from stockade_supervisor.backends.native.launch.orders import FAILED, GONE, LARGEST_JOB, MOST_FILES, Job
 
 NAME = "stockade-native"
@@ -123,6 +123,7 @@ def main() -> None:
     jobs = socket.socket(fileno=0)
     call_filter = jobs.recv(LARGEST_JOB)
     try:
+        require_calls()
         parents = own_folders()
         _try_limits(Cgroups(parents, f"{sys.argv[1]}{os.getpid()}"))
     except OSError as error:
