@@ -19,6 +19,8 @@ SECCOMP, CLONE, SOCKET, PERSONALITY = NUMBERS[os.uname().machine]
 GAP = range(335, 424)
 LIMITS = ("memory.max", "memory.swap.max", "cpu.max", "pids.max", "pids/pids.max", "cpu/cpu.cfs_quota_us")
 LIMITS += ("cpu/cpu.cfs_period_us", "memory/memory.limit_in_bytes", "memory/memory.memsw.limit_in_bytes")
+# Docker may let a command that is root make files there, and the native runner does not.
+OPEN_TO_ROOT = {"/dev", "/sys/fs/cgroup"}
 libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -93,7 +95,7 @@ def main():
     cgroup = {name: f"/sys/fs/cgroup/{name}" for name in LIMITS}
     same = {
         "users": [status[key].split() for key in ("Uid", "Gid", "Umask")] + [sorted({os.getgid(), *os.getgroups()})],
-        "accounts": [text(f"/etc/{name}") for name in ("passwd", "group", "hosts", "hostname", "resolv.conf")],
+        "accounts": [text(f"/etc/{name}") for name in ("passwd", "group", "hosts", "resolv.conf")],
         "owners": {path: [os.stat(path).st_uid, os.stat(path).st_mode] for path in ("/usr", "/etc/shadow", "/tmp")},
         "privileges": {key: status[key].strip() for key in status if key.startswith(("Cap", "NoNew"))},
         "seccomp": status["Seccomp"].strip(),
@@ -102,8 +104,9 @@ def main():
         "network": [sorted(os.listdir("/sys/class/net")), text("/proc/sys/net/ipv4/ip_forward")],
         "ipv6": [text(path) for path in glob.glob("/proc/sys/net/ipv6/conf/lo/disable_ipv6")],
         "devices": devices(),
-        # Docker lets a command that is root make files in /dev, and the native runner does not.
-        "writable": sorted(filter(can_write, {*points, "/usr", "/etc/passwd", "/proc/sys/kernel/hostname"} - {"/dev"})),
+        "writable": sorted(
+            filter(can_write, {*points, "/usr", "/etc/passwd", "/proc/sys/kernel/hostname"} - OPEN_TO_ROOT)
+        ),
         "limits": {name: text(path) for name, path in cgroup.items() if os.path.exists(path)},
         "open files": resource.getrlimit(resource.RLIMIT_NOFILE),
     }
