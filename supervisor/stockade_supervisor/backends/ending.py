@@ -49,3 +49,8 @@ def exited(code: int, memory_kills: bool = False, *, signalled: bool = False) ->
     warning = MEMORY_WARNING if memory_kills else None
     name = signal.Signals(code - 128).name if signalled and 0 < code - 128 <= signal.SIGSYS else None
     return Ending(Outcome.EXITED, code, name, warning=warning)
+
+
+def returned(code: int, memory_kills: bool = False) -> Ending:
+    """Of a child whose code is minus the signal that ended it, as Python reports that."""
+    return exited(128 - code if code < 0 else code, memory_kills, signalled=code < 0)

@@ -44,7 +44,7 @@ class Runs:
         try:
             await runner.check_ready(run)
         except EngineUnavailable as error:
-            runner = await self._fallback(run, str(error))
+            runner = await self._ready_fallback(run, str(error))
             await self._fall_back(run, runner, str(error))
         async with runner.start(run) as process:
             run.progress.began = time.monotonic()
@@ -54,7 +54,7 @@ class Runs:
         for runner in itertools.chain(self._runners.values(), *self._fallbacks.values()):
             await runner.reap(command_id)
 
-    async def _fallback(self, run: Run, why: str) -> Runner:
+    async def _ready_fallback(self, run: Run, why: str) -> Runner:
         """The first that is ready. If none is, the caller hears what the last one lacks."""
         self._check_permitted(run.spec.fallback, why)
         for runner in self._fallbacks[run.spec.fallback]:

@@ -9,7 +9,7 @@ import socket
 from typing import Any
 
 from stockade.errors import Unavailable
-from stockade_supervisor.backends.ending import KILLED, Ending, exited, failure, timed_out
+from stockade_supervisor.backends.ending import KILLED, Ending, exited, failure, returned, timed_out
 from stockade_supervisor.backends.native.launch.orders import (
     BEGUN,
     EXITED,
@@ -74,7 +74,7 @@ class Launched:
             return timed_out(self._timeout)
         if word == EXITED:
             code, kills = facts
-            return exited(128 - code if code < 0 else code, kills > 0, signalled=code < 0)
+            return returned(code, kills > 0)
         if word == GONE and facts[1]:
             return exited(KILLED, memory_kills=True)
         return failure("The run's first process was ended from outside.")

@@ -11,7 +11,7 @@ from typing import Any
 import psutil
 
 from stockade.errors import Unavailable
-from stockade_supervisor.backends.ending import Ending, exited
+from stockade_supervisor.backends.ending import Ending, returned
 from stockade_supervisor.backends.native.pipes import Pipes
 from stockade_supervisor.backends.process import Channel, Span
 from stockade_supervisor.backends.progress import mark
@@ -70,7 +70,7 @@ class LocalProcess:
                 await self.kill()
         finally:
             waiter.shutdown(wait=False)
-        return exited(128 - code if code < 0 else code, signalled=code < 0)
+        return returned(code)
 
     async def kill(self) -> None:
         await asyncio.to_thread(kill_marked, self._command_id, self._child.pid)
