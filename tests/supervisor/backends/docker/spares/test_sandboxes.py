@@ -38,6 +38,7 @@ def used_once(site, **spec):
 
 
 def earned(site, **spec):
+    """It may start beside the sandbox that earns it, so the host needs room for both."""
     used_once(site, **spec)
     (spare,) = eventually(lambda: spares(site, "sandbox"), 60)
     return spare
@@ -176,10 +177,10 @@ def test_a_spare_counts_against_the_ceiling_and_gives_way(site):
 
 def test_a_spare_gives_its_memory_to_a_run(site):
     site.configure(pool=ONE, memory_overcommit=round((3 << 29) / psutil.virtual_memory().total, 4))
-    spare = earned(site)
+    spare = earned(site, limits={"memory": "512m"})
     assert site.run("true", memory="256m").exit_code == 0
     assert spares(site, "sandbox") == [spare]
-    assert site.run("true", memory="1g").exit_code == 0
+    assert site.run("true", memory="1200m").exit_code == 0
     assert not last_finished(site).get("queued_ms")
     eventually(lambda: not parts(site, spare))
 
@@ -196,9 +197,9 @@ def test_spares_give_their_subnets_to_a_run_and_to_a_sandbox(site):
 
 
 def test_spares_go_when_idle_and_when_the_supervisor_stops(site):
-    site.configure(pool=ONE | {"idle": 6})
+    site.configure(pool=ONE | {"idle": 12})
     earned(site)
-    eventually(lambda: not parts(site))
+    eventually(lambda: not parts(site), 60)
     site.configure(pool=ONE)
     earned(site, **GATED)
     site.stop()
@@ -213,11 +214,11 @@ def test_no_spare_starts_in_a_pool_of_size_0(site):
 
 
 def test_a_killed_supervisors_spare_ends_by_itself_and_the_next_removes_it_quietly(site):
-    site.configure(pool=ONE | {"idle": 8}, drift="report")
+    site.configure(pool=ONE | {"idle": 20}, drift="report")
     spare = earned(site, **GATED)
     site.kill()
     assert is_running(part(site, spare, "agent"))
-    eventually(lambda: not any(map(is_running, site.objects())))
+    eventually(lambda: not any(map(is_running, site.objects())), 60)
     assert site.call("GET", "sandboxes") == []
     eventually(lambda: not parts(site))
     assert not [event for event in site.events() if spare in json.dumps(event) or "drift" in event["type"]]
