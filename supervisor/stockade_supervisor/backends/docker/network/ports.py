@@ -1,8 +1,10 @@
 """Finds free ports on this host, and checks that those which a sandbox publishes are so."""
 
+import functools
 import itertools
 import random
 import socket
+from collections.abc import Iterator
 
 from stockade.errors import Conflict, NoCapacity
 from stockade.plan import profile
@@ -11,8 +13,12 @@ from stockade_supervisor.records.store import Records
 
 # Below those that the kernel gives to outgoing connections, one of which could take the port before Docker does.
 _CHOICE = range(20000, 32768)
-# In turn, so that sandboxes which are being made together get different ones.
-_turns = itertools.count(random.randrange(len(_CHOICE)))
+
+
+@functools.cache
+def _turns() -> Iterator[int]:
+    """In turn, so that sandboxes which are being made together get different ones. Each supervisor begins elsewhere."""
+    return (_CHOICE[turn % len(_CHOICE)] for turn in itertools.count(random.randrange(len(_CHOICE))))
 
 
 def choose_ports(records: Records, name: str, spec: SandboxSpec) -> SandboxSpec:
@@ -21,9 +27,7 @@ def choose_ports(records: Records, name: str, spec: SandboxSpec) -> SandboxSpec:
     taken = {port.host for each in (spec, *(r.spec for r in records.all() if r.admitted)) for port in each.ports}
     old, named = records.get(name), {port.host for port in spec.ports}
     had = [port for port in old.spec.ports if port.host not in named] if old and old.admitted else []
-    free = (
-        each for each in (_CHOICE[next(_turns) % len(_CHOICE)] for _ in _CHOICE) if each not in taken and _is_free(each)
-    )
+    free = (each for each in itertools.islice(_turns(), len(_CHOICE)) if each not in taken and _is_free(each))
     ports = []
     for port in spec.ports:
         if not port.host and (same := next((each for each in had if each.agent == port.agent), None)):
