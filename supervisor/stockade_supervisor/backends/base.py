@@ -43,6 +43,8 @@ class Run:
     progress: Progress
     image: Image | None = None
     """Set by a `check_ready` that has looked it up."""
+    lost: tuple[str, ...] = ()
+    """Set by a fallback's `check_ready`: what it gives where it can, and cannot give this run."""
 
     def warn(self, warning: str) -> None:
         """Tell the caller now and in the result, once."""
@@ -55,10 +57,8 @@ class Runner(Protocol):
     """A way to run one command in a place that is never used again."""
 
     isolation: Isolation
-
-    @property
-    def warning(self) -> str:
-        """What the caller of a run that falls back to it is told. It is asked after `check_ready`."""
+    warning: str
+    """What the caller of a run that falls back to it is told."""
 
     def lacks(self, spec: RunSpec) -> str | None:
         """Why it cannot give what `spec` asks for, with the remedy, as far as that is known without waiting."""

@@ -78,7 +78,8 @@ class Runs:
         unless_cancelled(channel)
         # Waiting for the first runner can have taken seconds, so the paths are looked at again.
         run.place, _ = await self._workspaces.survey(run.spec, channel.actor.homes)
-        progress.isolation, warning = runner.isolation, f"{runner.warning} {why}"
+        without = f" It went without {' or '.join(run.lost)}." if run.lost else ""
+        progress.isolation, warning = runner.isolation, f"{runner.warning}{without} {why}"
         self._journal.record(
             "run.fallback", actor=channel.actor.name, run=progress.id, isolation=progress.isolation, reason=why
         )

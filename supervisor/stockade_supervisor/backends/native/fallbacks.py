@@ -27,6 +27,8 @@ from stockade_supervisor.files import SYSTEM_PATH
 from stockade_supervisor.vault import MEMORY_FOLDER
 from stockade_supervisor.workspaces.survey import Workspaces
 
+_LIMITS, _FILTER = "the memory, CPU and PID limits", "the seccomp filter"
+
 
 class _LocalRunner:
     """Its commands are the supervisor's own children."""
@@ -79,30 +81,24 @@ class BubblewrapRunner(_LocalRunner):
     """A `Runner` with namespaces, and with the native runner's limits and seccomp filter where the host allows them."""
 
     isolation = Isolation.BUBBLEWRAP
+    warning = "This ran under bubblewrap, with the host's programs instead of the image."
     _name, _cannot_give = "bubblewrap", ("image", "runtime", "allow", "private", "tmp")
 
     def __init__(self, workspaces: Workspaces, launcher: Launcher) -> None:
         self._workspaces, self._launcher = workspaces, launcher
-        self._filter, self._limited = b"", False
-
-    @property
-    def warning(self) -> str:
-        lost = [] if self._limited else ["the memory, CPU and PID limits"]
-        lost += [] if self._filter else ["the seccomp filter"]
-        without = f", and without {' or '.join(lost)}" if lost else ""
-        return f"This ran under bubblewrap, with the host's programs instead of the image{without}."
 
     async def check_ready(self, run: Run) -> None:
         if not shutil.which("bwrap"):
             raise EngineUnavailable("There is no fallback either. Start Docker, or install the package bubblewrap.")
+        at_stake: tuple[str, ...] = (_LIMITS, _FILTER)
         try:
-            self._filter = await asyncio.to_thread(call_filter)
+            await asyncio.to_thread(call_filter)
+            at_stake = (_LIMITS,)
             await self._launcher.require()
-            self._limited = True
         except Unavailable as error:
-            self._limited = False
             if lack := self._refusal(_asked(run.spec, ("memory", "cpus", "pids"))):
                 raise EngineUnavailable(f"{lack} {error}") from error
+            run.lost = at_stake
 
     @contextlib.asynccontextmanager
     async def start(self, run: Run) -> AsyncIterator[Process]:
@@ -119,7 +115,7 @@ class BubblewrapRunner(_LocalRunner):
             empty = str(self._workspaces.identity_folder(place.uid, place.gid) / "empty")
             # Through a descriptor: the environment must neither show in `ps` nor act on bubblewrap itself.
             words = [*bubblewrap.arguments(place, spec.env, spec.memory // 2, empty, data)]
-            words += ["--seccomp", str(data(self._filter))] if self._filter else []
+            words += [] if _FILTER in run.lost else ["--seccomp", str(data(call_filter()))]
             options, status = data("".join(f"{word}\0" for word in words)), data("")
             argv = [shutil.which("bwrap") or "bwrap", "--args", str(options), "--json-status-fd", str(status)]
             argv += marked(mark(run.progress.id), spec.argv)
@@ -127,7 +123,7 @@ class BubblewrapRunner(_LocalRunner):
 
     async def _started(self, run: Run, argv: list[str], files: list[int], cleanup: contextlib.ExitStack) -> Process:
         spec, owner = run.spec, _as_owner(run.spec, run.place)
-        if not self._limited:
+        if _LIMITS in run.lost:
             local = LocalProcess(run.progress.id, argv, {}, stdin=spec.stdin, pass_fds=files, **owner)
             return cleanup.enter_context(contextlib.closing(local))
         user = (owner["user"], owner["group"]) if owner else None

@@ -4,10 +4,19 @@ import json
 import os
 import shutil
 from pathlib import Path
+from unittest import mock
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
+from stockade.errors import Unavailable
+from stockade.plan.run import Workplace
+from stockade.spec.run import RunSpec
+from stockade_supervisor.backends.base import Run
+from stockade_supervisor.backends.native.fallbacks import BubblewrapRunner
+from stockade_supervisor.backends.native.launcher import Launcher
+from stockade_supervisor.backends.progress import Progress
+from stockade_supervisor.workspaces.survey import Workspaces
 from tests.support.commands import client, last_finished, nap, sleepers
 from tests.support.needs import need
 from tests.support.site import Site, eventually
@@ -50,6 +59,20 @@ def test_bubblewrap_has_the_limits_and_the_filter_that_the_host_allows(home):
     assert result.stdout.split() == ["Seccomp:", "2", "refused"]
     result = home.run("sh", "-c", "for i in $(seq 60); do sleep 60 & echo $i; done", pids=20)
     assert 10 < len(result.stdout.split()) < 20
+
+
+async def test_a_run_that_was_promised_limits_does_not_start_without_them_because_another_run_does(home):
+    launcher = mock.create_autospec(Launcher, instance=True)
+    launcher.require.side_effect = [None, Unavailable("No cgroups.")]
+    launcher.launch.side_effect = Unavailable("No cgroups.")
+    runner = BubblewrapRunner(Workspaces(home.home, mock.Mock()), launcher)
+    first, second = runs = [Run(RunSpec(argv=["true"]), Workplace(), mock.Mock(), Progress()) for _ in range(2)]
+    for run in runs:
+        await runner.check_ready(run)
+    assert (first.lost, second.lost) == ((), ("the memory, CPU and PID limits",))
+    with pytest.raises(Unavailable, match="No cgroups"):
+        async with runner.start(first):
+            pass
 
 
 def test_the_bare_host_says_so_once_on_stderr_and_in_the_result(home, tmp_path):
