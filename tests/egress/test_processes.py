@@ -138,10 +138,10 @@ def test_only_a_gate_with_routes_loads_openssl(running):
     assert loaded() or "_ssl" in sys.builtin_module_names
 
 
-def test_without_settings_the_proxy_leaves(running):
+def test_without_settings_the_proxy_leaves_and_only_then_the_status_says_so(running):
     (running.control / CONFIG_FILE).unlink()
-    eventually(lambda: not psutil.Process(running.process.pid).children())
-    assert running.status() == {"revision": None, "restarts": 0, "problem": None}
+    eventually(lambda: running.status() == {"revision": None, "restarts": 0, "problem": None})
+    assert psutil.Process(running.process.pid).children() == []
 
 
 def test_keys_rotate_and_stay_out_of_every_file(running, tls_origin, authority):

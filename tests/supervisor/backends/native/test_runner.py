@@ -178,7 +178,7 @@ def test_runs_and_kills_leave_no_process_mount_or_cgroup(site):
 
 
 def test_spares_have_cgroups_that_go_when_idle(site):
-    site.configure(pool={"idle": 3})
+    site.configure(pool={"idle": 8})
     site.run("true", runtime="native")
     (spare,) = settled(site)
     assert {os.path.basename(path) for path in cgroups_of(site)} == {spare}
