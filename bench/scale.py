@@ -145,8 +145,9 @@ def _sweep_costs(site, boxes):
         time.sleep(pause)
         return checks(), sum(sum(process.cpu_times()[:2]) for process in processes)
 
-    # The first round still asks Docker about each network.
-    eventually(lambda: _keep(site, boxes) or checks() > 3 * len(boxes), 300)
+    # The first two looks still ask Docker about each network. An extension waits for one look, and brings the next.
+    for box in boxes * 2:
+        box |= site.call("POST", f"sandboxes/{box['name']}/extend", {"by": _margin(boxes)})
     _keep(site, boxes, SWEEP_SAMPLES * SWEEP_SECONDS)
     readings = [reading(0), *(reading(SWEEP_SECONDS) for _ in range(SWEEP_SAMPLES))]
     _restart(site, boxes)
