@@ -4,7 +4,7 @@ import pytest
 
 import stockade
 from tests.support.deployments import remove_built_images, up
-from tests.support.site import docker, inspect, unique
+from tests.support.site import inspect, unique
 
 pytestmark = pytest.mark.docker
 
@@ -52,4 +52,4 @@ def test_a_rebuild_drops_the_old_image_and_a_purge_the_last(site, project):
     assert inspect(new, "image")
     site.cli("down", name, "--purge", check=True)
     assert inspect(new, "image") is None
-    assert docker("image", "ls", "-q", "stockade/agent:latest")
+    assert inspect("stockade/agent:latest", "image")

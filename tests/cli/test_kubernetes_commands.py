@@ -14,7 +14,7 @@ from stockade.host.home import Home
 from stockade_supervisor.backends.docker.images.store import own_reference
 from tests.support.origin import Reply
 from tests.support.registry import AUTH, Registry
-from tests.support.site import docker
+from tests.support.site import docker, image_tags
 
 REGISTRY = "registry.test/team"
 
@@ -194,7 +194,7 @@ class TestWithDocker:
         local = [own_reference("agent"), own_reference("pod-gate")]
         assert printed == [f"{registry.host}/{each}" for each in local]
         assert registry.pushed() == {*local, "stockade/agent:latest"}
-        assert registry.host not in docker("images", "--format={{.Repository}}")
+        assert registry.host not in " ".join(image_tags())
         assert site.supervisor() is None
 
     def test_a_registry_that_does_not_answer(self, site, logins):

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 from tests.support import fork_server
-from tests.support.site import STOCKADE, docker, eventually, inspect
+from tests.support.site import STOCKADE, docker, eventually, image_tags, inspect
 
 CHECKOUT = Path(__file__).parents[2]
 
@@ -27,7 +27,7 @@ def leftovers(site, **labels):
 
 
 def remove_built_images(site):
-    if images := docker("image", "ls", "--format={{.Repository}}:{{.Tag}}", f"stockade/build:{site.home.id}-*").split():
+    if images := image_tags(f"stockade/build:{site.home.id}-*"):
         docker("rmi", "-f", *images, check=False)
 
 

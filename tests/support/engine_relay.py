@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import re
 import socket
 import socketserver
@@ -15,9 +16,10 @@ from stockade.host.engine_address import engine_url, socket_path
 class EngineRelay(socketserver.ThreadingUnixStreamServer):
     """`hang` and `drop` are patterns for a request's first line. `held` lists the requests that hung.
 
-    They go on when `hang` no longer matches them. `refusals` maps such a pattern to the error that it is answered with.
-    `leak` is a pattern for those whose connection stays open after the engine has closed it. `edits` lists pairs of
-    a pattern and what replaces it in answers. Each is used once, and keeps the length.
+    They go on when `hang` no longer matches them. `refusals` maps such a pattern to the error that it is answered
+    with, while `refusals_left` lasts. `leak` is a pattern for those whose connection stays open after the engine has
+    closed it. `edits` lists pairs of a pattern and what replaces it in answers. Each is used once, and keeps the
+    length.
     """
 
     daemon_threads = True
@@ -27,7 +29,7 @@ class EngineRelay(socketserver.ThreadingUnixStreamServer):
         self.engine = socket_path(engine_url())
         self.hang = self.drop = self.leak = None
         self.held, self.edits = [], []
-        self.refusals = {}
+        self.refusals, self.refusals_left = {}, math.inf
         self._folder = tempfile.TemporaryDirectory(prefix="relay-", dir="/tmp")
         self.url = f"unix://{self._folder.name}/docker.sock"
         super().__init__(socket_path(self.url), _Link)
@@ -50,7 +52,8 @@ class _Link(socketserver.BaseRequestHandler):
             while data := self.request.recv(1 << 16):
                 if data.startswith((b"GET /", b"POST /", b"DELETE /", b"HEAD /")):
                     self.line = data.partition(b"\r\n")[0].decode()
-                if refused := next(filter(self._is, self.server.refusals), None):
+                if self.server.refusals_left and (refused := next(filter(self._is, self.server.refusals), None)):
+                    self.server.refusals_left -= 1
                     self._refuse(self.server.refusals[refused])
                     continue
                 if self._is(self.server.drop):

@@ -9,7 +9,7 @@ import tarfile
 
 from tests.support.deployments import CHECKOUT
 from tests.support.needs import need
-from tests.support.site import docker, unique
+from tests.support.site import docker, image_tags, unique
 
 RELEASE = "97754d2"
 PACKAGES = ("cli", "infra", "supervisor", "sdk", "egress")
@@ -40,7 +40,7 @@ class Release:
         return done.stdout
 
     def remove_images(self):
-        if tags := docker("image", "ls", "--format={{.Repository}}:{{.Tag}}", f"{self.repository}-*").split():
+        if tags := image_tags(f"{self.repository}-*"):
             docker("rmi", "-f", *tags, check=False)
 
     def _edit(self, name, old, new):

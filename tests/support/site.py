@@ -22,6 +22,7 @@ from stockade.client import connection
 from stockade.client.exchange import Exchange
 from stockade.client.wire import Frame
 from stockade.errors import Unavailable
+from stockade.host import image_list
 from stockade.host.home import Home
 from tests.support import cluster, engine_api, fork_server
 from tests.support.engine_api import inspect as inspect
@@ -43,6 +44,13 @@ def docker(*args, check=True, **options):
     done = subprocess.run(["docker", *map(str, args)], capture_output=True, text=True, **options)
     assert not (check and done.returncode), done.stderr
     return done.stdout.strip()
+
+
+def image_tags(*pattern):
+    """Docker fails the list while another test removes an image."""
+    command = ["docker", "image", "ls", "--format={{.Repository}}:{{.Tag}}", *pattern]
+    tries = (subprocess.run(command, capture_output=True, text=True) for _ in range(image_list.TRIES))
+    return next(done for done in tries if done.returncode == 0).stdout.split()
 
 
 def unique(prefix="t"):

@@ -9,6 +9,7 @@ from typing import Any
 
 import grpc
 
+from stockade.host import image_list
 from stockade_infra.bridge import wire
 
 # Public and fixed: it only tells a provider that it was not started by hand.
@@ -61,6 +62,13 @@ class Terraform:
         self._socket.unlink()
 
     def attempt(self, method: str, **fields: Any) -> Any:
+        for _ in range(image_list.TRIES):
+            reply = self._send(method, fields)
+            if not any(image_list.PROVIDER_FAILURE in failure for failure in errors(reply)):
+                break
+        return reply
+
+    def _send(self, method: str, fields: dict[str, Any]) -> Any:
         request, reply = (wire.CLASSES[name] for name in wire.METHODS[method])
         send = self._channel.unary_unary(f"/tfplugin6.Provider/{method}", request.SerializeToString, reply.FromString)
         try:

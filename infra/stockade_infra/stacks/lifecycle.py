@@ -7,7 +7,7 @@ from pathlib import Path
 from stockade.client import answers, routes
 from stockade.client.sandboxes import PULUMI_OWNER, WORKSPACE_GONE, Removal, declared_elsewhere, own_project
 from stockade.errors import Conflict, InvalidInput, NotFound, StockadeError
-from stockade.host import access
+from stockade.host import access, image_list
 from stockade.host.home import Home
 from stockade.spec.sandbox import SandboxSpec, check_name
 from stockade_infra.sandbox import claims
@@ -19,6 +19,17 @@ from stockade_infra.stacks.progress import Listener
 
 def up(name: str, spec: SandboxSpec, base: Path, listener: Listener) -> answers.Row:
     """Create or update the sandbox, and return its `ls` row."""
+    try:
+        return _up(name, spec, base, listener)
+    except PulumiFailed as error:
+        # The official plugin gives up at once.
+        if image_list.PROVIDER_FAILURE not in str(error.__cause__):
+            raise
+    listener.notice("Docker could not list its images, as when one is being removed. Trying again.")
+    return _up(name, spec, base, listener)
+
+
+def _up(name: str, spec: SandboxSpec, base: Path, listener: Listener) -> answers.Row:
     driver, owner = _stack_for(name, listener)
     with driver.exclusive():
         listener.wait("Checking the spec and the images")

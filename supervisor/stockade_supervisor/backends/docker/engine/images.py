@@ -1,11 +1,13 @@
 """Images: looking up, pulling, pushing, importing, committing, building and removing."""
 
 import asyncio
+import contextlib
 import json
 from collections.abc import AsyncIterable, Callable, Iterable, Mapping
 from typing import IO, Any
 from urllib.parse import quote
 
+from stockade.host import image_list
 from stockade.plan import Image
 from stockade_supervisor.backends.docker.engine import logins
 from stockade_supervisor.backends.docker.engine.build_log import BuildFailed, BuildLog
@@ -37,9 +39,14 @@ class Images:
 
     async def named(self, prefix: str) -> list[str]:
         """The tags that begin so."""
-        query = {"filters": json.dumps({"reference": [f"{prefix}*"]})}
-        rows = await self._transport.call("GET", "/images/json", query=query)
+        rows = await self._list({"filters": json.dumps({"reference": [f"{prefix}*"]})})
         return sorted({tag for row in rows for tag in row["RepoTags"] or () if tag.startswith(prefix)})
+
+    async def _list(self, query: Mapping[str, str]) -> Any:
+        for _ in range(image_list.TRIES - 1):
+            with contextlib.suppress(EngineRefused):
+                return await self._transport.call("GET", "/images/json", query=query)
+        return await self._transport.call("GET", "/images/json", query=query)
 
     async def commit(self, container: SeenContainer, reference: str, like: Image, labels: Iterable[str]) -> None:
         """The container's files, with the settings of `like`. Docker adds any variable or label that is not named."""
