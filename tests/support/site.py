@@ -49,8 +49,11 @@ def docker(*args, check=True, **options):
 def image_tags(*pattern):
     """Docker fails the list while another test removes an image."""
     command = ["docker", "image", "ls", "--format={{.Repository}}:{{.Tag}}", *pattern]
-    tries = (subprocess.run(command, capture_output=True, text=True) for _ in range(image_list.TRIES))
-    return next(done for done in tries if done.returncode == 0).stdout.split()
+    for _ in range(image_list.TRIES):
+        done = subprocess.run(command, capture_output=True, text=True)
+        if done.returncode == 0:
+            return done.stdout.split()
+    raise AssertionError(done.stderr)
 
 
 def unique(prefix="t"):
